@@ -1,0 +1,44 @@
+//! The imports of the `provisioner` world, as one trait.
+
+/// Everything that a plugin can ask for. The SDK implements it; plugins only call it.
+pub trait Host {
+    /// Every file's path, relative, with `/`, sorted.
+    fn paths(&self) -> Vec<String>;
+    /// One file of the bundle.
+    fn read(&self, path: &str) -> Option<Vec<u8>>;
+
+    /// The name of the installation.
+    fn name(&self) -> String;
+    /// The namespace for objects that name none.
+    fn namespace(&self) -> String;
+    /// Counts from 1. A failed install uses up its number.
+    fn revision(&self) -> u32;
+    /// Whether some revision has been applied in full, so that this one is an upgrade.
+    fn installed(&self) -> bool;
+    /// The instance's config, as the text of a JSON object.
+    fn config(&self) -> String;
+
+    /// False in a local render, where the cluster's facts come from flags and defaults.
+    fn connected(&self) -> bool;
+    /// The Kubernetes version, such as `v1.34.3`.
+    fn kube_version(&self) -> String;
+    /// Both `group/version` and `group/version/Kind`.
+    fn api_versions(&self) -> Vec<String>;
+    /// One object, or with no name a list, as JSON. An error unless the class grants it.
+    fn lookup(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<Option<String>, String>;
+
+    /// Bytes from the host's secure generator.
+    fn random(&self, len: u32) -> Vec<u8>;
+    /// The wall clock.
+    fn unix_nanos(&self) -> u64;
+    /// Tells the user something without failing the render.
+    fn warn(&self, message: &str);
+    /// A new RSA private key of 2048, 3072 or 4096 bits, as PKCS #8 DER.
+    fn generate_rsa_key(&self, bits: u32) -> Result<Vec<u8>, String>;
+}

@@ -1,0 +1,145 @@
+//! A [`Host`] in memory, for native unit tests.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+
+use crate::Host;
+
+/// A bundle, an instance named `demo` in `default`, and no cluster. Change any field.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct TestHost {
+    pub files: BTreeMap<String, Vec<u8>>,
+    pub name: String,
+    pub namespace: String,
+    pub revision: u32,
+    pub installed: bool,
+    pub config: Value,
+    pub connected: bool,
+    pub kube_version: String,
+    pub api_versions: Vec<String>,
+    /// The objects that `lookup` finds.
+    pub cluster: Vec<Value>,
+    /// The PKCS #8 keys that `generate_rsa_key` hands out, last first.
+    pub rsa_keys: RefCell<Vec<Vec<u8>>>,
+    /// What the plugin has warned of.
+    pub warnings: RefCell<Vec<String>>,
+}
+
+impl TestHost {
+    /// A host whose bundle holds these paths and contents.
+    pub fn new(files: impl IntoIterator<Item = (impl Into<String>, impl Into<Vec<u8>>)>) -> Self {
+        let files = files.into_iter();
+        Self {
+            files: files
+                .map(|(path, data)| (path.into(), data.into()))
+                .collect(),
+            name: "demo".into(),
+            namespace: "default".into(),
+            revision: 1,
+            installed: false,
+            config: json!({}),
+            connected: false,
+            kube_version: "v1.34.0".into(),
+            api_versions: Vec::new(),
+            cluster: Vec::new(),
+            rsa_keys: RefCell::default(),
+            warnings: RefCell::default(),
+        }
+    }
+
+    /// Sets the instance's config.
+    #[must_use]
+    pub fn with_config(mut self, config: Value) -> Self {
+        self.config = config;
+        self
+    }
+}
+
+impl Host for TestHost {
+    fn paths(&self) -> Vec<String> {
+        self.files.keys().cloned().collect()
+    }
+
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.files.get(path).cloned()
+    }
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn namespace(&self) -> String {
+        self.namespace.clone()
+    }
+
+    fn revision(&self) -> u32 {
+        self.revision
+    }
+
+    fn installed(&self) -> bool {
+        self.installed
+    }
+
+    fn config(&self) -> String {
+        self.config.to_string()
+    }
+
+    fn connected(&self) -> bool {
+        self.connected
+    }
+
+    fn kube_version(&self) -> String {
+        self.kube_version.clone()
+    }
+
+    fn api_versions(&self) -> Vec<String> {
+        self.api_versions.clone()
+    }
+
+    fn lookup(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<Option<String>, String> {
+        let mut found = self.cluster.iter().filter(|object| {
+            object["apiVersion"] == api_version
+                && object["kind"] == kind
+                && namespace.is_none_or(|namespace| object["metadata"]["namespace"] == namespace)
+                && name.is_none_or(|name| object["metadata"]["name"] == name)
+        });
+        if name.is_some() {
+            return Ok(found.next().map(Value::to_string));
+        }
+        let items: Vec<_> = found.collect();
+        let list =
+            json!({"apiVersion": api_version, "kind": format!("{kind}List"), "items": items});
+        Ok(Some(list.to_string()))
+    }
+
+    /// Different on each call, which is all that a test needs; not secure.
+    fn random(&self, len: u32) -> Vec<u8> {
+        let state = RandomState::new();
+        (0..len).map(|index| state.hash_one(index) as u8).collect()
+    }
+
+    fn unix_nanos(&self) -> u64 {
+        let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
+        elapsed.unwrap_or_default().as_nanos() as u64
+    }
+
+    fn warn(&self, message: &str) {
+        self.warnings.borrow_mut().push(message.to_owned());
+    }
+
+    fn generate_rsa_key(&self, _bits: u32) -> Result<Vec<u8>, String> {
+        let key = self.rsa_keys.borrow_mut().pop();
+        key.ok_or_else(|| "the test host has no key left in `rsa_keys`".to_owned())
+    }
+}

@@ -1,0 +1,3 @@
+//! The real programs that kitbag's tests and demo run against.
+
+pub mod tools;

@@ -1,0 +1,89 @@
+//! Finds the programs that tests need, and installs the pinned ones from conda-forge on first use.
+//!
+//! A program that cannot be had is an error that says what to install. Nothing is skipped.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, io};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const TEST_TOOLS: &str = include_str!("../environment.yml");
+
+/// The path of a program from `environment.yml`.
+///
+/// The pinned build is preferred, because tests compare against its exact behaviour. Without a
+/// conda installer, the one on `PATH` is used.
+pub fn path(program: &str) -> Result<PathBuf> {
+    match environment("tools", TEST_TOOLS) {
+        Ok(prefix) => Ok(prefix.join("bin").join(program)),
+        Err(error) => on_path(program).ok_or(error.context(format!("`{program}` is not on PATH"))),
+    }
+}
+
+/// A command for a program from `environment.yml`.
+pub fn command(program: &str) -> Result<Command> {
+    path(program).map(Command::new)
+}
+
+/// The folder of a conda environment made from the text of an environment file.
+pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    file.hash(&mut hasher);
+    let root = dirs::cache_dir()
+        .context("no cache folder")?
+        .join("kitbag-dev");
+    let prefix = root.join(format!("{name}-{:016x}", hasher.finish()));
+    let complete = prefix.join("complete");
+    if complete.exists() {
+        return Ok(prefix);
+    }
+
+    let Some(installer) = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find_map(on_path)
+    else {
+        bail!("install micromamba, mamba or conda, or else put these on PATH:\n{file}");
+    };
+    fs::create_dir_all(&root)?;
+    // Test binaries run side by side; one installs and the others wait.
+    let lock = File::create(root.join("lock"))?;
+    lock.lock()?;
+    if !complete.exists() {
+        eprintln!("installing {name} into {}", prefix.display());
+        let spec = prefix.with_extension("yml");
+        fs::write(&spec, file)?;
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix)?;
+        }
+        let status = Command::new(&installer)
+            .args(["env", "create", "--yes", "--quiet", "--prefix"])
+            .arg(&prefix)
+            .arg("--file")
+            .arg(&spec)
+            .stdout(io::stderr())
+            .status()?;
+        ensure!(status.success(), "{} failed: {status}", installer.display());
+        File::create(complete)?;
+    }
+    Ok(prefix)
+}
+
+/// Looks a program up as a shell would.
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
+/// Runs a command to its end and returns its stdout. A failure carries its stderr.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command
+        .output()
+        .with_context(|| format!("start {command:?}"))?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed: {stderr}");
+    Ok(String::from_utf8(output.stdout)?)
+}
