@@ -7,9 +7,11 @@
 #[doc(hidden)]
 pub mod component;
 mod host;
+pub mod manifests;
 mod output;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
+pub mod yaml;
 
 pub use host::Host;
 pub use output::{Failure, Hook, HookCleanup, HookEvent, Lifecycle, Metadata, Object, Rendered};

@@ -1,0 +1,57 @@
+//! Reads YAML as kubectl and Helm do, which is go-yaml followed by a conversion to JSON.
+//!
+//! So `0644` is 420, a bare `off` is false, dates are strings, `<<` merges, keys become strings,
+//! and the last of two equal keys wins. Start at [`parse`] or [`documents`], then walk the tree
+//! with [`Node::view`], or convert it with [`Node::to_json`] or [`Node::to_value`].
+//!
+//! A tree that is handed out is safe to walk by recursion: it is at most 256 levels deep, and
+//! aliases have added at most 32 MiB to its stream.
+
+// The host compiles this folder too, so it names nothing outside itself but other crates.
+mod compose;
+mod json;
+mod scalar;
+mod tree;
+
+use std::fmt;
+
+use self::compose::Composer;
+pub use self::tree::{Document, Entries, Items, Node, View};
+
+/// Why a text is not YAML that kubectl would read. The message never quotes a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    /// Counted from 1.
+    pub line: u32,
+    pub message: String,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: {}", self.line, self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The documents of a stream, read as they are asked for. An empty one is null; an error is the
+/// last item.
+pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
+    let mut composer = Composer::new(text);
+    let mut failed = false;
+    std::iter::from_fn(move || {
+        if failed {
+            return None;
+        }
+        let next = composer.document();
+        failed = next.is_err();
+        next.transpose()
+    })
+}
+
+/// The first document of a stream, or null if it has none. The rest is not read.
+pub fn parse(text: &str) -> Result<Document<'_>, Error> {
+    documents(text)
+        .next()
+        .unwrap_or_else(|| Ok(Document::null()))
+}

@@ -1,0 +1,5 @@
+//! The SDK's readers, through their public interface.
+
+mod kubectl;
+mod manifests;
+mod yaml;
