@@ -6,16 +6,23 @@
 //!
 //! A tree that is handed out is safe to walk by recursion: it is at most 256 levels deep, and
 //! aliases have added at most 32 MiB to its stream.
+//!
+//! The parser is our own because charts rely on go-yaml's grammar, which is looser than the YAML 1.2
+//! of the maintained crates: `a: "b"# c`, `*anchor: value`, a `|` in its key's column.
 
 // The host compiles this folder too, so it names nothing outside itself but other crates.
-mod compose;
+mod block;
+mod build;
+mod cursor;
+mod flow;
 mod json;
 mod scalar;
+mod text;
 mod tree;
 
 use std::fmt;
 
-use self::compose::Composer;
+use self::block::Parser;
 pub use self::tree::{Document, Entries, Items, Node, View};
 
 /// Why a text is not YAML that kubectl would read. The message never quotes a value.
@@ -24,6 +31,13 @@ pub struct Error {
     /// Counted from 1.
     pub line: u32,
     pub message: String,
+}
+
+impl Error {
+    fn new(line: u32, message: &str) -> Self {
+        let message = message.to_owned();
+        Self { line, message }
+    }
 }
 
 impl fmt::Display for Error {
@@ -37,19 +51,19 @@ impl std::error::Error for Error {}
 /// The documents of a stream, read as they are asked for. An empty one is null; an error is the
 /// last item.
 pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>> {
-    let mut composer = Composer::new(text);
-    let mut failed = false;
+    let mut state = Some(Parser::new(text));
     std::iter::from_fn(move || {
-        if failed {
-            return None;
-        }
-        let next = composer.document();
-        failed = next.is_err();
+        let next = state.take()?.and_then(|mut parser| {
+            let document = parser.document()?;
+            state = Some(Ok(parser));
+            Ok(document)
+        });
         next.transpose()
     })
 }
 
-/// The first document of a stream, or null if it has none. The rest is not read.
+/// The first document of a stream, or null if it has none. As in Helm, the rest is not read, even
+/// where it is text that [`documents`] would refuse.
 pub fn parse(text: &str) -> Result<Document<'_>, Error> {
     documents(text)
         .next()

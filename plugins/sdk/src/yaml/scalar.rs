@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::tree::Data;
 
 /// The value of an unquoted, untagged scalar.
+#[inline]
 pub(super) fn plain(text: Cow<'_, str>) -> Data<'_> {
     let resolved = match text.as_bytes().first() {
         None => Some(Data::Null),
@@ -20,8 +21,10 @@ pub(super) fn plain(text: Cow<'_, str>) -> Data<'_> {
     resolved.unwrap_or(Data::Str(text))
 }
 
-/// The value of a scalar with the tag `!!name`. A tag that go-yaml does not know leaves a string.
-pub(super) fn tagged<'t>(name: &str, text: Cow<'t, str>) -> Result<Data<'t>, String> {
+/// The value of a scalar with a tag. One that go-yaml does not know leaves a string.
+pub(super) fn tagged<'t>(tag: &str, text: Cow<'t, str>) -> Result<Data<'t>, String> {
+    let verbatim = || tag.strip_prefix("!<tag:yaml.org,2002:")?.strip_suffix('>');
+    let name = tag.strip_prefix("!!").or_else(verbatim).unwrap_or_default();
     let mismatch = || format!("the value is not a valid !!{name}");
     match name {
         "binary" => {
@@ -44,6 +47,7 @@ pub(super) fn tagged<'t>(name: &str, text: Cow<'t, str>) -> Result<Data<'t>, Str
 }
 
 /// The string that a value becomes as a JSON key.
+#[inline]
 pub(super) fn key(data: Data<'_>) -> Result<Cow<'_, str>, &'static str> {
     match data {
         Data::Str(text) => Ok(text),

@@ -1,5 +1,6 @@
 //! The SDK's readers, through their public interface.
 
+mod helm;
 mod kubectl;
 mod manifests;
 mod yaml;

@@ -39,6 +39,12 @@ fn parse_reads_no_further_than_the_first_document() {
 }
 
 #[test]
+fn a_stream_loses_no_text_after_a_document() {
+    let error = yaml::documents("  a: 1\nb: 2").find_map(Result::err);
+    assert_eq!(error.unwrap().line, 2);
+}
+
+#[test]
 fn block_scalar_at_the_end_gains_no_line_feed() {
     assert_eq!(json("a: |\n  x").unwrap(), r#"{"a":"x"}"#);
 }
@@ -61,6 +67,12 @@ fn errors_have_their_line_and_quote_no_value() {
         ("a: 1\nb: {{ hunter2 }}", "template"),
         ("a: 1\n<<: hunter2", "`<<`"),
         ("a: 1\nb: &b [*b]", "inside"),
+        ("a: 1\nb: *hunter2", "unknown anchor"),
+        ("a:\n\tb: hunter2", "tab"),
+        ("a: 1\nb: hunter2\u{1b}", "control"),
+        ("a: 1\nb: \"hunter2\nc: 1\n", "never closed"),
+        ("a: 1\nb: [hunter2,\nc\n", "never closed"),
+        ("a: 1\nhunter2\n\nc: 1", "expected `:`"),
     ] {
         let error = json(text).unwrap_err();
         assert_eq!(error.line, 2, "{error}");
