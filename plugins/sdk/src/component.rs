@@ -103,6 +103,10 @@ impl Host for Imports {
         bundle::read(path)
     }
 
+    fn wrapper(&self) -> Option<String> {
+        bundle::wrapper()
+    }
+
     fn name(&self) -> String {
         instance::name()
     }

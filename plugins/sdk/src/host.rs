@@ -6,6 +6,8 @@ pub trait Host {
     fn paths(&self) -> Vec<String>;
     /// One file of the bundle.
     fn read(&self, path: &str) -> Option<Vec<u8>>;
+    /// The one folder that held every file of an archive or image. The paths leave it out.
+    fn wrapper(&self) -> Option<String>;
 
     /// The name of the installation.
     fn name(&self) -> String;

@@ -14,6 +14,7 @@ use crate::Host;
 #[non_exhaustive]
 pub struct TestHost {
     pub files: BTreeMap<String, Vec<u8>>,
+    pub wrapper: Option<String>,
     pub name: String,
     pub namespace: String,
     pub revision: u32,
@@ -38,6 +39,7 @@ impl TestHost {
             files: files
                 .map(|(path, data)| (path.into(), data.into()))
                 .collect(),
+            wrapper: None,
             name: "demo".into(),
             namespace: "default".into(),
             revision: 1,
@@ -67,6 +69,10 @@ impl Host for TestHost {
 
     fn read(&self, path: &str) -> Option<Vec<u8>> {
         self.files.get(path).cloned()
+    }
+
+    fn wrapper(&self) -> Option<String> {
+        self.wrapper.clone()
     }
 
     fn name(&self) -> String {
