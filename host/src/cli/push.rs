@@ -1,0 +1,40 @@
+//! `kitbag push`: packs a bundle as an image and puts it in a registry.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::options::Sources;
+use super::{block_on, terminal};
+use crate::source::{self, Credentials};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder, a .tgz or .tar, one file, or - for standard input
+    path: PathBuf,
+
+    /// Where to push it
+    #[arg(value_name = "oci://REF")]
+    target: String,
+
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub fn run(
+    Args {
+        path,
+        target,
+        sources,
+    }: Args,
+) -> Result<()> {
+    terminal::init_logging();
+    ensure!(
+        target.starts_with("oci://"),
+        "the target must start with oci://, as in oci://registry.example/shop:1.2.0"
+    );
+    let files = source::read_path(&path, sources.limits())?;
+    let pushed = block_on(sources.images()?.push(files, &target, &Credentials::Docker))??;
+    Ok(writeln!(io::stdout(), "{pushed}")?)
+}

@@ -1,0 +1,159 @@
+//! `kitbag render`: prints a bundle's objects, using the controller's own code and no cluster.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::options::Engine;
+use super::values::Values;
+use super::{block_on, terminal, yaml};
+use crate::files::Files;
+use crate::plugin::{Object, Offline, Plugin, Request, Runtime};
+use crate::source::{self, Credentials};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder, a .tgz or .tar, one YAML file, - for standard input, or oci://REF
+    source: PathBuf,
+
+    /// The bundle's format: helm, registry or plain [default: the first that accepts the bundle]
+    #[arg(long, value_name = "CLASS")]
+    provisioner: Option<String>,
+
+    /// Render with the WASM component in this file
+    #[arg(long, value_name = "FILE", conflicts_with = "provisioner")]
+    plugin: Option<PathBuf>,
+
+    /// The name of the installation
+    #[arg(long, default_value = "release-name")]
+    name: String,
+
+    /// The namespace of the installation
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+
+    /// The Kubernetes version that the plugin is told
+    #[arg(long, value_name = "VERSION", default_value = "v1.36.0", value_parser = kube_version)]
+    kube_version: String,
+
+    /// A group/version or group/version/Kind that the plugin is told exists; may be repeated
+    #[arg(short, long, value_name = "API", value_delimiter = ',')]
+    api_versions: Vec<String>,
+
+    /// How to print the objects
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+
+    #[command(flatten)]
+    engine: Engine,
+
+    #[command(flatten)]
+    values: Values,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One document for each object
+    Yaml,
+    /// One v1 List
+    Json,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    terminal::init_logging();
+    ensure!(
+        args.source != Path::new("-") || !args.values.reads_stdin(),
+        "standard input can hold the bundle or values, but not both"
+    );
+    let config = args.values.config()?;
+    let files = args.files()?;
+    let rendered = args.plugin(&files)?.render(Request {
+        files,
+        name: args.name,
+        namespace: args.namespace,
+        revision: 1,
+        installed: false,
+        config,
+        cluster: Arc::new(Offline {
+            version: args.kube_version,
+            api_versions: args.api_versions,
+        }),
+    })?;
+    for warning in &rendered.warnings {
+        terminal::say("warning", warning);
+    }
+
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    match args.output {
+        Format::Yaml => print_yaml(&rendered.objects, &mut out)?,
+        Format::Json => print_json(&rendered.objects, &mut out)?,
+    }
+    Ok(out.flush()?)
+}
+
+impl Args {
+    fn files(&self) -> Result<Arc<Files>> {
+        match self.source.to_str().filter(|s| s.starts_with("oci://")) {
+            Some(reference) => {
+                let images = self.engine.images()?;
+                Ok(block_on(images.pull(reference, None, &Credentials::Docker))??.files)
+            }
+            None => Ok(source::read_path(&self.source, self.engine.sources.limits())?.into()),
+        }
+    }
+
+    fn plugin(&self, files: &Arc<Files>) -> Result<Arc<Plugin>> {
+        let runtime = self.engine.runtime()?;
+        if let Some(path) = &self.plugin {
+            let load = || -> Result<_> {
+                // One byte past the limit is enough for the runtime to refuse it.
+                let most = self.engine.max_plugin_size.0.saturating_add(1);
+                let mut wasm = Vec::new();
+                File::open(path)?.take(most).read_to_end(&mut wasm)?;
+                Ok(runtime.load(&wasm)?)
+            };
+            return load().with_context(|| format!("load {}", path.display()));
+        }
+        let Some(class) = &self.provisioner else {
+            return Ok(runtime.detect(files)?);
+        };
+        Ok(runtime.builtin(class).with_context(|| {
+            let known = Runtime::builtin_names().join(", ");
+            format!("unknown provisioner class {class:?}; the built-in ones are {known}")
+        })??)
+    }
+}
+
+fn print_yaml(objects: &[Object], out: &mut impl Write) -> io::Result<()> {
+    for object in objects {
+        writeln!(
+            out,
+            "---\n# Source: {}",
+            terminal::printable(&object.origin)
+        )?;
+        yaml::write(&object.json, out)?;
+    }
+    Ok(())
+}
+
+fn print_json(objects: &[Object], out: &mut impl Write) -> io::Result<()> {
+    write!(out, r#"{{"apiVersion":"v1","kind":"List","items":["#)?;
+    for (position, object) in objects.iter().enumerate() {
+        let comma = if position == 0 { "" } else { "," };
+        write!(out, "{comma}\n{}", object.json)?;
+    }
+    writeln!(out, "\n]}}")
+}
+
+/// Spells a version with its `v`, as an API server does.
+fn kube_version(text: &str) -> Result<String, &'static str> {
+    let version = text.strip_prefix('v').unwrap_or(text);
+    let mut numbers = version.split(['.', '-', '+']).map(str::parse::<u32>);
+    match (numbers.next(), numbers.next()) {
+        (Some(Ok(_)), Some(Ok(_))) => Ok(format!("v{version}")),
+        _ => Err("expected a version such as 1.34 or v1.34.3"),
+    }
+}

@@ -1,0 +1,63 @@
+//! A bundle's files: what a source gives and a plugin reads.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::{fmt, fs, io};
+
+use bytes::Bytes;
+
+/// Regular files by path. Paths are relative, use `/`, and hold no `.` or `..`.
+#[derive(Default)]
+pub struct Files {
+    contents: BTreeMap<String, Content>,
+    /// The one folder that held every file of an archive or image, and is no longer in the paths.
+    pub wrapper: Option<String>,
+}
+
+pub enum Content {
+    Memory(Bytes),
+    /// Read on demand, because a plugin wants only some of what lies in a working folder.
+    Disk(PathBuf),
+}
+
+impl Files {
+    /// Every path, sorted.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.contents.keys().map(String::as_str)
+    }
+
+    pub fn read(&self, path: &str) -> io::Result<Option<Cow<'_, [u8]>>> {
+        self.contents.get(path).map(Content::read).transpose()
+    }
+
+    /// Every path with its content, sorted.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Content)> {
+        self.paths().zip(self.contents.values())
+    }
+}
+
+impl Content {
+    pub fn read(&self) -> io::Result<Cow<'_, [u8]>> {
+        match self {
+            Self::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
+            Self::Disk(path) => fs::read(path).map(Cow::Owned),
+        }
+    }
+}
+
+impl FromIterator<(String, Content)> for Files {
+    fn from_iter<I: IntoIterator<Item = (String, Content)>>(files: I) -> Self {
+        Self {
+            contents: files.into_iter().collect(),
+            wrapper: None,
+        }
+    }
+}
+
+/// Shows no content, which may be secret.
+impl fmt::Debug for Files {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.paths()).finish()
+    }
+}

@@ -1,0 +1,9 @@
+//! The host's side of the WIT, generated.
+
+wasmtime::component::bindgen!({
+    path: "wit",
+    world: "provisioner",
+    imports: { default: trappable },
+});
+
+pub use self::kitbag::provisioner::{bundle, cluster, instance, system, types};

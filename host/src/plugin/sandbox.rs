@@ -1,0 +1,121 @@
+//! The state of one call: what the guest may see, and what it has used up.
+
+use std::time::Instant;
+
+use wasmtime::ResourceLimiter;
+
+use super::output::shorten;
+use super::rsa::Keys;
+use super::wasi::Wasi;
+use super::{Error, Limits, Request};
+
+const MAX_WARNINGS: usize = 100;
+/// Each memory reserves gigabytes of address space, whatever its size.
+const MAX_MEMORIES: usize = 16;
+
+pub struct Sandbox {
+    pub request: Request,
+    pub deadline: Instant,
+    pub wasi: Wasi,
+    pub keys: Keys,
+    limits: Limits,
+    memory_in_use: u64,
+    warnings: Vec<String>,
+}
+
+impl Sandbox {
+    pub fn new(request: Request, limits: Limits, deadline: Instant) -> Self {
+        Self {
+            request,
+            deadline,
+            wasi: Wasi::new(),
+            keys: Keys::default(),
+            limits,
+            memory_in_use: 0,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn check_deadline(&self) -> Result<(), Error> {
+        if Instant::now() < self.deadline {
+            Ok(())
+        } else {
+            Err(Error::Timeout(self.limits.time))
+        }
+    }
+
+    /// Refuses to prepare more bytes for the guest than it could hold.
+    pub fn check_fits(&self, bytes: u64) -> Result<(), Error> {
+        if bytes <= self.limits.memory.0 {
+            Ok(())
+        } else {
+            Err(Error::Memory(self.limits.memory))
+        }
+    }
+
+    pub fn add_warning(&mut self, message: String) {
+        match self.warnings.len() {
+            ..MAX_WARNINGS => self.warnings.push(shorten(message)),
+            MAX_WARNINGS => (self.warnings).push("further warnings are left out".to_owned()),
+            _ => {}
+        }
+    }
+
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// Names the cause of a trap: a limit, or else a crash, with the guest's last words.
+    pub fn explain(&self, trap: &wasmtime::Error) -> Error {
+        if let Some(error) = trap.downcast_ref::<Error>() {
+            return error.clone();
+        }
+        let cause = trap.root_cause().to_string();
+        // wasmtime does not export the type of this error.
+        if cause.contains("fuel allocated for hostcalls") {
+            return Error::OutputSize(self.limits.output);
+        }
+        // A guest without WASI has no stderr, and can report a panic only as a warning.
+        let stderr = self.wasi.stderr();
+        let said = match stderr.trim() {
+            "" => self.warnings.last().map(String::as_str),
+            stderr => Some(stderr),
+        };
+        Error::Trap(match said {
+            Some(said) => format!("{cause}; it said: {said}"),
+            None => cause,
+        })
+    }
+
+    /// Traps rather than fail the growth, so that the error names the limit whatever the guest's
+    /// allocator would have made of a refusal.
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory_in_use = self.memory_in_use.saturating_add(bytes as u64);
+        self.check_fits(self.memory_in_use)?;
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for Sandbox {
+    fn memory_growing(
+        &mut self,
+        old: usize,
+        new: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(new.saturating_sub(old))
+    }
+
+    fn table_growing(
+        &mut self,
+        old: usize,
+        new: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(new.saturating_sub(old).saturating_mul(size_of::<usize>()))
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}

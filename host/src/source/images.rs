@@ -1,0 +1,208 @@
+//! Pulls and pushes bundles as OCI images.
+//!
+//! Manifests and layers are cached by digest and checked on every read. A tag is always resolved
+//! at the registry; a digest that is in the cache needs no registry at all.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use oci_client::{Reference, RegistryOperation};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tokio::sync::OnceCell;
+
+use super::error::Cause;
+use super::manifest::{Descriptor, Manifest};
+use super::session::Session;
+use super::{Credentials, Error, Limits, Network, blocking, layers, pack};
+use crate::cache::Cache;
+use crate::digest::Digest;
+use crate::files::Files;
+
+const PARALLEL_DOWNLOADS: usize = 4;
+/// How many indexes may lie between a reference and its image.
+const MAX_NESTING: usize = 4;
+
+/// The way to registries. Its calls may be cancelled or repeated at any point.
+pub struct Images {
+    network: Network,
+    cache: Cache,
+    limits: Limits,
+}
+
+#[derive(Debug)]
+pub struct Pulled {
+    /// Of the manifest or index that the reference names.
+    pub digest: Digest,
+    /// The manifest's `org.opencontainers.image.version`, or else the tag.
+    pub version: Option<String>,
+    pub files: Arc<Files>,
+}
+
+impl Images {
+    pub fn new(cache_dir: Option<&Path>, network: Network, limits: Limits) -> Self {
+        Self {
+            network,
+            cache: Cache::open(cache_dir, "blobs"),
+            limits,
+        }
+    }
+
+    /// Pulls `reference`, with or without `oci://`. A `pinned` digest overrides its tag.
+    pub async fn pull(
+        &self,
+        reference: &str,
+        pinned: Option<&Digest>,
+        credentials: &Credentials,
+    ) -> Result<Pulled, Error> {
+        let pull = async {
+            let pull = Pull {
+                images: self,
+                image: parse(reference)?,
+                credentials,
+                session: OnceCell::new(),
+            };
+            pull.run(pinned).await
+        };
+        (self.in_time(pull).await).map_err(|cause| cause.during("pull", reference))
+    }
+
+    /// Pushes the files as an image, and returns its reference with the digest added.
+    pub async fn push(
+        &self,
+        files: Files,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<String, Error> {
+        let push = async {
+            let target = parse(reference)?;
+            if target.digest().is_some() {
+                return Err(Cause::Reference("a push takes a tag, not a digest".into()));
+            }
+            let image = blocking(move || pack::pack(&files)).await?;
+            let operation = RegistryOperation::Push;
+            let session = Session::open(&self.network, &target, credentials, operation).await?;
+            for blob in &image.blobs {
+                session.put_blob(blob).await?;
+            }
+            session.put_manifest(&image.manifest).await?;
+            Ok(format!("{target}@{}", Digest::of(&image.manifest)))
+        };
+        (self.in_time(push).await).map_err(|cause| cause.during("push", reference))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
+        let limit = self.network.timeout;
+        (tokio::time::timeout(limit, work).await).map_err(|_| Cause::Timeout(limit))?
+    }
+
+    async fn cached(&self, digest: &Digest) -> Option<Bytes> {
+        let (path, digest) = (self.cache.find(&digest.hex())?, digest.clone());
+        let read = move || Ok(Some(fs::read(path)?).filter(|blob| Digest::of(blob) == digest));
+        blocking(read).await.ok()?.map(Bytes::from)
+    }
+
+    async fn keep(&self, digest: &Digest, content: Bytes) -> Result<Bytes, Cause> {
+        let (cache, key) = (self.cache.clone(), digest.hex());
+        blocking(move || {
+            cache.store(&key, &content);
+            Ok(content)
+        })
+        .await
+    }
+}
+
+/// Reads the certificates in a PEM file, for [`Network::authorities`].
+pub fn read_authorities(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
+    let read = || {
+        let pem = fs::read(path)?;
+        let certificates = CertificateDer::pem_slice_iter(&pem).map(|der| Ok(der?.to_vec()));
+        match certificates.collect::<Result<Vec<_>, rustls::pki_types::pem::Error>>() {
+            Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+            _ => Err(Cause::NoCertificate),
+        }
+    };
+    read().map_err(|cause| cause.during("read the CA file", path.display()))
+}
+
+/// One pull, which opens a session only when the cache falls short.
+struct Pull<'a> {
+    images: &'a Images,
+    image: Reference,
+    credentials: &'a Credentials,
+    session: OnceCell<Session>,
+}
+
+impl Pull<'_> {
+    async fn run(&self, pinned: Option<&Digest>) -> Result<Pulled, Cause> {
+        let named = self.image.digest().map(str::parse::<Digest>).transpose();
+        let named = named.map_err(|error| Cause::Reference(error.to_string()))?;
+        let (digest, mut manifest) = self.manifest(pinned.or(named.as_ref())).await?;
+        let mut version = manifest.version();
+        for _ in 0..MAX_NESTING {
+            let Some(entry) = manifest.image() else { break };
+            (_, manifest) = self.manifest(Some(&entry.digest()?)).await?;
+            version = manifest.version().or(version);
+        }
+
+        let limits = self.images.limits;
+        let layers = stream::iter(layers::select(manifest.layers.unwrap_or_default(), limits)?)
+            .map(|layer| self.layer(layer))
+            .buffered(PARALLEL_DOWNLOADS)
+            .boxed()
+            .try_collect()
+            .await?;
+        Ok(Pulled {
+            digest,
+            version: version.or_else(|| self.image.tag().map(str::to_owned)),
+            files: Arc::new(blocking(move || layers::unpack(layers, limits)).await?),
+        })
+    }
+
+    async fn manifest(&self, digest: Option<&Digest>) -> Result<(Digest, Manifest), Cause> {
+        if let Some(digest) = digest
+            && let Some(json) = self.images.cached(digest).await
+        {
+            return Ok((digest.clone(), Manifest::parse(&json)?));
+        }
+        let json = self.session().await?.manifest(digest).await?;
+        let (digest, manifest) = (Digest::of(&json), Manifest::parse(&json)?);
+        if self.images.cached(&digest).await.is_none() {
+            self.images.keep(&digest, json).await?;
+        }
+        Ok((digest, manifest))
+    }
+
+    async fn layer(&self, layer: Descriptor) -> Result<(Descriptor, Bytes), Cause> {
+        let digest = layer.digest()?;
+        let content = match self.images.cached(&digest).await {
+            Some(content) => content,
+            None => {
+                let content = self.session().await?.blob(&digest, layer.size).await?;
+                self.images.keep(&digest, content).await?
+            }
+        };
+        // The limits were checked against the stated size, and one blob can be listed many times.
+        if content.len() as u64 > layer.size {
+            return Err(Cause::Image(format!(
+                "the layer {digest} is larger than stated"
+            )));
+        }
+        Ok((layer, content))
+    }
+
+    async fn session(&self) -> Result<&Session, Cause> {
+        let (network, operation) = (&self.images.network, RegistryOperation::Pull);
+        let open = || Session::open(network, &self.image, self.credentials, operation);
+        self.session.get_or_try_init(open).await
+    }
+}
+
+/// A tag cannot hold the `+` of a version's build metadata, so tools store it as `_`.
+fn parse(reference: &str) -> Result<Reference, Cause> {
+    let bare = reference.strip_prefix("oci://").unwrap_or(reference);
+    (bare.replace('+', "_").parse()).map_err(|error| Cause::Reference(format!("{error}")))
+}

@@ -1,0 +1,36 @@
+//! Gets a bundle's files from a folder, an archive or a registry, and puts them in a registry.
+//!
+//! Whatever the source, no file comes from outside the bundle, nothing is unpacked to disk, and
+//! the work stops where [`Limits`] are passed. Start at [`read_path`] or [`Images::pull`].
+
+mod archive;
+mod budget;
+mod credentials;
+mod error;
+mod images;
+mod layers;
+mod local;
+mod manifest;
+mod pack;
+mod session;
+mod tree;
+
+pub use self::budget::Limits;
+pub use self::credentials::Credentials;
+pub use self::error::Error;
+pub use self::images::{Images, Pulled, read_authorities};
+pub use self::local::read_path;
+pub use self::session::Network;
+
+/// Whether a file is the residue of a tool, and so part of no bundle.
+fn is_residue(name: &str) -> bool {
+    matches!(name, ".git" | ".DS_Store" | "__MACOSX") || name.starts_with("._")
+}
+
+/// Does file and CPU work away from the async runtime's threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, error::Cause> + Send + 'static,
+) -> Result<T, error::Cause> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(std::io::Error::other)?
+}

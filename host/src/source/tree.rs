@@ -1,0 +1,204 @@
+//! What archives have unpacked to, and how that becomes plain files with no links.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use bytes::Bytes;
+
+use super::budget::Budget;
+use super::error::{Cause, LinkFault};
+use crate::files::{Content, Files};
+
+/// As many links as Linux follows for one path.
+const MAX_HOPS: usize = 40;
+
+/// A base image keeps links here that only mean something in a running container.
+const SYSTEM_FOLDERS: [&str; 11] = [
+    "bin", "dev", "etc", "lib", "lib32", "lib64", "libx32", "run", "sbin", "usr", "var",
+];
+
+/// The one folder name that is part of a bundle's layout even when nothing lies beside it.
+const MANIFESTS: &str = "manifests";
+
+#[derive(Clone)]
+pub enum Node {
+    File(Bytes),
+    Folder,
+    Link(String),
+}
+
+/// Nodes by clean path. A folder that holds something need not have a node of its own.
+#[derive(Default)]
+pub struct Tree(BTreeMap<String, Node>);
+
+impl Tree {
+    pub fn get(&self, path: &str) -> Option<&Node> {
+        self.0.get(path)
+    }
+
+    pub fn insert(&mut self, path: String, node: Node) {
+        self.0.insert(path, node);
+    }
+
+    /// Removes a file, or a folder with all that it holds.
+    pub fn remove(&mut self, path: &str) {
+        self.0.remove(path);
+        self.remove_below(&format!("{path}/"));
+    }
+
+    /// Empties a folder, given with its final slash.
+    pub fn remove_below(&mut self, prefix: &str) {
+        let paths: Vec<_> = self.below(prefix).map(|(path, _)| path.clone()).collect();
+        for path in paths {
+            self.0.remove(&path);
+        }
+    }
+
+    /// Lays another tree on top. Two folders merge; in any other clash the upper node wins.
+    pub fn overlay(&mut self, upper: Self) {
+        if self.0.is_empty() {
+            *self = upper;
+            return;
+        }
+        for (path, node) in upper.0 {
+            if !matches!(node, Node::Folder) {
+                self.remove(&path);
+            }
+            self.insert(path, node);
+        }
+    }
+
+    /// The folder that holds everything, as `tar -c shop` makes it, with its final slash.
+    pub fn wrapper(&self) -> Option<&str> {
+        let mut paths = (self.0.iter())
+            .filter(|(_, node)| !matches!(node, Node::Folder))
+            .map(|(path, _)| path);
+        let (first, last) = (paths.next()?, paths.next_back());
+        let (name, _) = first.split_once('/')?;
+        let prefix = &first[..=name.len()];
+        (name != MANIFESTS && last.is_none_or(|last| last.starts_with(prefix))).then_some(prefix)
+    }
+
+    /// The files below `prefix`. What a link leads to is repeated under the link's name, and
+    /// counts against the budget again.
+    pub fn files(&self, prefix: &str, budget: &mut Budget) -> Result<Files, Cause> {
+        let mut walk = Walk {
+            tree: self,
+            budget,
+            open_links: Vec::new(),
+            files: Vec::new(),
+        };
+        walk.folder(prefix, "")?;
+        Ok(Files::from_iter(walk.files))
+    }
+
+    fn below<'t>(&'t self, prefix: &str) -> impl Iterator<Item = (&'t String, &'t Node)> {
+        (self
+            .0
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded)))
+        .take_while(move |(path, _)| path.starts_with(prefix))
+    }
+
+    /// The path with no link in it. An absolute target starts at the tree's root.
+    fn resolve(&self, path: &str) -> Result<String, LinkFault> {
+        let mut ahead: Vec<&str> = path.rsplit('/').collect();
+        let mut resolved = String::new();
+        let mut hops = 0;
+        while let Some(part) = ahead.pop() {
+            let parent = resolved.len();
+            match part {
+                "" | "." => continue,
+                ".." if resolved.is_empty() => return Err(LinkFault::Escapes),
+                ".." => {
+                    resolved.truncate(resolved.rfind('/').unwrap_or(0));
+                    continue;
+                }
+                _ if resolved.is_empty() => resolved.push_str(part),
+                _ => resolved.extend(["/", part]),
+            }
+            if let Some(Node::Link(target)) = self.get(&resolved) {
+                hops += 1;
+                if hops > MAX_HOPS {
+                    return Err(LinkFault::Loops);
+                }
+                resolved.truncate(if target.starts_with('/') { 0 } else { parent });
+                ahead.extend(target.rsplit('/'));
+            }
+        }
+        Ok(resolved)
+    }
+}
+
+struct Walk<'t> {
+    tree: &'t Tree,
+    budget: &'t mut Budget,
+    /// The links to folders that led here.
+    open_links: Vec<&'t str>,
+    files: Vec<(String, Content)>,
+}
+
+impl<'t> Walk<'t> {
+    /// Adds what lies below the prefix `real` under the prefix `shown`.
+    fn folder(&mut self, real: &str, shown: &str) -> Result<(), Cause> {
+        for (path, node) in self.tree.below(real) {
+            let name = format!("{shown}{}", &path[real.len()..]);
+            match node {
+                Node::Link(_) if is_system_path(path) => {}
+                Node::Link(target) => self.link(path, target, name)?,
+                Node::File(content) if shown.is_empty() => self.add(name, content),
+                Node::File(content) => self.add_copy(name, content)?,
+                Node::Folder if shown.is_empty() => {}
+                Node::Folder => self.budget.add_file(0)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn link(&mut self, path: &'t str, target: &str, name: String) -> Result<(), Cause> {
+        let refuse = |fault| Cause::Link {
+            path: path.to_owned(),
+            target: target.to_owned(),
+            fault,
+        };
+        let real = self.tree.resolve(path).map_err(refuse)?;
+        let prefix = format!("{real}/");
+        match self.tree.get(&real) {
+            Some(Node::File(content)) => return self.add_copy(name, content),
+            _ if real.is_empty() => return Err(refuse(LinkFault::Loops)),
+            None if self.tree.below(&prefix).next().is_none() => {
+                let absolute = target.starts_with('/');
+                let fault = if absolute {
+                    LinkFault::Escapes
+                } else {
+                    LinkFault::Dangles
+                };
+                return Err(refuse(fault));
+            }
+            _ if self.open_links.contains(&path) || self.open_links.len() == MAX_HOPS => {
+                return Err(refuse(LinkFault::Loops));
+            }
+            _ => {}
+        }
+        self.budget.add_file(0)?;
+        self.open_links.push(path);
+        self.folder(&prefix, &format!("{name}/"))?;
+        self.open_links.pop();
+        Ok(())
+    }
+
+    /// Names count too, because links within links make them long.
+    fn add_copy(&mut self, name: String, content: &Bytes) -> Result<(), Cause> {
+        self.budget.add_file((content.len() + name.len()) as u64)?;
+        self.add(name, content);
+        Ok(())
+    }
+
+    fn add(&mut self, name: String, content: &Bytes) {
+        self.files.push((name, Content::Memory(content.clone())));
+    }
+}
+
+fn is_system_path(path: &str) -> bool {
+    let top = path.split_once('/').map_or(path, |(top, _)| top);
+    SYSTEM_FOLDERS.contains(&top)
+}
