@@ -33,6 +33,8 @@ impl Runtime {
         config
             .epoch_interruption(true)
             .max_wasm_stack(GUEST_STACK)
+            // Unused, as no call is async, but the engine insists that it is the larger.
+            .async_stack_size(2 * GUEST_STACK)
             // Tables for native debuggers, which would be registered at every start.
             .native_unwind_info(false)
             .generate_address_map(false);
