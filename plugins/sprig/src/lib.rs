@@ -1,0 +1,60 @@
+//! The Sprig template functions that Helm offers, with the results that Sprig gives.
+//!
+//! Each module has a table of its functions, and [`functions`] joins them. Where Sprig panics, Go's
+//! engine turns that into an error, so most `mustX` functions are the same as their `x`. Time,
+//! randomness and RSA keys come from the context's host.
+
+mod cast;
+mod crypto;
+mod dicts;
+mod encoding;
+pub mod json;
+mod lists;
+mod logic;
+mod numbers;
+mod paths;
+mod random;
+pub mod regex;
+pub mod semver;
+mod strings;
+mod time;
+mod url;
+
+use kitbag_gotmpl::{Error, Function, Result};
+
+/// The most bytes that a function makes from a mere count, as `repeat` does.
+const MAX_BYTES: usize = 64 << 20;
+/// The most elements that a function makes from a mere count, as `until` does.
+const MAX_ITEMS: usize = 4 << 20;
+
+/// Every function, for [`Functions::with`](kitbag_gotmpl::Functions::with).
+pub fn functions() -> impl Iterator<Item = &'static Function> {
+    let tables = [
+        crypto::FUNCTIONS,
+        dicts::FUNCTIONS,
+        encoding::FUNCTIONS,
+        json::FUNCTIONS,
+        lists::FUNCTIONS,
+        logic::FUNCTIONS,
+        numbers::FUNCTIONS,
+        paths::FUNCTIONS,
+        random::FUNCTIONS,
+        regex::FUNCTIONS,
+        semver::FUNCTIONS,
+        strings::FUNCTIONS,
+        time::FUNCTIONS,
+        url::FUNCTIONS,
+    ];
+    tables.into_iter().flatten()
+}
+
+/// A size that a template asks for, refused before any memory is spent on it.
+fn bounded(size: i128, limit: usize) -> Result<usize> {
+    match usize::try_from(size) {
+        Ok(size) if size <= limit => Ok(size),
+        _ if size < 0 => Err(Error::new("negative count")),
+        _ => Err(Error::new(format_args!(
+            "a result of size {size} is over the limit of {limit}"
+        ))),
+    }
+}
