@@ -1,0 +1,128 @@
+//! Finds the chart in a bundle, and reads its files on demand.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use kitbag_sdk::{Failure, Host};
+
+use super::ignore::Rules;
+
+pub const MANIFEST: &str = "Chart.yaml";
+const BOM: &[u8] = b"\xEF\xBB\xBF";
+
+/// The files of one chart, with those of its subcharts.
+pub struct Folder {
+    /// Empty, or ending in `/`.
+    pub path: String,
+    pub files: Vec<File>,
+}
+
+/// A file of a chart.
+#[derive(Debug)]
+pub struct File {
+    path: String,
+    /// Where in `path` the name within the chart begins.
+    name_at: usize,
+    /// The contents, if the file came out of a subchart's archive.
+    unpacked: Option<Vec<u8>>,
+}
+
+impl File {
+    fn in_bundle(path: String) -> Self {
+        Self {
+            path,
+            name_at: 0,
+            unpacked: None,
+        }
+    }
+
+    pub(super) fn unpacked(folder: &str, name: &str, contents: Vec<u8>) -> Self {
+        Self {
+            path: format!("{folder}{name}"),
+            name_at: folder.len(),
+            unpacked: Some(contents),
+        }
+    }
+
+    /// The same file, as the chart in the subfolder `prefix` names it.
+    pub(super) fn below(mut self, prefix: &str) -> Self {
+        self.name_at += prefix.len();
+        self
+    }
+
+    /// The path in the bundle, in which an archive counts as a folder.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The path within its chart.
+    pub fn name(&self) -> &str {
+        &self.path[self.name_at..]
+    }
+
+    /// The contents. Helm drops a byte order mark from every file.
+    pub fn read(&self, host: &dyn Host) -> Result<Cow<'_, [u8]>, Failure> {
+        if let Some(contents) = &self.unpacked {
+            return Ok(contents.strip_prefix(BOM).unwrap_or(contents).into());
+        }
+        let contents = host.read(&self.path);
+        let mut contents = contents.ok_or_else(|| self.fault("the file cannot be read"))?;
+        if contents.starts_with(BOM) {
+            contents.drain(..BOM.len());
+        }
+        Ok(contents.into())
+    }
+
+    pub fn read_text(&self, host: &dyn Host) -> Result<String, Failure> {
+        let text = String::from_utf8(self.read(host)?.into_owned());
+        text.map_err(|error| self.fault(format_args!("the file is not UTF-8 text: {error}")))
+    }
+
+    /// A failure that lies in this file.
+    pub fn fault(&self, message: impl fmt::Display) -> Failure {
+        Failure::new(message).in_file(&self.path)
+    }
+
+    pub fn yaml_fault(&self, error: kitbag_sdk::yaml::Error) -> Failure {
+        self.fault(error.message).at_line(error.line)
+    }
+}
+
+/// The bundle's `Chart.yaml`.
+pub fn manifest(paths: &[String]) -> Result<File, Failure> {
+    if paths.iter().any(|path| path == MANIFEST) {
+        return Ok(File::in_bundle(MANIFEST.into()));
+    }
+    // A chart's templates are not manifests, so it must not fall through to another format.
+    let misnamed = |path: &&String| {
+        [MANIFEST, "Chart.yml"]
+            .iter()
+            .any(|n| n.eq_ignore_ascii_case(path))
+    };
+    let has_templates = paths.iter().any(|path| path.starts_with("templates/"));
+    Err(
+        match paths.iter().find(misnamed).filter(|_| has_templates) {
+            Some(path) => Failure::new("Helm needs this file to be named Chart.yaml").in_file(path),
+            None => Failure::new("there is no Chart.yaml"),
+        },
+    )
+}
+
+/// The files of the bundle's chart.
+pub fn root(host: &dyn Host) -> Result<Folder, Failure> {
+    let paths = host.paths();
+    manifest(&paths)?;
+    let mut files: Vec<_> = paths.into_iter().map(File::in_bundle).collect();
+
+    // A wrapping folder is the mark of a packaged chart, to which Helm does not apply .helmignore.
+    if host.wrapper().is_none() {
+        let rules = match files.iter().find(|file| file.name() == ".helmignore") {
+            Some(file) => Rules::parse(&String::from_utf8_lossy(&file.read(host)?))
+                .map_err(|error| file.fault(&error).at_line(error.line))?,
+            None => Rules::default(),
+        };
+        files.retain(|file| !rules.ignore(file.name()));
+    }
+    let path = String::new();
+    Ok(Folder { path, files })
+}

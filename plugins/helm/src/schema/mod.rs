@@ -1,0 +1,225 @@
+//! Checks values against `values.schema.json`: JSON Schema, drafts 4 to 2020-12.
+//!
+//! The schema is interpreted as it stands, not compiled, so the parts that no value reaches cost
+//! only their parsing. Messages name keys and never quote a value, which may be secret.
+
+mod applicators;
+mod assertions;
+mod formats;
+mod references;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::fmt;
+
+use kitbag_gotmpl::{Map, Str, Value};
+use kitbag_sdk::{Failure, Host};
+
+use self::references::{Index, Scope};
+use crate::chart::{Chart, File};
+use crate::values::Path;
+
+/// The problems listed in one message.
+const MAX_SHOWN: usize = 20;
+/// How deep schemas may apply within each other, which a `$ref` to itself does without end.
+const MAX_DEPTH: u32 = 300;
+
+/// Checks a chart and its subcharts, each against its own schema.
+pub fn check(chart: &Chart, values: &Map, host: &dyn Host) -> Result<(), Failure> {
+    check_at(chart, values, &Path::Root, host)
+}
+
+fn check_at(chart: &Chart, values: &Map, at: &Path<'_>, host: &dyn Host) -> Result<(), Failure> {
+    if let Some(file) = &chart.contents.schema {
+        check_against(file, values, at, host)?;
+    }
+    for subchart in &chart.subcharts {
+        if let Some(Value::Map(section)) = values.get(subchart.name()) {
+            check_at(
+                subchart,
+                &section,
+                &at.key(subchart.name().as_bytes()),
+                host,
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn check_against(file: &File, values: &Map, at: &Path<'_>, host: &dyn Host) -> Result<(), Failure> {
+    let schema = kitbag_sprig::json::decode(&file.read(host)?);
+    let schema = schema.map_err(|error| file.fault(format_args!("not JSON: {error}")))?;
+    if !matches!(schema, Value::Map(_) | Value::Bool(_)) {
+        return Err(file.fault("a schema must be a JSON object"));
+    }
+    let validator = Validator {
+        root: Scope::root(&schema),
+        index: OnceCell::new(),
+        unfetched: RefCell::default(),
+        depth: Cell::new(0),
+    };
+    let outcome = validator.apply(&schema, &validator.root, &values.clone().into(), at);
+    let problems = outcome.map_err(|error| file.fault(error))?.problems;
+    for address in validator.unfetched.take() {
+        let path = file.path();
+        host.warn(&format!(
+            "{path}: {address} is not fetched, so it accepts every value"
+        ));
+    }
+    if problems.is_empty() {
+        return Ok(());
+    }
+    let mut message = String::from("the values do not meet the schema:");
+    for problem in problems.iter().take(MAX_SHOWN) {
+        message += &format!("\n- {}", problem.replace('\n', "\n  "));
+    }
+    if problems.len() > MAX_SHOWN {
+        message += &format!("\n- and {} more", problems.len() - MAX_SHOWN);
+    }
+    Err(file.fault(message))
+}
+
+/// A fault of the schema itself.
+#[derive(Debug, thiserror::Error)]
+enum Broken {
+    #[error("the reference {0:?} leads nowhere")]
+    Reference(String),
+    #[error("the pattern {0:?} is not a regular expression of Go's")]
+    Pattern(Str),
+    #[error("{0:?} is not a type")]
+    Type(Str),
+    #[error("schemas refer to each other in a cycle, or nest more than {MAX_DEPTH} deep")]
+    Cycle,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Draft {
+    V4,
+    V6,
+    V7,
+    V2019,
+    V2020,
+}
+
+/// What applying a schema to a value found.
+#[derive(Default)]
+struct Outcome {
+    problems: Vec<String>,
+    /// The keys and indices that some keyword looked at, for `unevaluated...`.
+    keys: Vec<Str>,
+    indices: Vec<usize>,
+}
+
+impl Outcome {
+    fn is_valid(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    /// Takes in what another schema found in the same value.
+    fn absorb(&mut self, other: Self) {
+        self.problems.extend(other.problems);
+        self.keys.extend(other.keys);
+        self.indices.extend(other.indices);
+    }
+}
+
+struct Validator {
+    root: Scope,
+    /// Built when a reference first needs it.
+    index: OnceCell<Index>,
+    unfetched: RefCell<BTreeSet<String>>,
+    depth: Cell<u32>,
+}
+
+/// One schema object being applied to one value.
+struct Visit<'a> {
+    validator: &'a Validator,
+    schema: &'a Map,
+    scope: &'a Scope,
+    value: &'a Value,
+    at: &'a Path<'a>,
+    outcome: Outcome,
+}
+
+impl Validator {
+    fn apply(
+        &self,
+        schema: &Value,
+        scope: &Scope,
+        value: &Value,
+        at: &Path<'_>,
+    ) -> Result<Outcome, Broken> {
+        let Value::Map(keywords) = schema else {
+            let refused = matches!(schema, Value::Bool(false));
+            let problems = Vec::from_iter(refused.then(|| format!("{at}: is not allowed")));
+            return Ok(Outcome {
+                problems,
+                ..Outcome::default()
+            });
+        };
+        let depth = self.depth.replace(self.depth.get() + 1);
+        if depth == MAX_DEPTH {
+            return Err(Broken::Cycle);
+        }
+        let mut visit = Visit {
+            validator: self,
+            schema: keywords,
+            scope: &scope.enter(schema),
+            value,
+            at,
+            outcome: Outcome::default(),
+        };
+        visit.run()?;
+        self.depth.set(depth);
+        Ok(visit.outcome)
+    }
+}
+
+impl Visit<'_> {
+    fn run(&mut self) -> Result<(), Broken> {
+        let keywords = self.schema.entries();
+        // Before 2019 a reference stands for the whole schema that holds it.
+        let only_reference = self.scope.draft < Draft::V2019 && keywords.contains_key(&b"$ref"[..]);
+        for (keyword, argument) in keywords.iter() {
+            if self.scope.draft >= introduced(keyword) && (!only_reference || **keyword == *b"$ref")
+            {
+                self.assertion(keyword, argument)?;
+                self.applicator(keyword, argument)?;
+            }
+        }
+        if self.scope.draft >= Draft::V2019 {
+            self.unevaluated()?;
+        }
+        Ok(())
+    }
+
+    fn complain(&mut self, problem: impl fmt::Display) {
+        self.outcome
+            .problems
+            .push(format!("{}: {problem}", self.at));
+    }
+}
+
+/// The draft from which on a keyword means something.
+fn introduced(keyword: &[u8]) -> Draft {
+    match keyword {
+        b"const" | b"contains" | b"propertyNames" => Draft::V6,
+        b"if" => Draft::V7,
+        b"dependentRequired" | b"dependentSchemas" | b"$recursiveRef" => Draft::V2019,
+        b"prefixItems" | b"$dynamicRef" => Draft::V2020,
+        _ => Draft::V4,
+    }
+}
+
+/// A keyword's list. Like an argument of any other wrong type, something else is ignored.
+fn list(argument: &Value) -> &[Value] {
+    match argument {
+        Value::List(items) => items,
+        _ => &[],
+    }
+}
+
+fn matches(pattern: &Str, text: &Str) -> Result<bool, Broken> {
+    kitbag_sprig::regex::is_match(&pattern.text(), &text.text())
+        .map_err(|_| Broken::Pattern(pattern.clone()))
+}
