@@ -25,6 +25,8 @@ pub struct TestHost {
     pub api_versions: Vec<String>,
     /// The objects that `lookup` finds.
     pub cluster: Vec<Value>,
+    /// The clock, which stands at the moment that the host was made.
+    pub unix_nanos: u64,
     /// The PKCS #8 keys that `generate_rsa_key` hands out, last first.
     pub rsa_keys: RefCell<Vec<Vec<u8>>>,
     /// What the plugin has warned of.
@@ -35,6 +37,7 @@ impl TestHost {
     /// A host whose bundle holds these paths and contents.
     pub fn new(files: impl IntoIterator<Item = (impl Into<String>, impl Into<Vec<u8>>)>) -> Self {
         let files = files.into_iter();
+        let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
         Self {
             files: files
                 .map(|(path, data)| (path.into(), data.into()))
@@ -49,6 +52,7 @@ impl TestHost {
             kube_version: "v1.34.0".into(),
             api_versions: Vec::new(),
             cluster: Vec::new(),
+            unix_nanos: elapsed.unwrap_or_default().as_nanos() as u64,
             rsa_keys: RefCell::default(),
             warnings: RefCell::default(),
         }
@@ -136,8 +140,7 @@ impl Host for TestHost {
     }
 
     fn unix_nanos(&self) -> u64 {
-        let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
-        elapsed.unwrap_or_default().as_nanos() as u64
+        self.unix_nanos
     }
 
     fn warn(&self, message: &str) {

@@ -1,0 +1,7 @@
+//! The provisioner as a whole, on variations of one small operator.
+
+mod config;
+mod fixture;
+mod objects;
+mod refusals;
+mod serving;
