@@ -18,7 +18,7 @@ macro_rules! embed {
 }
 
 /// In the order in which they are offered a bundle of unknown format: the least choosy comes last.
-pub static BUILTINS: &[Builtin] = &[embed!("helm"), embed!("plain")];
+pub static BUILTINS: &[Builtin] = &[embed!("helm"), embed!("registry"), embed!("plain")];
 
 impl Builtin {
     pub fn find(class: &str) -> Option<&'static Self> {
