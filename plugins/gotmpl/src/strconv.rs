@@ -48,9 +48,10 @@ pub fn parse_float(text: &str) -> Option<f64> {
 fn parse_hex_float(text: &str) -> Option<f64> {
     let (mantissa, exponent) = text.split_once(['p', 'P'])?;
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let mut digits = whole.chars().chain(fraction.chars()).peekable();
-    digits.peek()?;
-    let number = digits.try_fold(0.0, |n, c| Some(n * 16.0 + f64::from(c.to_digit(16)?)))?;
+    let digits = [whole, fraction].concat();
+    let number = u128::from_str_radix(&digits, 16)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))? as f64;
     let fraction_bits = i32::try_from(fraction.len()).ok()?.checked_mul(4)?;
     Some(number * 2f64.powi(exponent.parse::<i32>().ok()?.checked_sub(fraction_bits)?))
 }

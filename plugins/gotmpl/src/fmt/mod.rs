@@ -41,6 +41,10 @@ pub fn display(out: &mut Vec<u8>, value: &Value) -> Result<()> {
 /// Appends a value as an action prints it: like `%v`, but a pointer is followed.
 pub(crate) fn display_pointee(out: &mut Vec<u8>, value: &Value) -> Result<()> {
     match value {
+        Value::Object(object) if let Some(text) = object.printed() => {
+            out.extend_from_slice(text.as_bytes());
+            Ok(())
+        }
         Value::Object(object) if object.string().is_none() && object.integer().is_none() => {
             Printer::new(out, Spec::default()).structure(&**object, 'v', Depth::default())
         }
@@ -100,14 +104,15 @@ struct Formatter<'a> {
     format: &'a [u8],
     args: &'a [Value],
     next: usize,
-    /// Whether the last directive had an `[index]`, and whether that was wrong.
+    /// Whether any directive had an `[index]`.
     reordered: bool,
+    /// Whether that of the present directive is wrong.
     bad_index: bool,
 }
 
 impl Formatter<'_> {
     fn directive(&mut self) -> Result<()> {
-        (self.reordered, self.bad_index) = (false, false);
+        self.bad_index = false;
         let mut spec = self.spec();
         let Some((verb, len)) = utf8::first(self.format) else {
             self.out.extend_from_slice(b"%!(NOVERB)");

@@ -58,6 +58,12 @@ pub trait Object: Any + std::fmt::Debug {
         None
     }
 
+    /// What an action prints, if only a pointer to the type has a `String` method. An action finds
+    /// that on a field, while a function gets a copy of the struct and does not.
+    fn printed(&self) -> Option<String> {
+        None
+    }
+
     /// The number, if the kind is an integer's.
     fn integer(&self) -> Option<i64> {
         None

@@ -20,6 +20,8 @@ pub(super) fn translate(pattern: &str) -> Result<(String, Vec<String>)> {
         rest: pattern,
         out: String::new(),
         names: Vec::new(),
+        ignores_case: false,
+        outer_cases: Vec::new(),
     };
     let mut after_repetition = false;
     while !translator.rest.is_empty() {
@@ -39,6 +41,9 @@ struct Translator<'a> {
     rest: &'a str,
     out: String,
     names: Vec<String>,
+    /// The `i` flag here, and outside each open group. The engine itself folds only ASCII.
+    ignores_case: bool,
+    outer_cases: Vec<bool>,
 }
 
 impl<'a> Translator<'a> {
@@ -68,6 +73,14 @@ impl<'a> Translator<'a> {
     }
 
     fn literal(&mut self, letter: char) {
+        if !self.ignores_case {
+            return self.write_letter(letter);
+        }
+        let class = ClassUnicode::new([ClassUnicodeRange::new(letter, letter)]);
+        self.write_class(&self.finish_class(false, class));
+    }
+
+    fn write_letter(&mut self, letter: char) {
         if letter.is_ascii_punctuation() {
             let _infallible = write!(self.out, "\\x{:02x}", letter as u8);
         } else {
@@ -91,11 +104,15 @@ impl<'a> Translator<'a> {
 
     fn item(&mut self) -> Result<()> {
         if let Some(class) = self.escaped_class()? {
-            self.write_class(false, &class);
+            self.write_class(&class);
             return Ok(());
         }
         match self.rest.as_bytes() {
-            [b'.' | b'^' | b'$' | b'|' | b')', ..] => self.copy(1),
+            [b'.' | b'^' | b'$' | b'|', ..] => self.copy(1),
+            [b')', ..] => {
+                self.ignores_case = self.outer_cases.pop().ok_or("unexpected )")?;
+                self.copy(1);
+            }
             [b'\\', b'A' | b'z' | b'b' | b'B', ..] => self.copy(2),
             [b'(', ..] => self.group()?,
             [b'[', ..] => self.class()?,
@@ -119,19 +136,30 @@ impl<'a> Translator<'a> {
             self.until(">")
                 .filter(is_name)
                 .ok_or("invalid named capture")?
-        } else if let Some(flags) = self.rest.strip_prefix("(?") {
-            let rest = flags.trim_start_matches(['i', 'm', 's', 'U', '-']);
-            if !rest.starts_with([':', ')']) {
-                return Err("invalid or unsupported Perl syntax");
-            }
-            self.copy(self.rest.len() - rest.len() + 1);
-            return Ok(());
+        } else if self.rest.starts_with("(?") {
+            return self.flags();
         } else {
             self.next();
             ""
         };
         self.names.push(name.to_owned());
+        self.outer_cases.push(self.ignores_case);
         self.out.push('(');
+        Ok(())
+    }
+
+    /// `(?i)`, or the start of `(?i:...)`.
+    fn flags(&mut self) -> Result<()> {
+        let rest = self.rest[2..].trim_start_matches(['i', 'm', 's', 'U', '-']);
+        let flags = &self.rest[..self.rest.len() - rest.len()];
+        match rest.bytes().next() {
+            Some(b':') => self.outer_cases.push(self.ignores_case),
+            Some(b')') => {}
+            _ => return Err("invalid or unsupported Perl syntax"),
+        }
+        let (set, cleared) = flags.split_once('-').unwrap_or((flags, ""));
+        self.ignores_case = (self.ignores_case || set.contains('i')) && !cleared.contains('i');
+        self.copy(flags.len() + 1);
         Ok(())
     }
 
@@ -197,7 +225,7 @@ impl<'a> Translator<'a> {
             }
             ranges.push(ClassUnicodeRange::new(low, high));
         }
-        self.write_class(negated, &ClassUnicode::new(ranges));
+        self.write_class(&self.finish_class(negated, ClassUnicode::new(ranges)));
         Ok(())
     }
 
@@ -228,7 +256,9 @@ impl<'a> Translator<'a> {
             "xdigit" => "09AFaf",
             _ => return Err("invalid character class range"),
         };
-        Ok(Some(negate_if(name.starts_with('^'), ascii_class(bounds))))
+        Ok(Some(
+            self.finish_class(name.starts_with('^'), ascii_class(bounds)),
+        ))
     }
 
     /// `\d`, `\s`, `\w`, `\pL`, and their opposites.
@@ -250,7 +280,7 @@ impl<'a> Translator<'a> {
                 .unicode_class()
                 .ok_or("invalid character class range")?,
         };
-        Ok(Some(negate_if(letter.is_ascii_uppercase(), class)))
+        Ok(Some(self.finish_class(letter.is_ascii_uppercase(), class)))
     }
 
     fn unicode_class(&mut self) -> Option<ClassUnicode> {
@@ -260,18 +290,33 @@ impl<'a> Translator<'a> {
         };
         let property = format!("\\p{{{}}}", name.strip_prefix('^').unwrap_or(&name));
         match regex_syntax::parse(&property).ok()?.into_kind() {
-            HirKind::Class(Class::Unicode(class)) => Some(negate_if(name.starts_with('^'), class)),
+            HirKind::Class(Class::Unicode(class)) => {
+                Some(self.finish_class(name.starts_with('^'), class))
+            }
             _ => None,
         }
     }
 
-    /// The negation is left to the engine, which must fold case before it.
-    fn write_class(&mut self, negated: bool, class: &ClassUnicode) {
-        self.out.push_str(if negated { "[^" } else { "[" });
+    /// Case is folded before the class is negated, as in Go.
+    fn finish_class(&self, negated: bool, mut class: ClassUnicode) -> ClassUnicode {
+        if self.ignores_case {
+            class.case_fold_simple();
+        }
+        if negated {
+            class.negate();
+        }
+        class
+    }
+
+    fn write_class(&mut self, class: &ClassUnicode) {
+        if class.ranges().is_empty() {
+            return self.out.push_str(r"[^\s\S]");
+        }
+        self.out.push('[');
         for range in class.iter() {
-            self.literal(range.start());
+            self.write_letter(range.start());
             self.out.push('-');
-            self.literal(range.end());
+            self.write_letter(range.end());
         }
         self.out.push(']');
     }
@@ -281,13 +326,6 @@ impl<'a> Translator<'a> {
 fn ascii_class(bounds: &str) -> ClassUnicode {
     let pairs = bounds.as_bytes().chunks(2);
     ClassUnicode::new(pairs.map(|pair| ClassUnicodeRange::new(pair[0].into(), pair[1].into())))
-}
-
-fn negate_if(negated: bool, mut class: ClassUnicode) -> ClassUnicode {
-    if negated {
-        class.negate();
-    }
-    class
 }
 
 /// Reads `2}`, `2,}` or `2,5}`: the two counts, and the length of that text.

@@ -105,7 +105,7 @@ impl<'a> Parser<'a> {
             Element::MonthName => self.month = Some(self.name(&MONTHS, spelling)? + 1),
             Element::Month => self.month = Some(self.number(spelling, 2, 1..=12)?),
             Element::WeekdayName => self.name(&WEEKDAYS, spelling).map(drop)?,
-            Element::Day => self.day = Some(self.number(spelling, 2, 1..=31)?),
+            Element::Day => self.day = Some(self.number(spelling, 2, 0..=99)?),
             Element::DayOfYear => self.day_of_year = Some(self.number(spelling, 3, 1..=366)?),
             Element::Hour => self.hour = self.number(spelling, 2, 0..=23)?,
             Element::Hour12 => self.hour = self.number(spelling, 2, 0..=12)?,
@@ -160,7 +160,8 @@ impl<'a> Parser<'a> {
     /// An abbreviation says nothing of the offset, so Go keeps it as a mere label.
     fn zone_name(&mut self) -> Option<()> {
         let start = self.rest;
-        let letters = self.take(6, u8::is_ascii_uppercase);
+        let most = if start.starts_with("UTC") { 3 } else { 6 };
+        let letters = self.take(most, u8::is_ascii_uppercase);
         if matches!(letters, "" | "GMT") && self.eat("+").or_else(|| self.eat("-")).is_some() {
             let hours: u32 = self.take(usize::MAX, u8::is_ascii_digit).parse().ok()?;
             (hours <= 23).then_some(())?;
