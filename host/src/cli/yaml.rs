@@ -273,3 +273,64 @@ fn fits_literal(text: &str) -> bool {
                 .chars()
                 .all(|c| c == '\n' || c == '\t' || is_printable(c)))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::{Value, json};
+
+    fn convert(json: &str) -> String {
+        let mut yaml = Vec::new();
+        super::write(json, &mut yaml).unwrap();
+        String::from_utf8(yaml).unwrap()
+    }
+
+    fn read_back(json: &str) -> Value {
+        crate::values::parse(convert(json).as_bytes()).unwrap()
+    }
+
+    fn value() -> impl Strategy<Value = Value> {
+        let text = || {
+            let awkward: Vec<_> = " \n\n\t\r:#-.\"'\\{[,&*!|>?~_/+0018aeEnoxyGm\u{85}é"
+                .chars()
+                .collect();
+            prop::collection::vec(prop::sample::select(awkward), 0..6).prop_map(String::from_iter)
+        };
+        let leaf = prop_oneof![
+            1 => any::<Option<bool>>().prop_map(Value::from),
+            1 => any::<i64>().prop_map(Value::from),
+            8 => text().prop_map(Value::from),
+        ];
+        leaf.prop_recursive(4, 40, 5, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
+                prop::collection::vec((text(), inner), 0..5).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
+        #[test]
+        fn any_object_reads_back_the_same(value in value()) {
+            let object = json!({"a": value});
+            prop_assert_eq!(&read_back(&object.to_string()), &object);
+            prop_assert_eq!(&read_back(&format!("{object:#}")), &object);
+        }
+    }
+
+    #[test]
+    fn deep_nesting_costs_neither_stack_nor_indentation() {
+        let nested = |depth| format!("{}[\"x\",1]{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
+        assert_eq!(read_back(&nested(200)).to_string(), nested(200));
+        let json = nested(100_000);
+        assert!(convert(&json).len() < 2 * json.len());
+    }
+}

@@ -73,7 +73,11 @@ impl Plugin {
             let answer = (linked.instantiate(&mut store))
                 .and_then(|guest| export(&guest, &mut store))
                 .map_err(|trap| store.data().explain(&trap))
-                .and_then(|answer| Ok((answer?, store.data_mut().take_warnings())));
+                .and_then(|answer| {
+                    // A guest whose sleep the deadline cut short can return before it is stopped.
+                    store.data().check_deadline()?;
+                    Ok((answer?, store.data_mut().take_warnings()))
+                });
             // Nobody listens after a timeout. The store is torn down once the caller has moved on.
             sender.send(answer).ok();
         };

@@ -206,3 +206,79 @@ fn parse(reference: &str) -> Result<Reference, Cause> {
     let bare = reference.strip_prefix("oci://").unwrap_or(reference);
     (bare.replace('+', "_").parse()).map_err(|error| Cause::Reference(format!("{error}")))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use kitbag_harness::registry::Registry;
+    use kitbag_harness::tools;
+
+    use super::*;
+    use crate::files::Content;
+    use crate::size::Size;
+
+    fn images() -> Images {
+        let network = Network {
+            plain_http: Vec::new(),
+            authorities: Vec::new(),
+            timeout: Duration::from_secs(120),
+        };
+        Images::new(
+            None,
+            network,
+            Limits {
+                size: Size(1 << 20),
+                files: 10,
+            },
+        )
+    }
+
+    fn secret(registry: &Registry, password: &str) -> Credentials {
+        let login = serde_json::json!({"username": "ann", "password": password});
+        let config = serde_json::json!({"auths": {registry.address(): login}});
+        Credentials::DockerConfig(config.to_string().into_bytes())
+    }
+
+    fn one_file(name: &str) -> Files {
+        Files::from_iter([(name.to_owned(), Content::Memory(Bytes::new()))])
+    }
+
+    #[tokio::test]
+    async fn pinned_digest_outlives_a_move_of_the_tag() {
+        let registry = Registry::start().unwrap();
+        let (images, login) = (images(), secret(&registry, "unused"));
+        let shop = format!("{}/shop:v1", registry.address());
+        images.push(one_file("old"), &shop, &login).await.unwrap();
+        let first = images.pull(&shop, None, &login).await.unwrap();
+        assert_eq!(first.version.as_deref(), Some("v1"));
+
+        images.push(one_file("new"), &shop, &login).await.unwrap();
+        let annotation = "org.opencontainers.image.version=2.0.0";
+        let mut crane = tools::command("crane").unwrap();
+        tools::output(crane.args(["mutate", &shop, "--annotation", annotation])).unwrap();
+        let moved = images.pull(&shop, None, &login).await.unwrap();
+        assert_eq!(moved.version.as_deref(), Some("2.0.0"));
+        assert!(moved.files.paths().eq(["new"]));
+
+        // The controller pulls in tasks of its own, so the future must be `Send`.
+        let pull = async move { images.pull(&shop, Some(&first.digest), &login).await };
+        let pinned = tokio::spawn(pull).await.unwrap().unwrap();
+        assert!(pinned.files.paths().eq(["old"]));
+    }
+
+    #[tokio::test]
+    async fn login_of_one_pull_does_not_serve_the_next() {
+        let registry = Registry::with_auth("ann", "secret").unwrap();
+        let (images, login) = (images(), secret(&registry, "secret"));
+        let shop = format!("{}/shop:1", registry.address());
+        images.push(one_file("a"), &shop, &login).await.unwrap();
+        images.pull(&shop, None, &login).await.unwrap();
+        let refused = images.pull(&shop, None, &secret(&registry, "wrong")).await;
+        let message = refused.unwrap_err().to_string();
+        assert!(
+            message.contains("refused the credentials in the pull secret"),
+            "{message}"
+        );
+    }
+}

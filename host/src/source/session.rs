@@ -121,8 +121,22 @@ impl Session {
 
     pub async fn put_blob(&self, blob: &Bytes) -> Result<(), Cause> {
         let digest = Digest::of(blob).to_string();
-        let put = || self.client.push_blob(&self.image, blob.clone(), &digest);
-        self.request(put).await.map(drop)
+        let put = || async {
+            match self
+                .client
+                .push_blob(&self.image, blob.clone(), &digest)
+                .await
+            {
+                // crane's registry stores a blob without saying where, and the client objects.
+                Err(ClientError::RegistryNoLocationError)
+                    if self.client.blob_exists(&self.image, &digest).await? =>
+                {
+                    Ok(())
+                }
+                outcome => outcome.map(drop),
+            }
+        };
+        self.request(put).await
     }
 
     pub async fn put_manifest(&self, manifest: &Bytes) -> Result<(), Cause> {

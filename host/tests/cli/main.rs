@@ -1,0 +1,11 @@
+//! Drives the `kitbag` binary as a user would, against real registries and real peers.
+
+mod archives;
+mod auth;
+mod fixtures;
+mod guest;
+mod images;
+mod plugins;
+mod render;
+mod server;
+mod values;

@@ -1,0 +1,143 @@
+//! Real OCI registries on loopback, stopped when dropped.
+//!
+//! An open one is `crane registry serve`. One with logins or TLS is `docker-registry`, which must be
+//! on `PATH`.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use crate::tools;
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Registry {
+    process: Child,
+    address: String,
+    folder: TempDir,
+}
+
+impl Registry {
+    /// An open registry on a free port.
+    pub fn start() -> Result<Self> {
+        Self::start_at(0)
+    }
+
+    /// An open, empty registry on this port.
+    pub fn start_at(port: u16) -> Result<Self> {
+        let mut command = tools::command("crane")?;
+        command.args([
+            "registry",
+            "serve",
+            "--address",
+            &format!("127.0.0.1:{port}"),
+        ]);
+        Self::launch(&mut command, tempfile::tempdir()?, "serving on port ")
+    }
+
+    /// A registry that wants this login, by basic authentication.
+    pub fn with_auth(user: &str, password: &str) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let file = folder.path().join("htpasswd");
+        fs::write(&file, htpasswd(user, password)?)?;
+        let auth = format!("{{htpasswd: {{realm: test, path: {file:?}}}}}");
+        Self::distribution(folder, &format!("auth: {auth}"), "")
+    }
+
+    /// A `docker-registry` with further lines of configuration, at the top level and inside `http`.
+    pub fn with_config(top: &str, http: &str) -> Result<Self> {
+        Self::distribution(tempfile::tempdir()?, top, http)
+    }
+
+    /// `127.0.0.1:PORT`
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// A port on which nothing listens just now.
+    pub fn free_port() -> Result<u16> {
+        Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
+            .local_addr()?
+            .port())
+    }
+
+    fn distribution(folder: TempDir, top: &str, http: &str) -> Result<Self> {
+        let program = tools::on_path("docker-registry")
+            .context("`docker-registry` is not on PATH: apt-get install docker-registry")?;
+        let config = folder.path().join("config.yml");
+        let lines = [
+            "version: 0.1",
+            "storage: {inmemory: {}}",
+            top,
+            "http:\n  addr: 127.0.0.1:0",
+            &format!("  {http}"),
+        ];
+        fs::write(&config, lines.join("\n"))?;
+        let mut command = Command::new(program);
+        Self::launch(
+            command.arg("serve").arg(config),
+            folder,
+            "listening on 127.0.0.1:",
+        )
+    }
+
+    /// Starts a server, and waits for the line of its log in which the port follows `announcement`.
+    fn launch(command: &mut Command, folder: TempDir, announcement: &str) -> Result<Self> {
+        let log = File::create(folder.path().join("log"))?;
+        let process = (command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log))
+        .spawn()
+        .with_context(|| format!("start {command:?}"))?;
+        let mut registry = Self {
+            process,
+            address: String::new(),
+            folder,
+        };
+        let deadline = Instant::now() + START_TIMEOUT;
+        loop {
+            let log = fs::read_to_string(registry.folder.path().join("log"))?;
+            if let Some((_, rest)) = log.split_once(announcement)
+                && let Some((port, _)) = rest.split_once(|c: char| !c.is_ascii_digit())
+            {
+                registry.address = format!("127.0.0.1:{port}");
+                return Ok(registry);
+            }
+            if registry.process.try_wait()?.is_some() || Instant::now() > deadline {
+                bail!("{command:?} did not start:\n{log}");
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
+    }
+}
+
+/// A line of an htpasswd file. Helm can make one, which spares installing Apache's tools.
+fn htpasswd(user: &str, password: &str) -> Result<String> {
+    let chart = tempfile::tempdir()?;
+    let path = chart.path();
+    fs::create_dir(path.join("templates"))?;
+    fs::write(
+        path.join("Chart.yaml"),
+        "{apiVersion: v2, name: a, version: 1.0.0}",
+    )?;
+    let template = format!("line: {{{{ htpasswd {user:?} {password:?} }}}}");
+    fs::write(path.join("templates/a.yaml"), template)?;
+    let rendered = tools::output(tools::command("helm")?.arg("template").arg(path))?;
+    let (_, line) = rendered
+        .split_once("line: ")
+        .context("helm printed no line")?;
+    Ok(line.to_owned())
+}
