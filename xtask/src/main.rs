@@ -18,6 +18,9 @@ enum Task {
 }
 
 fn main() -> Result<()> {
+    if plugins::is_rustc_wrapper() {
+        return plugins::wrap_rustc();
+    }
     match Task::parse() {
         Task::Plugins(args) => plugins::run(&args),
     }

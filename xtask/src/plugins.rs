@@ -1,10 +1,10 @@
 //! Builds the built-in plugins into `host/components`, or checks what is there against the source.
 //!
 //! The bytes depend on the source, `Cargo.lock` and the pinned compiler, and not on where the
-//! checkout or cargo's home lies, or on the caller's environment.
+//! checkout or cargo's home lies, on the machine, or on the caller's environment.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{self, Command};
 use std::{env, fs, iter};
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,8 @@ use wit_component::ComponentEncoder;
 const BUILT_IN: [&str; 3] = ["plain", "helm", "registry"];
 const TOOLCHAIN: &str = include_str!("../toolchain.yml");
 const TARGET: &str = "wasm32-unknown-unknown";
+/// Set when cargo runs this program in place of rustc.
+const WRAPPER_MARK: &str = "KITBAG_WRAP_RUSTC";
 const STACK_BYTES: u32 = 8 << 20;
 
 #[derive(clap::Args)]
@@ -60,6 +62,32 @@ pub fn run(args: &Args) -> Result<()> {
         stale.join(", ")
     );
     Ok(())
+}
+
+pub fn is_rustc_wrapper() -> bool {
+    env::var_os(WRAPPER_MARK).is_some()
+}
+
+/// Runs rustc with a crate's name and version as its `-C metadata`, and exits as rustc did.
+///
+/// That value decides symbol names, and through them the order of the code. Cargo's own is a hash
+/// that takes in every build script and macro below the crate, and so the machine's platform.
+pub fn wrap_rustc() -> Result<()> {
+    let mut arguments: Vec<_> = env::args_os().skip(1).collect();
+    let package =
+        env::var("CARGO_PKG_NAME").and_then(|name| Ok((name, env::var("CARGO_PKG_VERSION")?)));
+    if let Ok((name, version)) = package
+        && arguments.iter().any(|argument| argument == TARGET)
+    {
+        for argument in &mut arguments {
+            if argument.as_encoded_bytes().starts_with(b"metadata=") {
+                *argument = format!("metadata={name}@{version}").into();
+            }
+        }
+    }
+    let (rustc, arguments) = arguments.split_first().context("no compiler to run")?;
+    let status = Command::new(rustc).args(arguments).status()?;
+    process::exit(status.code().unwrap_or(1))
 }
 
 struct Builder {
@@ -115,6 +143,8 @@ impl Builder {
             .current_dir(&self.root)
             .env("PATH", path)
             .env("RUSTC", bin.join("rustc"))
+            .env("RUSTC_WRAPPER", env::current_exe()?)
+            .env(WRAPPER_MARK, "1")
             .env("CARGO_INCREMENTAL", "0");
         Ok(cargo)
     }
@@ -123,7 +153,7 @@ impl Builder {
         let flags = [
             "-Ctarget-feature=+simd128,+bulk-memory".to_owned(),
             format!("-Clink-arg=-zstack-size={STACK_BYTES}"),
-            remap(&self.root, "/kitbag"),
+            remap(&self.root, "/checkout"),
             // Of two prefixes that match, the later wins; cargo's home may lie inside the checkout.
             remap(&self.crates_folder()?, "/crates"),
         ];

@@ -20,6 +20,7 @@ pub struct Adapter<P>(PhantomData<P>);
 
 impl<P: Provisioner> bindings::Guest for Adapter<P> {
     fn inspect() -> Result<types::Metadata, types::Failure> {
+        report_panics();
         let Metadata {
             package,
             name,
@@ -33,6 +34,7 @@ impl<P: Provisioner> bindings::Guest for Adapter<P> {
     }
 
     fn render() -> Result<types::Rendered, types::Failure> {
+        report_panics();
         let rendered = P::render(&Imports)?;
         let objects = rendered.objects.into_iter().map(|object| types::Object {
             json: object.json,
@@ -49,6 +51,11 @@ impl<P: Provisioner> bindings::Guest for Adapter<P> {
             notes: rendered.notes,
         })
     }
+}
+
+/// A panic is a bare trap to the host, which then shows the last warning.
+fn report_panics() {
+    std::panic::set_hook(Box::new(|panic| system::warn(&panic.to_string())));
 }
 
 impl From<Failure> for types::Failure {

@@ -38,6 +38,16 @@ impl Error {
         let message = message.to_owned();
         Self { line, message }
     }
+
+    /// Text pasted from a web page holds spaces that are not, and that no editor shows.
+    fn point_at_no_break_space(mut self, text: &str) -> Self {
+        let near = (1..=self.line).zip(text.lines());
+        let mut near = near.skip(self.line.saturating_sub(2) as usize);
+        if let Some((line, _)) = near.find(|(_, text)| text.contains('\u{a0}')) {
+            self.message += &format!(" (line {line} holds a no-break space, U+00A0)");
+        }
+        self
+    }
 }
 
 impl fmt::Display for Error {
@@ -58,7 +68,8 @@ pub fn documents(text: &str) -> impl Iterator<Item = Result<Document<'_>, Error>
             state = Some(Ok(parser));
             Ok(document)
         });
-        next.transpose()
+        next.map_err(|error| error.point_at_no_break_space(text))
+            .transpose()
     })
 }
 

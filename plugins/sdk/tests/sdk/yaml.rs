@@ -67,6 +67,7 @@ fn errors_have_their_line_and_quote_no_value() {
         ("a: 1\nb: {{ hunter2 }}", "template"),
         ("a: 1\n<<: hunter2", "`<<`"),
         ("a: 1\nb: &b [*b]", "inside"),
+        ("a:\u{a0}hunter2\nb: 1", "line 1 holds a no-break space"),
         ("a: 1\nb: *hunter2", "unknown anchor"),
         ("a:\n\tb: hunter2", "tab"),
         ("a: 1\nb: hunter2\u{1b}", "control"),
