@@ -5,7 +5,6 @@
 
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
-use data_encoding::{BASE32, HEXLOWER};
 use kitbag_gotmpl::Param::String;
 use kitbag_gotmpl::{Error, Function, Result, Value};
 use sha2::Digest;
@@ -16,11 +15,13 @@ pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
 );
 
+const BASE32: base32::Alphabet = base32::Alphabet::Rfc4648 { padding: true };
+
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Function] = &[
     Function::new("b64enc", &[String], |_, a| Ok(BASE64.encode(a[0].as_str()?).into())),
     Function::new("b64dec", &[String], |_, a| Ok(or_message(decode_base64(a[0].as_str()?)))),
-    Function::new("b32enc", &[String], |_, a| Ok(BASE32.encode(a[0].as_str()?).into())),
+    Function::new("b32enc", &[String], |_, a| Ok(base32::encode(BASE32, a[0].as_str()?).into())),
     Function::new("b32dec", &[String], |_, a| Ok(or_message(decode_base32(a[0].as_str()?)))),
     Function::new("sha1sum", &[String], |_, a| checksum::<sha1::Sha1>(&a[0])),
     Function::new("sha256sum", &[String], |_, a| checksum::<sha2::Sha256>(&a[0])),
@@ -29,7 +30,7 @@ pub(crate) static FUNCTIONS: &[Function] = &[
 ];
 
 fn checksum<D: Digest>(value: &Value) -> Result<Value> {
-    Ok(HEXLOWER.encode(&D::digest(value.as_str()?)).into())
+    Ok(hex::encode(D::digest(value.as_str()?)).into())
 }
 
 fn or_message(decoded: Result<Vec<u8>>) -> Value {
@@ -94,8 +95,6 @@ fn decode_base32(text: &[u8]) -> Result<Vec<u8>> {
     if let Some(offset) = fault {
         return Err(illegal(32, offset));
     }
-    let mut lenient = BASE32.specification();
-    (lenient.padding, lenient.check_trailing_bits) = (None, false);
-    let encoding = lenient.encoding().map_err(Error::new)?;
-    encoding.decode(digits).map_err(Error::new)
+    let decoded = base32::decode(BASE32, &std::string::String::from_utf8_lossy(digits));
+    decoded.ok_or_else(|| illegal(32, 0))
 }

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 
 use base64::Engine;
-use data_encoding::HEXLOWER;
 use kitbag_gotmpl::Param::{Int, String};
 use kitbag_gotmpl::{Context, Error, Function, Result, Value};
 use kitbag_sdk::Host;
@@ -115,6 +114,6 @@ fn uuid(context: &Context, _: &[Value]) -> Result<Value> {
     let mut bytes: [u8; 16] = Random::new(context).array();
     bytes[6] = bytes[6] & 0x0f | 0x40;
     bytes[8] = bytes[8] & 0x3f | 0x80;
-    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| HEXLOWER.encode(&bytes[group]));
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group]));
     Ok(groups.join("-").into())
 }

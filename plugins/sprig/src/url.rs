@@ -1,6 +1,5 @@
 //! `urlParse` and `urlJoin`, by the rules of Go's `net/url`, which normalises nothing.
 
-use data_encoding::HEXLOWER_PERMISSIVE;
 use kitbag_gotmpl::{Context, Error, Function, Map, Param, Result, Str, Value};
 
 pub(crate) static FUNCTIONS: &[Function] = &[
@@ -35,9 +34,7 @@ fn unescape(text: &str) -> Result<Vec<u8>> {
     let mut pieces = text.split('%').map(str::as_bytes);
     let mut out = pieces.next().unwrap_or_default().to_vec();
     for piece in pieces {
-        let byte = piece
-            .get(..2)
-            .and_then(|hex| HEXLOWER_PERMISSIVE.decode(hex).ok());
+        let byte = piece.get(..2).and_then(|digits| hex::decode(digits).ok());
         out.extend(byte.ok_or_else(|| invalid("invalid URL escape"))?);
         out.extend_from_slice(&piece[2..]);
     }

@@ -182,6 +182,9 @@ pub(crate) fn parse(file: &str, source: Str, functions: &Functions) -> Result<Tr
         nesting: 0,
     };
     let main = parser.main()?;
+    // The next file can use the slack; fresh pages are a large part of a render's time.
+    parser.nodes.shrink_to_fit();
+    parser.exprs.shrink_to_fit();
     Ok(Tree {
         nodes: parser.nodes,
         exprs: parser.exprs,

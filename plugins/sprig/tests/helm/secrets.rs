@@ -46,7 +46,9 @@ fn certificates_say_what_helms_say_and_verify() {
     let generated = ["ecdsa", "ed25519"].map(|kind| format!("{{{{ genPrivateKey `{kind}` }}}}"));
     let ours = generated.iter().map(|source| render_text(source));
     let helms = generated.iter().map(|source| helm(source));
-    for key in ours.chain(helms).chain([rsa_key()]) {
+    let p384 = p384::SecretKey::from_slice(&[7; 48]).unwrap();
+    let p384 = p384.to_pkcs8_pem(Default::default()).unwrap().to_string();
+    for key in ours.chain(helms).chain([rsa_key(), p384]) {
         let source = format!(
             "{{{{ $key := `{key}` }}}}{{{{ $ca := genCAWithKey `my_ca` 36500 $key }}}}{{{{ $ca.Cert }}}}\
              {{{{ (genSignedCertWithKey `web` (list `10.0.0.1` `::1`) (list `*.a.test` `b`) 30 $ca $key).Cert }}}}\
@@ -100,6 +102,18 @@ fn an_authority_made_by_helm_signs_but_only_with_its_own_key() {
 
     let error = render(&sign(&BASE64.encode(rsa_key().as_bytes()))).unwrap_err();
     assert!(error.message().contains("does not match"), "{error}");
+}
+
+#[test]
+fn dsa_keys_are_fresh_and_helm_reads_them() {
+    let keys = [(); 2].map(|()| render_text("{{ genPrivateKey `dsa` }}"));
+    assert_ne!(keys[0], keys[1]);
+    let cert = "(genCAWithKey `ca` 1 (genPrivateKey `ed25519`)).Cert";
+    let source = format!(
+        "{{{{ (buildCustomCert (b64enc {cert}) (b64enc `{}`)).Key }}}}",
+        keys[0]
+    );
+    assert_eq!(helm(&source), keys[0]);
 }
 
 #[test]
