@@ -28,7 +28,10 @@ impl Generator {
     /// One template from the named section.
     pub fn generate(&mut self, section: &str) -> String {
         let text = self.choose(section, 0);
-        text.replace('␤', "\n").replace('␣', " ").replace('∅', "")
+        text.replace('␤', "\n")
+            .replace('␍', "\r")
+            .replace('␣', " ")
+            .replace('∅', "")
     }
 
     fn choose(&mut self, section: &str, depth: usize) -> String {
