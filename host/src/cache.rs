@@ -7,8 +7,11 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tempfile::NamedTempFile;
+
+const KEEP_UNUSED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 #[derive(Clone)]
 pub struct Cache {
@@ -36,6 +39,7 @@ impl Cache {
         is_private(&fs::symlink_metadata(&path).ok()?).then_some(path)
     }
 
+    /// Adds an entry, and drops those that have long been unused. A key starts with a hash in hex.
     pub fn store(&self, key: &str, content: &[u8]) {
         let Some(folder) = &self.folder else { return };
         let write = || -> io::Result<()> {
@@ -43,7 +47,7 @@ impl Cache {
             file.write_all(content)?;
             file.as_file().sync_data()?;
             file.persist(folder.join(key))?;
-            Ok(())
+            remove_unused(folder)
         };
         if let Err(error) = write() {
             tracing::warn!("cannot write to the cache {}: {error}", folder.display());
@@ -55,6 +59,22 @@ impl Cache {
         let lock = File::create(self.folder.as_ref()?.join(format!("{key}.lock"))).ok()?;
         lock.lock().ok().map(|()| lock)
     }
+}
+
+fn remove_unused(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)?.flatten() {
+        // The user chose the folder, and may keep other things in it.
+        let name = entry.file_name().into_encoded_bytes();
+        let is_ours = name
+            .get(..64)
+            .is_some_and(|hash| hash.iter().all(u8::is_ascii_hexdigit));
+        let last_use = entry.metadata().and_then(|metadata| metadata.accessed());
+        if is_ours && last_use.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_UNUSED)) {
+            // Another process may have been quicker.
+            fs::remove_file(entry.path()).ok();
+        }
+    }
+    Ok(())
 }
 
 fn make_private(folder: &Path) -> io::Result<()> {
@@ -74,4 +94,33 @@ fn is_private(metadata: &fs::Metadata) -> bool {
     #[allow(unsafe_code)]
     let user = unsafe { libc::geteuid() };
     metadata.uid() == user && metadata.mode() & 0o022 == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::FileTimes;
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn store_drops_only_our_own_long_unused_entries() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::open(Some(root.path()), "blobs");
+        let [stale, recent, new] = ["a", "b", "c"].map(|digit| digit.repeat(64));
+        let hour = Duration::from_secs(3600);
+        for (key, age) in [
+            ("notes.txt", KEEP_UNUSED + hour),
+            (&recent, KEEP_UNUSED - hour),
+            (&stale, KEEP_UNUSED + hour),
+        ] {
+            cache.store(key, b"");
+            let file = File::open(cache.find(key).unwrap()).unwrap();
+            file.set_times(FileTimes::new().set_accessed(SystemTime::now() - age))
+                .unwrap();
+        }
+        cache.store(&new, b"");
+        let kept = [&stale, &recent, &new, "notes.txt"].map(|key| cache.find(key).is_some());
+        assert_eq!(kept, [false, true, true, true]);
+    }
 }

@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(short, long, value_name = "API", value_delimiter = ',')]
     api_versions: Vec<String>,
 
-    /// How to print the objects
+    /// One YAML document for each object, or one v1 List in JSON
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
 
@@ -56,9 +56,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// One document for each object
     Yaml,
-    /// One v1 List
     Json,
 }
 
@@ -88,10 +86,11 @@ pub fn run(args: Args) -> Result<()> {
 
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match args.output {
-        Format::Yaml => print_yaml(&rendered.objects, &mut out)?,
-        Format::Json => print_json(&rendered.objects, &mut out)?,
+        Format::Yaml => print_yaml(&rendered.objects, &mut out),
+        Format::Json => print_json(&rendered.objects, &mut out),
     }
-    Ok(out.flush()?)
+    .and_then(|()| out.flush())
+    .context("print the objects")
 }
 
 impl Args {

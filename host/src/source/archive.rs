@@ -9,7 +9,7 @@ use tar::EntryType;
 
 use super::budget::Budget;
 use super::error::{Cause, LinkFault};
-use super::tree::{Node, Tree};
+use super::tree::{Node, Tree, is_system_path};
 use super::{Limits, is_residue};
 use crate::files::Files;
 
@@ -149,6 +149,10 @@ impl Unpacker {
                 Node::File(content.into())
             }
             EntryType::Symlink => Node::Link(link_target(entry)?),
+            // As copies, the hundreds of names of a base image's busybox would pass the size limit.
+            EntryType::Link if is_system_path(path) => {
+                Node::Link(format!("/{}", link_target(entry)?))
+            }
             EntryType::Link => self.hard_link(path, link_target(entry)?, layer)?,
             _ => return Ok(None),
         }))

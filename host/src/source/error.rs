@@ -47,6 +47,8 @@ pub enum Cause {
     Credentials(String),
     #[error("it holds no PEM certificate")]
     NoCertificate,
+    #[error("set up TLS, which needs the system's CA certificates or SSL_CERT_FILE: {0}")]
+    Tls(String),
     #[error("not found in the registry: {0}")]
     NotFound(String),
     #[error("unauthorized: {0}")]

@@ -63,7 +63,7 @@ impl Session {
             // Both read files: the system's certificates and Docker's configuration.
             let session = super::blocking(move || {
                 Ok(Self {
-                    client: Client::try_from(config).map_err(|e| Cause::Client(root_cause(&e)))?,
+                    client: new_client(config)?,
                     login: credentials.login(&image)?,
                     image,
                 })
@@ -223,6 +223,15 @@ impl Network {
         }
         config
     }
+}
+
+fn new_client(config: ClientConfig) -> Result<Client, Cause> {
+    let build = |config| Client::try_from(config).map_err(|error| Cause::Tls(root_cause(&error)));
+    // On a system with no CA certificates, a client that has its own panics; any other says why.
+    if !config.extra_root_certificates.is_empty() {
+        build(ClientConfig::default())?;
+    }
+    build(config)
 }
 
 /// The client keeps the registry's error code, but not the HTTP status that came with it.

@@ -82,9 +82,11 @@ impl Tree {
     /// The files below `prefix`. What a link leads to is repeated under the link's name, and
     /// counts against the budget again.
     pub fn files(&self, prefix: &str, budget: &mut Budget) -> Result<Files, Cause> {
+        let holds = |folder| self.below(folder).next().is_some();
         let mut walk = Walk {
             tree: self,
             budget,
+            has_base_image: holds("etc/") && (holds("usr/") || holds("bin/")),
             open_links: Vec::new(),
             files: Vec::new(),
         };
@@ -132,6 +134,7 @@ impl Tree {
 struct Walk<'t> {
     tree: &'t Tree,
     budget: &'t mut Budget,
+    has_base_image: bool,
     /// The links to folders that led here.
     open_links: Vec<&'t str>,
     files: Vec<(String, Content)>,
@@ -143,7 +146,7 @@ impl<'t> Walk<'t> {
         for (path, node) in self.tree.below(real) {
             let name = format!("{shown}{}", &path[real.len()..]);
             match node {
-                Node::Link(_) if is_system_path(path) => {}
+                Node::Link(_) if self.has_base_image && is_system_path(path) => {}
                 Node::Link(target) => self.link(path, target, name)?,
                 Node::File(content) if shown.is_empty() => self.add(name, content),
                 Node::File(content) => self.add_copy(name, content)?,
@@ -198,7 +201,7 @@ impl<'t> Walk<'t> {
     }
 }
 
-fn is_system_path(path: &str) -> bool {
+pub fn is_system_path(path: &str) -> bool {
     let top = path.split_once('/').map_or(path, |(top, _)| top);
     SYSTEM_FOLDERS.contains(&top)
 }

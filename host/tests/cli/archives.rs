@@ -98,6 +98,7 @@ fn archive_entry_that_leaves_the_bundle_is_refused_by_name() {
         ("manifests/b.yaml -> ../../b.yaml", "leaves the bundle"),
         ("manifests/b.yaml -> /outside/b.yaml", "leaves the bundle"),
         ("manifests/b.yaml => ../b.yaml", "leaves the bundle"),
+        ("lib/b.yaml -> ../../b.yaml", "leaves the bundle"),
         ("manifests/b.yaml -> c.yaml", "leads to nothing"),
         ("manifests/b.yaml -> b.yaml", "loop"),
         ("manifests/b -> .", "loop"),

@@ -151,3 +151,20 @@ fn private_ca_is_trusted_only_when_named() {
     render("--ca-file ca.key").fails("ca.key: it holds no PEM certificate");
     render("--ca-file ca.pem --plain-http 127.0.0.1").fails("HTTP request to an HTTPS server");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn system_without_ca_certificates_is_told_so() {
+    let scratch = bundle();
+    certificate(&scratch, "ca", "");
+    scratch.write("none.pem", "");
+    let registry = Registry::start().unwrap();
+    let line = format!(
+        "push shop oci://{}/shop:1 --ca-file ca.pem",
+        registry.address()
+    );
+    let mut push = scratch.command(&line);
+    push.env_remove("SSL_CERT_DIR");
+    Run::of(push.env("SSL_CERT_FILE", "none.pem")).fails("CA certificates or SSL_CERT_FILE");
+    Run::of(push.env("SSL_CERT_FILE", "ca.pem")).ok();
+}

@@ -127,9 +127,11 @@ fn links_of_a_base_image_do_no_harm() {
         "bin -> usr/bin",
         "usr/bin/X11 -> .",
         "etc/mtab -> /proc/mounts",
+        "usr/bin/busybox",
+        "usr/bin/sh => usr/bin/busybox",
     ];
     site.append("1", &[&base, &PATHS]);
-    assert_eq!(site.render("1").origins(), PATHS);
+    assert_eq!(site.render("1 --max-bundle-files 3").origins(), PATHS);
 }
 
 #[test]
