@@ -2,8 +2,11 @@
 //!
 //! This library is the body of the `kitbag` program. Start reading at [`cli::main`].
 
+mod api;
+mod apply;
 mod cache;
 pub mod cli;
+mod controller;
 mod digest;
 mod files;
 mod plugin;

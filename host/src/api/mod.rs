@@ -1,0 +1,27 @@
+//! The custom resources that users write, and the conditions that they read.
+//!
+//! The CRDs are generated from these types, and doc comments on fields are their descriptions.
+//! The server validates with CEL; there is no webhook.
+
+mod bundle;
+mod condition;
+mod instance;
+mod operator;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+pub use bundle::{Bundle, BundleInfo, BundlePhase, BundleStatus};
+pub use condition::{ConditionKind, Conditions, Reason, shorten};
+pub use instance::{
+    AdoptionPolicy, BundleInstance, ConfigSource, DeletionPolicy, InstancePhase, InstanceStatus,
+    ObjectStatus,
+};
+pub use operator::{ComponentRef, Operator, OperatorStatus};
+
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![Bundle::crd(), BundleInstance::crd(), Operator::crd()]
+}
+
+/// An object's name.
+const NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";

@@ -1,0 +1,68 @@
+//! Operator: a read-only view of everything that bears one label.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, CustomResource, JsonSchema, Serialize, Deserialize)]
+#[kube(
+    group = "core.rukpak.io",
+    version = "v1alpha1",
+    kind = "Operator",
+    category = "kitbag",
+    status = "OperatorStatus",
+    no_spec,
+    doc = "An Operator lists the objects that bear the label operators.coreos.com/<its name>."
+)]
+pub struct OperatorFields {
+    /// There is nothing to set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spec: Option<OperatorSpec>,
+}
+
+#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
+pub struct OperatorSpec {}
+
+#[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
+pub struct OperatorStatus {
+    components: Components,
+}
+
+#[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Components {
+    /// Selects the components.
+    label_selector: LabelSelector,
+    /// The components, sorted by kind, namespace and name.
+    #[serde(default)]
+    refs: Vec<ComponentRef>,
+}
+
+/// The order of the fields is the order of sorting.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[schemars(description = "")]
+pub struct ComponentRef {
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    pub api_version: String,
+}
+
+impl Operator {
+    pub const LABEL_PREFIX: &str = "operators.coreos.com/";
+}
+
+impl OperatorStatus {
+    pub fn new(operator: &str, refs: Vec<ComponentRef>) -> Self {
+        let exists = LabelSelectorRequirement {
+            key: format!("{}{operator}", Operator::LABEL_PREFIX),
+            operator: "Exists".into(),
+            values: None,
+        };
+        let label_selector = LabelSelector { match_expressions: Some(vec![exists]), match_labels: None };
+        Self { components: Components { label_selector, refs } }
+    }
+}

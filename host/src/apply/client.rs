@@ -1,0 +1,273 @@
+//! Requests to the API server, each with a deadline, as the controller or as someone else.
+//!
+//! Replies come back as text, because kube logs the whole body of one that it cannot decode, and
+//! that body may be a Secret.
+
+use std::time::Duration;
+
+use http::{Method, Request, header};
+use kube::api::ObjectMeta;
+use kube::core::{Status, metadata::ListMeta};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::fields::MANAGER;
+use super::id::{Address, escape};
+
+/// The server gives up after 60 s, and its reason says more than ours would.
+const DEADLINE: Duration = Duration::from_secs(65);
+const JSON: &str = "application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("the API server does not serve this kind in this version")]
+    NotServed,
+    #[error("the API server cannot be reached: {0}")]
+    Unreachable(String),
+    /// Has no detail, which could quote the reply.
+    #[error("the API server's reply has an unexpected form")]
+    Malformed,
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    /// Whether a precondition failed or the name is taken, so that a fresh look is called for.
+    pub fn is_race(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    pub(super) fn is_missing_namespace(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.code == 404
+            && status.details.as_ref().is_some_and(|details| details.kind == "namespaces"))
+    }
+
+    /// Whether a create lacks only a port, an address or quota, which its predecessor may hold.
+    pub(super) fn is_taken_by_original(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.message.contains("already allocated")
+            || status.message.contains("exceeded quota"))
+    }
+
+    pub(super) fn is_webhook_down(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.message.contains("failed calling webhook")
+            || status.message.contains("conversion webhook for"))
+    }
+
+    /// Whether the same request may succeed later with nobody's help.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Refused(status) => {
+                matches!(status.code, 401 | 404 | 405 | 408..=410 | 429 | 500..)
+                    || status.message.contains("because it is being terminated")
+                    || status.message.contains("error looking up service account")
+            }
+            _ => true,
+        }
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            // The 404 for an object names it; the one for a path does not.
+            kube::Error::Api(status)
+                if status.code == 404
+                    && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>
+            {
+                Self::NotServed
+            }
+            kube::Error::Api(status) => Self::Refused(status),
+            error => Self::Unreachable(format!("{:#}", anyhow::Error::new(error))),
+        }
+    }
+}
+
+/// A reply's JSON.
+pub struct Reply(String);
+
+impl Reply {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        serde_json::from_str(&self.0).map_err(|_| Error::Malformed)
+    }
+
+    pub fn into_text(self) -> String {
+        self.0
+    }
+}
+
+/// One page of a list.
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+pub struct Page<T> {
+    #[serde(default)]
+    metadata: ListMeta,
+    items: Option<Vec<T>>,
+}
+
+impl<T> Page<T> {
+    /// The items, and the token of the next page if there is one.
+    pub fn into_parts(self) -> (Vec<T>, Option<String>) {
+        let next = self.metadata.continue_.filter(|token| !token.is_empty());
+        (self.items.unwrap_or_default(), next)
+    }
+}
+
+/// Any object, read for its metadata.
+#[derive(Deserialize)]
+pub struct Head {
+    #[serde(default)]
+    pub metadata: ObjectMeta,
+}
+
+#[derive(Clone)]
+pub struct Client {
+    inner: kube::Client,
+    user: Option<String>,
+}
+
+impl Client {
+    pub fn new(inner: kube::Client) -> Self {
+        Self { inner, user: None }
+    }
+
+    pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
+        Self {
+            inner: self.inner.clone(),
+            user: Some(format!("system:serviceaccount:{namespace}:{name}")),
+        }
+    }
+
+    /// Whom this client impersonates.
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    pub fn kube(&self) -> &kube::Client {
+        &self.inner
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get(&self, path: &str) -> Result<Option<Reply>, Error> {
+        absent_is_none(self.send(Method::GET, path, (header::ACCEPT, JSON), None).await)
+    }
+
+    pub(super) async fn list(
+        &self,
+        collection: &str,
+        limit: usize,
+        token: Option<&str>,
+    ) -> Result<Page<Value>, Error> {
+        self.page(collection, JSON, limit, token).await
+    }
+
+    pub(super) async fn list_metadata(
+        &self,
+        collection: &str,
+        limit: usize,
+        token: Option<&str>,
+    ) -> Result<Page<Head>, Error> {
+        self.page(collection, METADATA_LIST, limit, token).await
+    }
+
+    async fn page<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        accept: &str,
+        limit: usize,
+        token: Option<&str>,
+    ) -> Result<Page<T>, Error> {
+        let token = escape(token.unwrap_or_default());
+        let path = format!("{collection}?limit={limit}&continue={token}");
+        self.send(Method::GET, &path, (header::ACCEPT, accept), None).await?.parse()
+    }
+
+    /// Fails if the object exists. Unknown fields are refused, as a later apply would refuse them.
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Reply, Error> {
+        let path = format!("{collection}?fieldValidation=Strict&fieldManager={MANAGER}");
+        self.write(Method::POST, &path, JSON, object).await
+    }
+
+    pub(super) async fn try_create(&self, collection: &str, object: &Value) -> Result<(), Error> {
+        let path = format!("{collection}?fieldValidation=Strict&dryRun=All");
+        self.write(Method::POST, &path, JSON, object).await.map(drop)
+    }
+
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<Reply, Error> {
+        self.write(Method::PUT, &format!("{path}?fieldManager={MANAGER}"), JSON, object).await
+    }
+
+    pub(super) async fn apply(&self, address: &Address, object: &Value) -> Result<Reply, Error> {
+        let path = format!("{}?force=true&fieldManager={MANAGER}", address.path());
+        self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await
+    }
+
+    pub async fn merge(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
+        let path = format!("{path}?fieldManager={MANAGER}");
+        self.write(Method::PATCH, &path, "application/merge-patch+json", patch).await
+    }
+
+    pub async fn json_patch(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
+        let path = format!("{path}?fieldManager={MANAGER}");
+        self.write(Method::PATCH, &path, "application/json-patch+json", patch).await
+    }
+
+    /// `None` if there was no such object.
+    pub(super) async fn delete(&self, path: &str, options: &Value) -> Result<Option<Reply>, Error> {
+        absent_is_none(self.write(Method::DELETE, path, JSON, options).await)
+    }
+
+    pub async fn delete_labelled(&self, collection: &str, selector: &str) -> Result<(), Error> {
+        let path = format!("{collection}?labelSelector={}", escape(selector));
+        self.write(Method::DELETE, &path, JSON, &json!({})).await.map(drop)
+    }
+
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Reply, Error> {
+        self.send(method, path, (header::CONTENT_TYPE, content_type), Some(body)).await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        (name, value): (header::HeaderName, &str),
+        body: Option<&Value>,
+    ) -> Result<Reply, Error> {
+        let mut request = Request::builder().method(method).uri(path).header(name, value);
+        if let Some(user) = &self.user {
+            request = request.header("Impersonate-User", user);
+        }
+        let body = body.map(|body| body.to_string().into_bytes());
+        let request = request.body(body.unwrap_or_default()).map_err(kube::Error::HttpError)?;
+        // Boxed, or every future that makes a request would carry kube's large one inline.
+        within_deadline(Box::pin(self.inner.request_text(request))).await.map(Reply)
+    }
+}
+
+/// kube retries with no deadline of its own.
+pub async fn within_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    let late = |_| Error::Unreachable(format!("no reply in {DEADLINE:?}"));
+    Ok(tokio::time::timeout(DEADLINE, request).await.map_err(late)??)
+}
+
+fn absent_is_none(result: Result<Reply, Error>) -> Result<Option<Reply>, Error> {
+    match result {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        result => result.map(Some),
+    }
+}

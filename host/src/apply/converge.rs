@@ -1,0 +1,284 @@
+//! Makes one object what its plan says, with as few requests as will do: none if it is so already.
+//!
+//! A create fails if the object exists, and a change if the object is not the one that was looked
+//! at. So of two owners that race for an object, one gets it and the other looks again.
+
+use std::sync::Arc;
+
+use kube::api::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::client::{self, Reply};
+use super::engine::{ATTEMPTS, Access, Engine};
+use super::event::{Action, Cause, Obstacle};
+use super::fields::{self, Occasion};
+use super::health::{Health, State};
+use super::inventory::{Entry, Written};
+use super::live::{Live, Object};
+use super::manifest::redact;
+use super::ownership::{Verdict, without_controller};
+use super::plan::{Desired, RECREATE};
+use super::remove::Removal;
+use super::watch::Watch;
+
+pub struct Converged {
+    pub action: Action,
+    /// `None` for a finished Job that has expired.
+    pub live: Option<Arc<Live>>,
+    pub health: Health,
+    /// Set if there is something new to record.
+    pub written: Option<Written>,
+}
+
+enum Failure {
+    Request(&'static str, client::Error),
+    Obstacle(Obstacle),
+}
+
+impl From<Obstacle> for Failure {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Obstacle(obstacle)
+    }
+}
+
+/// One object's way to its desired state.
+struct Job<'a> {
+    engine: &'a Engine<'a>,
+    object: &'a Desired,
+    entry: &'a Entry,
+    watch: Arc<Watch>,
+}
+
+impl Engine<'_> {
+    pub(super) async fn converge(&self, object: &Desired, entry: &Entry) -> Result<Converged, Obstacle> {
+        let watch = self.cluster.watches.of(&object.address, self.owner()).await;
+        let job = Job { engine: self, object, entry, watch };
+        let cached = job.watch.get(object.id());
+        if let Some(live) = cached.clone().filter(|live| job.is_in_sync(live)) {
+            return Ok(job.unchanged(live).await);
+        }
+        if let Some(health) = job.expired().filter(|_| cached.is_none()) {
+            return Ok(Converged { action: Action::Unchanged, live: None, health, written: None });
+        }
+
+        let mut likely_absent = cached.is_none() && entry.written.is_none() && !entry.found;
+        let mut attempt = 1;
+        loop {
+            match Box::pin(job.attempt(likely_absent)).await {
+                Ok(converged) => return Ok(converged),
+                Err(Failure::Obstacle(obstacle)) => return Err(obstacle),
+                // A refused create may be the server's way of saying that the object exists.
+                Err(Failure::Request(_, error))
+                    if attempt < ATTEMPTS && (error.is_race() || (likely_absent && !error.is_transient())) => {}
+                Err(Failure::Request(verb, error)) => return Err(refusal(verb, object, &error)),
+            }
+            (attempt, likely_absent) = (attempt + 1, false);
+        }
+    }
+
+    /// Creates an object, and the install namespace if that is what it lacks.
+    pub(super) async fn create(&self, object: &Desired, body: &Value) -> Result<Reply, client::Error> {
+        let collection = object.address.collection();
+        match self.writer.create(&collection, body).await {
+            Err(error) if error.is_missing_namespace() && object.id().namespace == self.namespace => {
+                self.ensure_namespace().await.map_err(|_| error)?;
+                self.writer.create(&collection, body).await
+            }
+            result => result,
+        }
+    }
+}
+
+/// A failed write of an object, in words that are safe to show.
+pub fn refusal(verb: &str, object: &Desired, error: &client::Error) -> Obstacle {
+    let id = object.id();
+    let mut obstacle = Obstacle::request(format_args!("{verb} {id}"), error);
+    if id.group_kind() == ("", "Secret") {
+        let (what, said) = obstacle.message.split_once(": ").unwrap_or_default();
+        obstacle.message = format!("{what}: {}", redact(said.into(), &object.manifest.value()));
+    }
+    if is_immutable(error) {
+        let way_out = if id.may_hold_data() {
+            format!("a {} is never recreated, even with {RECREATE}", id.kind)
+        } else {
+            format!("the annotation {RECREATE}: \"true\" lets it be deleted and created")
+        };
+        // First, because the server quotes whole specs and the message may be cut.
+        obstacle.message = format!("an immutable field of {id} changes ({way_out}): {}", obstacle.message);
+    }
+    obstacle
+}
+
+fn is_immutable(error: &client::Error) -> bool {
+    let phrases = [
+        "immutable",
+        "may not be changed",
+        "may not change",
+        "cannot change",
+        "are forbidden",
+        "updates to parameters",
+    ];
+    error.code() == Some(422) && phrases.iter().any(|phrase| error.to_string().contains(phrase))
+}
+
+impl Job<'_> {
+    /// The last write, if it was of this very manifest and these marks.
+    fn current_write(&self) -> Option<Written> {
+        let written = self.entry.written.filter(|written| written.manifest == self.object.hash);
+        written.filter(|written| written.marks == self.engine.marks_hash(self.object))
+    }
+
+    fn is_in_sync(&self, live: &Live) -> bool {
+        let untouched = |written: Written| {
+            written.uid == live.uid && [Some(written.fields), self.entry.verified].contains(&Some(live.fields))
+        };
+        !live.terminating
+            && live.holder.inventory() == Some(self.engine.owner())
+            && self.current_write().is_some_and(untouched)
+    }
+
+    /// The health of a Job that ran and that its `ttlSecondsAfterFinished` has since removed.
+    fn expired(&self) -> Option<Health> {
+        let written = self.entry.written.filter(|written| written.manifest == self.object.hash)?;
+        if !self.object.id().is_task() || self.object.manifest.value()["spec"]["ttlSecondsAfterFinished"].is_null() {
+            return None;
+        }
+        let succeeded = match self.watch.ending(self.object.id()).filter(|last| last.uid == written.uid) {
+            Some(last) => self.entry.ending.or(last.health.ending())?,
+            // It ended and went while nobody watched. Running it twice is the greater harm.
+            None => self.entry.ending.unwrap_or(true),
+        };
+        Some(if succeeded { Health::current() } else { Health::new(State::Failed, "it failed, and has expired") })
+    }
+
+    async fn unchanged(&self, live: Arc<Live>) -> Converged {
+        let health = self.engine.health(self.object.id(), &live).await;
+        Converged { action: Action::Unchanged, live: Some(live), health, written: None }
+    }
+
+    async fn wrote(&self, action: Action, object: &Object) -> Converged {
+        let live = self.watch.wrote(self.object.id(), object);
+        let written = Written {
+            uid: live.uid,
+            manifest: self.object.hash,
+            marks: self.engine.marks_hash(self.object),
+            fields: live.fields,
+            anchored: self.engine.anchors(self.object),
+        };
+        Converged { action, written: Some(written), ..self.unchanged(live).await }
+    }
+
+    async fn attempt(&self, likely_absent: bool) -> Result<Converged, Failure> {
+        let (engine, id) = (self.engine, self.object.id());
+        let found = match likely_absent {
+            true => None,
+            false => engine.read(&self.object.address).await.map_err(|error| Failure::Request("read", error))?,
+        };
+        let Some((reply, object)) = found else {
+            if engine.access == Access::Observe {
+                let health = Health::new(State::NotFound, "it does not exist");
+                return Ok(Converged { action: Action::Unchanged, live: None, health, written: None });
+            }
+            return self.create(Action::Created).await;
+        };
+
+        let live = Arc::new(Live::of(id, &object));
+        let same_manifest = self.entry.written.is_some_and(|written| written.manifest == self.object.hash);
+        let occasion = match engine.claim(&live, self.entry)? {
+            Verdict::Ours if same_manifest => Occasion::Repair,
+            Verdict::Ours => Occasion::Change,
+            _ => Occasion::Adoption,
+        };
+        let meta = &object.metadata;
+        let mut body = if self.object.create_only { json!({}) } else { self.object.body() };
+        let contested = fields::cede(&mut body, meta, &self.object.address, occasion);
+        engine.marks.put_on(&mut body, engine.anchors(self.object));
+
+        let edited = !self.object.create_only && (contested || fields::has_edits(meta, &self.object.address));
+        let same_write = self.current_write().is_some_and(|written| written.uid == live.uid);
+        let intact = same_write && !edited && fields::covers(&reply.parse().unwrap_or_default(), &body);
+        if intact || engine.access == Access::Observe {
+            let unchanged = self.unchanged(live).await;
+            return Ok(Converged { live: unchanged.live.filter(|_| intact), ..unchanged });
+        }
+        match self.change(meta, body, occasion).await {
+            Err(error) if is_immutable(&error) && self.object.recreate && !id.may_hold_data() => {
+                self.recreate(&object).await
+            }
+            Err(error) => Err(Failure::Request("apply", error)),
+            Ok((action, object)) => Ok(self.wrote(action, &object).await),
+        }
+    }
+
+    async fn create(&self, action: Action) -> Result<Converged, Failure> {
+        let mut body = self.object.body();
+        self.engine.marks.put_on(&mut body, self.engine.anchors(self.object));
+        let created = self.engine.create(self.object, &body).await.and_then(|reply| reply.parse());
+        Ok(self.wrote(action, &created.map_err(|error| Failure::Request("create", error))?).await)
+    }
+
+    async fn change(
+        &self,
+        meta: &ObjectMeta,
+        mut body: Value,
+        occasion: Occasion,
+    ) -> Result<(Action, Object), client::Error> {
+        let (engine, address) = (self.engine, &self.object.address);
+        let mut version = meta.resource_version.clone();
+        let reply = if self.object.create_only {
+            engine.writer.merge(&address.path(), &engine.marks.patch(meta, engine.anchors(self.object))).await?
+        } else {
+            if let Some(patch) = self.preparation(meta, occasion) {
+                let prepared: client::Head = engine.writer.merge(&address.path(), &patch).await?.parse()?;
+                version = prepared.metadata.resource_version;
+            }
+            body["metadata"]["resourceVersion"] = json!(version);
+            // Without it, an apply would create an object that was deleted a moment ago.
+            body["metadata"]["uid"] = json!(meta.uid);
+            engine.writer.apply(address, &body).await?
+        };
+        let object: Object = reply.parse()?;
+        let action = match occasion {
+            Occasion::Adoption => Action::Adopted,
+            _ if object.metadata.resource_version == version => Action::Unchanged,
+            _ => Action::Configured,
+        };
+        Ok((action, object))
+    }
+
+    /// A patch that does what an apply cannot: hand us others' fields, and unseat a controller.
+    fn preparation(&self, meta: &ObjectMeta, occasion: Occasion) -> Option<Value> {
+        let mut metadata = serde_json::Map::new();
+        if let Some(entries) = fields::take_over(meta, &self.object.address, occasion) {
+            metadata.insert("managedFields".into(), json!(entries));
+        }
+        let mut references = meta.owner_references.iter().flatten();
+        let owner = &self.engine.marks.owner;
+        if references.any(|reference| reference.controller == Some(true) && reference.uid != owner.uid) {
+            metadata.insert("ownerReferences".into(), json!(without_controller(meta)));
+        }
+        if metadata.is_empty() {
+            return None;
+        }
+        metadata.insert("resourceVersion".into(), json!(meta.resource_version));
+        Some(json!({"metadata": metadata}))
+    }
+
+    async fn recreate(&self, old: &Object) -> Result<Converged, Failure> {
+        // Such a StatefulSet would take its claims along. Its successor adopts them, and the pods.
+        let owns_claims = old.spec()["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+        let propagation = if owns_claims { "Orphan" } else { "Background" };
+        // A manifest that the server would not create must not cost the object that works.
+        let mut body = self.object.body();
+        self.engine.marks.put_on(&mut body, false);
+        let tried = self.engine.writer.try_create(&self.object.address.collection(), &body).await;
+        if let Some(error) = tried.err().filter(|error| !error.is_race() && !error.is_taken_by_original()) {
+            return Err(Obstacle { cause: Cause::Refused, ..refusal("recreate", self.object, &error) }.into());
+        }
+        match self.engine.delete(&self.object.address, &old.metadata, propagation).await {
+            Ok(Removal::Gone) => self.create(Action::Recreated).await,
+            Ok(Removal::Terminating) => Err(Obstacle::terminating(self.object.id()).into()),
+            Err(error) => Err(Failure::Request("delete", error)),
+        }
+    }
+}

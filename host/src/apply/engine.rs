@@ -1,0 +1,206 @@
+//! What every step of a pass works with.
+
+use std::collections::HashSet;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::cel::HealthChecks;
+use super::client::{self, Client, Reply};
+use super::discovery::Discovery;
+use super::event::{Cause, Event, Obstacle};
+use super::health::{Health, State};
+use super::id::{Address, ObjectId, escape};
+use super::inventory::{Entry, Hash, Inventory};
+use super::live::{Live, Object};
+use super::ownership::{Adoption, Holder, MADE_FOR, Marks, Verdict};
+use super::plan::Desired;
+use super::spare::Deletion;
+use super::watch::Watches;
+
+/// Requests in flight for one owner.
+const CONCURRENCY: usize = 16;
+/// How often a write is tried while its precondition keeps failing.
+pub const ATTEMPTS: usize = 5;
+
+/// What all owners share.
+pub struct Cluster {
+    /// Acts as the controller itself.
+    pub client: Client,
+    pub discovery: Discovery,
+    pub watches: Watches,
+    /// Storage classes that bind a claim only once a pod uses it. A class cannot change that.
+    late_classes: tokio::sync::Mutex<HashSet<String>>,
+}
+
+impl Cluster {
+    /// `wake` gets the name of an owner whose object has changed.
+    pub fn new(client: Client, owner_kind: &str, wake: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self {
+            discovery: Discovery::new(client.clone()),
+            watches: Watches::new(client.clone(), owner_kind, wake),
+            late_classes: tokio::sync::Mutex::default(),
+            client,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Write,
+    /// Report health and drift, and change nothing.
+    Observe,
+}
+
+/// The rules of one owner, for one pass.
+pub struct Engine<'a> {
+    pub cluster: &'a Cluster,
+    /// Makes every create, change and delete.
+    pub writer: Client,
+    pub access: Access,
+    pub marks: Marks,
+    /// Made if it is missing.
+    pub namespace: &'a str,
+    pub adoption: Adoption,
+    pub deletion: Deletion,
+    pub checks: &'a HealthChecks,
+}
+
+/// What a pass changes, and its account of that.
+pub struct Pass<'a> {
+    pub inventory: &'a mut Inventory,
+    pub events: &'a mut Vec<Event>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Store the progress and the inventory, and call again.
+    Checkpoint,
+    Blocked(Vec<Obstacle>),
+    Done,
+}
+
+impl From<Vec<Obstacle>> for Outcome {
+    fn from(obstacles: Vec<Obstacle>) -> Self {
+        if obstacles.is_empty() { Self::Done } else { Self::Blocked(obstacles) }
+    }
+}
+
+impl From<Obstacle> for Outcome {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Blocked(vec![obstacle])
+    }
+}
+
+/// The results are in the order of the jobs.
+pub fn concurrently<'a, F>(jobs: impl Iterator<Item = F> + Send + 'a) -> BoxFuture<'a, Vec<F::Output>>
+where
+    F: Future<Output: Send> + Send + 'a,
+{
+    stream::iter(jobs).buffered(CONCURRENCY).collect().boxed()
+}
+
+impl Pass<'_> {
+    /// Returns whether the inventory grew, and so must be stored before any write.
+    pub(super) fn record<'p>(&mut self, objects: impl IntoIterator<Item = &'p Desired>) -> bool {
+        let objects = objects.into_iter().filter(|object| self.inventory.record(object)).count();
+        if objects > 0 {
+            self.events.push(Event::InventoryAdded { objects });
+        }
+        objects > 0
+    }
+}
+
+impl Engine<'_> {
+    pub(super) fn owner(&self) -> &str {
+        &self.marks.owner.name
+    }
+
+    /// Whether the garbage collector may take the object with its owner. In a foreground deletion
+    /// it does so before any finalizer has a say.
+    pub(super) fn anchors(&self, object: &Desired) -> bool {
+        !object.keep && !object.id().may_hold_data() && self.deletion != Deletion::Orphan
+    }
+
+    /// Who holds an object, given that stripping the marks from one of ours does not disown it.
+    pub(super) fn holder(&self, live: &Live, entry: &Entry) -> Holder {
+        let same_object = entry.written.is_some_and(|written| written.uid == live.uid);
+        match &live.holder {
+            Holder::Nobody if same_object => Holder::Inventory(self.owner().into()),
+            holder => holder.clone(),
+        }
+    }
+
+    /// Whether an existing object may be written, and if so whether that is an adoption.
+    pub(super) fn claim(&self, live: &Live, entry: &Entry) -> Result<Verdict, Obstacle> {
+        let id = &entry.address.id;
+        if live.terminating {
+            return Err(Obstacle::terminating(id));
+        }
+        let holder = self.holder(live, entry);
+        // Each object is adopted at most once a rollout, so two owners cannot fight.
+        let adoption = if entry.claimed { Adoption::Never } else { self.adoption };
+        match adoption.verdict(&holder, self.owner()) {
+            Verdict::Conflict => {
+                let way_out = match (entry.claimed, holder.policy_to_take()) {
+                    (true, _) => "it was taken after it was installed".into(),
+                    (false, policy) => format!("adoptionPolicy: {policy} would take it"),
+                };
+                Err(Obstacle::new(Cause::Conflict, format!("{id} {holder} ({way_out})")))
+            }
+            verdict => Ok(verdict),
+        }
+    }
+
+    pub(super) async fn read(&self, address: &Address) -> Result<Option<(Reply, Object)>, client::Error> {
+        let Some(reply) = self.cluster.client.get(&address.path()).await? else {
+            return Ok(None);
+        };
+        let object = reply.parse()?;
+        Ok(Some((reply, object)))
+    }
+
+    pub(super) fn marks_hash(&self, object: &Desired) -> Hash {
+        Hash::of(&self.marks.metadata(self.anchors(object)))
+    }
+
+    pub(super) async fn health(&self, id: &ObjectId, live: &Live) -> Health {
+        let checked = live.json.as_ref().and_then(|json| self.checks.assess(id, json));
+        let health = checked.unwrap_or_else(|| live.health.clone());
+        match &live.unconsumed_class {
+            Some(class) if health.state == State::InProgress && self.binds_late(class).await => {
+                Health::unfinished("it waits for its first consumer")
+            }
+            _ => health,
+        }
+    }
+
+    async fn binds_late(&self, class: &str) -> bool {
+        let mut late = self.cluster.late_classes.lock().await;
+        if !late.contains(class) {
+            let path = format!("/apis/storage.k8s.io/v1/storageclasses/{}", escape(class));
+            let found = self.cluster.client.get(&path).await.ok().flatten();
+            let found = found.and_then(|reply| reply.parse::<Value>().ok()).unwrap_or_default();
+            if found["volumeBindingMode"] == "WaitForFirstConsumer" {
+                late.insert(class.into());
+            }
+        }
+        late.contains(class)
+    }
+
+    /// Makes the install namespace if it is missing. It is in no inventory, so nothing deletes it.
+    pub(super) async fn ensure_namespace(&self) -> Result<(), Obstacle> {
+        let address = Address::core("Namespace", "", self.namespace);
+        let failed = |error| Obstacle::request(format_args!("create {}", address.id), &error);
+        if self.cluster.client.get(&address.path()).await.map_err(failed)?.is_some() {
+            return Ok(());
+        }
+        let metadata = json!({"name": self.namespace, "annotations": {MADE_FOR: self.owner()}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        match self.writer.create(&address.collection(), &namespace).await {
+            Err(error) if !error.is_race() => Err(failed(error)),
+            _ => Ok(()),
+        }
+    }
+}

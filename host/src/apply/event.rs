@@ -1,0 +1,95 @@
+//! What a pass did, in order, and what stopped it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::client;
+use super::health::Health;
+use super::id::ObjectId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// A plan has passed its checks.
+    Planned { objects: usize },
+    InventoryAdded { objects: usize },
+    Applied { id: ObjectId, result: Result<Action, Obstacle> },
+    /// An object that had drifted is as it should be again.
+    Repaired { id: ObjectId, action: Action },
+    Waited { id: ObjectId, health: Health },
+    Pruned { id: ObjectId, result: Result<Fate, Obstacle> },
+    InventorySet { objects: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Created,
+    Configured,
+    Adopted,
+    Recreated,
+    Unchanged,
+}
+
+/// How an object left the inventory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Deleted,
+    /// It was gone already, or is not ours.
+    Forgotten,
+    /// It was released, for this reason.
+    Spared(String),
+}
+
+/// Why a pass got no further.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub cause: Cause,
+    /// Names the object, and holds no Secret's data.
+    pub message: String,
+}
+
+/// In rising order of how much a person should hear of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// An object is not healthy yet.
+    NotHealthy,
+    /// An object is on its way out.
+    Terminating,
+    HookRunning,
+    /// A request failed, and may succeed when repeated.
+    Transient,
+    WebhookDown,
+    /// An object's health is `Failed`.
+    Unhealthy,
+    HookFailed,
+    /// A request failed, and will until something is changed.
+    Refused,
+    UnsafeCrd,
+    Conflict,
+}
+
+impl Cause {
+    /// Whether waiting is unlikely to help.
+    pub fn needs_person(self) -> bool {
+        self >= Self::Unhealthy
+    }
+}
+
+impl Obstacle {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into() }
+    }
+
+    /// A failed request. `what` is a verb and its object, such as `apply Deployment shop/web`.
+    pub fn request(what: impl fmt::Display, error: &client::Error) -> Self {
+        if error.is_webhook_down() {
+            return Self::new(Cause::WebhookDown, format!("{what}: a webhook is not serving yet: {error}"));
+        }
+        let cause = if error.is_transient() { Cause::Transient } else { Cause::Refused };
+        Self::new(cause, format!("{what}: {error}"))
+    }
+
+    pub(super) fn terminating(id: &ObjectId) -> Self {
+        Self::new(Cause::Terminating, format!("waiting for {id} to be deleted"))
+    }
+}

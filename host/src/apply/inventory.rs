@@ -1,0 +1,129 @@
+//! Every object that an owner may have written. It grows before a write and shrinks after a delete.
+//!
+//! Its serialised form is stored, so fields may be added with a default but never changed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::event::Action;
+use super::id::{Address, ObjectId};
+use super::plan::Desired;
+
+/// 64 bits of a SHA-256: enough to notice a change, and small enough that the inventory of a
+/// largest bundle fits one Secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hash(u64);
+
+impl Hash {
+    pub fn of(value: &impl Serialize) -> Self {
+        let digest = Sha256::digest(serde_json::to_vec(value).unwrap_or_default());
+        Self(digest.iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte)))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub address: Address,
+    pub(super) wave: i32,
+    pub(super) keep: bool,
+    pub hook: bool,
+    /// It has been ours in this rollout, so whoever has it now took it, and keeps it.
+    pub(super) claimed: bool,
+    pub(super) written: Option<Written>,
+    /// Whether a task succeeded, once it has ended.
+    pub(super) ending: Option<bool>,
+    pub last_action: Option<Action>,
+    /// It was there before the rollout, so that a create is not worth trying.
+    #[serde(skip)]
+    pub(super) found: bool,
+    /// A later fingerprint than the written one, which proved to be no drift.
+    #[serde(skip)]
+    pub(super) verified: Option<Hash>,
+}
+
+/// How an object was left by our last write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Written {
+    pub uid: Hash,
+    pub manifest: Hash,
+    pub marks: Hash,
+    pub fields: Hash,
+    pub anchored: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Vec<Entry>")]
+pub struct Inventory(BTreeMap<ObjectId, Entry>);
+
+impl Inventory {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.0.values()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Lets the rollout adopt any object again.
+    pub fn reopen_adoption(&mut self) {
+        self.0.values_mut().for_each(|entry| entry.claimed = false);
+    }
+
+    pub(super) fn get(&self, id: &ObjectId) -> Option<&Entry> {
+        self.0.get(id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: &ObjectId) -> Option<&mut Entry> {
+        self.0.get_mut(id)
+    }
+
+    pub(super) fn remove(&mut self, id: &ObjectId) {
+        self.0.remove(id);
+    }
+
+    /// Adds an object, or notes what the plan now says of it. Returns whether it is new.
+    pub(super) fn record(&mut self, object: &Desired) -> bool {
+        let known = self.0.remove(object.id());
+        let entry = Entry {
+            address: object.address.clone(),
+            wave: object.wave,
+            keep: object.keep,
+            hook: object.hook.is_some(),
+            ..known.clone().unwrap_or_else(|| Entry::unwritten(object.address.clone()))
+        };
+        self.0.insert(object.id().clone(), entry);
+        known.is_none()
+    }
+}
+
+impl Entry {
+    pub(super) fn unwritten(address: Address) -> Self {
+        Self {
+            address,
+            wave: 0,
+            keep: false,
+            hook: false,
+            claimed: false,
+            written: None,
+            ending: None,
+            last_action: None,
+            found: false,
+            verified: None,
+        }
+    }
+}
+
+impl From<Vec<Entry>> for Inventory {
+    fn from(entries: Vec<Entry>) -> Self {
+        Self(entries.into_iter().map(|entry| (entry.address.id.clone(), entry)).collect())
+    }
+}
+
+impl Serialize for Inventory {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.entries())
+    }
+}

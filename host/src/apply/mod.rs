@@ -1,0 +1,48 @@
+//! Puts a list of objects on a cluster, keeps them there, and takes them away.
+//!
+//! A [`Draft`] becomes a [`Plan`], which is plain data. An [`Engine`] checks the plan, and then
+//! moves a [`Rollout`] or an [`Uninstall`] on as far as it can without waiting. All progress is in
+//! those values and the [`Inventory`], which the caller stores. Any call may be cancelled or
+//! repeated, provided that the caller stores them on each [`Outcome::Checkpoint`].
+//!
+//! Start at `rollout.rs`.
+
+mod cel;
+mod client;
+mod converge;
+mod crd_safety;
+mod discovery;
+mod engine;
+mod event;
+mod fields;
+mod health;
+mod hooks;
+mod id;
+mod inventory;
+mod live;
+mod manifest;
+mod order;
+mod ownership;
+mod plan;
+mod preflight;
+mod remove;
+mod rollout;
+mod schema;
+mod spare;
+mod watch;
+
+pub use self::cel::HealthChecks;
+pub use client::{Client, Error, Head};
+pub use discovery::Kinds;
+pub use engine::{Access, Cluster, Engine, Outcome, Pass};
+pub use event::{Cause, Event, Fate, Obstacle};
+pub use health::{Health, State};
+pub use hooks::{Hook, Moment};
+pub use id::{Address, ObjectId};
+pub use inventory::{Hash, Inventory};
+pub use ownership::{Adoption, Marks};
+pub use plan::{Draft, Input, Lifecycle, Plan, PlanError};
+pub use preflight::{CrdSafety, Survey};
+pub use remove::Uninstall;
+pub use rollout::{Operation, Rollout, Stage};
+pub use spare::Deletion;

@@ -1,0 +1,215 @@
+//! Who holds an object, how ours are marked, and when one may be taken.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
+const OWNER_NAME: &str = "core.rukpak.io/owner-name";
+const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
+const RELEASED_BY: &str = "core.rukpak.io/released-by";
+/// On an install namespace that was made for an owner. Its bundle may come to ship it.
+pub const MADE_FOR: &str = "core.rukpak.io/made-for";
+pub const LIFECYCLE: &str = "core.rukpak.io/lifecycle";
+
+pub fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    meta.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    meta.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Whether a reference is one that [`Marks`] put there.
+pub fn is_anchor(reference: &OwnerReference) -> bool {
+    reference.controller == Some(true) && reference.api_version.starts_with("core.rukpak.io/")
+}
+
+/// Whom an object's metadata names as its holder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Nobody,
+    Inventory(String),
+    /// Free for anyone to adopt, and for this owner to take back.
+    ReservedFor(String),
+    /// A kind and a name.
+    Controller(String),
+}
+
+impl Holder {
+    pub fn of(meta: &ObjectMeta) -> Self {
+        let mut references = meta.owner_references.iter().flatten();
+        let controller = references.find(|reference| reference.controller == Some(true));
+        if let Some(other) = controller.filter(|reference| !is_anchor(reference)) {
+            return Self::Controller(format!("{} {}", other.kind, other.name));
+        }
+        let inventory = annotation(meta, OWNING_INVENTORY)
+            .or(controller.map(|reference| reference.name.as_str()))
+            .or(label(meta, OWNER_NAME));
+        match (inventory, annotation(meta, RELEASED_BY).or(annotation(meta, MADE_FOR))) {
+            (Some(name), _) => Self::Inventory(name.into()),
+            (None, Some(name)) => Self::ReservedFor(name.into()),
+            (None, None) => Self::Nobody,
+        }
+    }
+
+    /// The mildest adoption policy that takes an object from this holder.
+    pub fn policy_to_take(&self) -> &'static str {
+        match self {
+            Self::Nobody | Self::ReservedFor(_) => "AdoptIfNoInventory",
+            Self::Inventory(_) | Self::Controller(_) => "AdoptAll",
+        }
+    }
+
+    pub fn inventory(&self) -> Option<&str> {
+        match self {
+            Self::Inventory(name) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Inventory(name) => write!(f, "is owned by {name:?}"),
+            Self::Controller(name) => write!(f, "is controlled by {name}"),
+            Self::Nobody | Self::ReservedFor(_) => f.write_str("exists and has no owner"),
+        }
+    }
+}
+
+/// Which objects that are not ours a rollout may take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Adoption {
+    #[default]
+    Never,
+    Unowned,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Ours,
+    Adopt,
+    Conflict,
+}
+
+impl Adoption {
+    pub fn verdict(self, holder: &Holder, owner: &str) -> Verdict {
+        match (holder, self) {
+            (Holder::Inventory(name) | Holder::ReservedFor(name), _) if name == owner => {
+                Verdict::Ours
+            }
+            (_, Self::All) | (Holder::Nobody | Holder::ReservedFor(_), Self::Unowned) => {
+                Verdict::Adopt
+            }
+            (_, Self::Never) | (Holder::Inventory(_) | Holder::Controller(_), Self::Unowned) => {
+                Verdict::Conflict
+            }
+        }
+    }
+}
+
+/// What is put on each object of one owner.
+#[derive(Clone, Debug)]
+pub struct Marks {
+    pub owner: OwnerReference,
+    /// Further labels.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Marks {
+    /// The marks as metadata. An anchored object has an ownerReference, so that the garbage
+    /// collector deletes it with its owner.
+    pub(super) fn metadata(&self, anchored: bool) -> Value {
+        let mut metadata = json!({
+            "labels": self.labels,
+            "annotations": {OWNING_INVENTORY: self.owner.name},
+        });
+        metadata["labels"][OWNER_KIND] = self.owner.kind.as_str().into();
+        metadata["labels"][OWNER_NAME] = self.owner.name.as_str().into();
+        if anchored {
+            metadata["ownerReferences"] = json!([self.owner]);
+        }
+        metadata
+    }
+
+    /// Overwrites any marks that the object brought along.
+    pub(super) fn put_on(&self, object: &mut Value, anchored: bool) {
+        let (marks, metadata) = (self.metadata(anchored), &mut object["metadata"]);
+        for map in ["labels", "annotations"] {
+            for (key, value) in marks[map].as_object().into_iter().flatten() {
+                metadata[map][key] = value.clone();
+            }
+        }
+        if anchored {
+            metadata["ownerReferences"] = marks["ownerReferences"].clone();
+        }
+    }
+
+    /// A merge patch that marks an object and leaves the rest of it alone.
+    pub(super) fn patch(&self, live: &ObjectMeta, anchored: bool) -> Value {
+        let mut metadata = self.metadata(anchored);
+        let mut references = without_controller(live);
+        references.extend(anchored.then_some(&self.owner));
+        metadata["ownerReferences"] = json!(references);
+        metadata["labels"][RELEASED_BY] = Value::Null;
+        metadata["annotations"][RELEASED_BY] = Value::Null;
+        metadata["resourceVersion"] = json!(live.resource_version);
+        json!({"metadata": metadata})
+    }
+
+    /// A merge patch that lets go of an object. A kept one says so, which protects what holds it.
+    pub(super) fn release(&self, live: &ObjectMeta, kept: bool) -> Value {
+        let name = &self.owner.name;
+        let mut patch = json!({"metadata": {
+            "resourceVersion": live.resource_version,
+            "labels": {OWNER_KIND: null, OWNER_NAME: null, RELEASED_BY: name},
+            "annotations": {OWNING_INVENTORY: null, RELEASED_BY: name},
+            "ownerReferences": without_controller(live),
+        }});
+        if kept {
+            patch["metadata"]["annotations"][LIFECYCLE] = "keep".into();
+        }
+        patch
+    }
+}
+
+pub fn without_controller(meta: &ObjectMeta) -> Vec<&OwnerReference> {
+    let references = meta.owner_references.iter().flatten();
+    references.filter(|reference| reference.controller != Some(true)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Verdict::{Adopt, Conflict, Ours};
+    use super::*;
+
+    #[test]
+    fn each_policy_treats_each_holder_as_documented() {
+        let reference = |api_version: &str, name: &str| {
+            json!([{"apiVersion": api_version, "kind": "K", "name": name, "uid": "1", "controller": true}])
+        };
+        let cases = [
+            (json!({"annotations": {OWNING_INVENTORY: "me"}}), [Ours, Ours, Ours]),
+            (json!({"labels": {OWNER_NAME: "me"}}), [Ours, Ours, Ours]),
+            (json!({"ownerReferences": reference("core.rukpak.io/v1alpha1", "me")}), [Ours, Ours, Ours]),
+            (json!({"annotations": {RELEASED_BY: "me"}}), [Ours, Ours, Ours]),
+            (json!({}), [Conflict, Adopt, Adopt]),
+            (json!({"annotations": {RELEASED_BY: "you"}}), [Conflict, Adopt, Adopt]),
+            (json!({"annotations": {OWNING_INVENTORY: "you"}}), [Conflict, Conflict, Adopt]),
+            (json!({"annotations": {OWNING_INVENTORY: "you", RELEASED_BY: "me"}}), [Conflict, Conflict, Adopt]),
+            (json!({"ownerReferences": reference("apps/v1", "me")}), [Conflict, Conflict, Adopt]),
+        ];
+        for (meta, expected) in cases {
+            let holder = Holder::of(&serde_json::from_value(meta.clone()).unwrap());
+            let policies = [Adoption::Never, Adoption::Unowned, Adoption::All];
+            assert_eq!(policies.map(|policy| policy.verdict(&holder, "me")), expected, "{meta}");
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! From a list of objects to a plan: each with its identity, its place in the order, and its rules.
+//!
+//! A plan's serialised form is stored, so fields may be added with a default but never changed.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::discovery::{Kinds, Resource};
+use super::hooks::{Hook, Moment};
+use super::id::{Address, ObjectId, split_api_version};
+use super::inventory::Hash;
+use super::manifest::{self, Manifest};
+use super::order::Rank;
+use super::ownership::LIFECYCLE;
+
+const WAVE: &str = "core.rukpak.io/wave";
+pub const RECREATE: &str = "core.rukpak.io/recreate";
+
+pub struct Input {
+    pub json: String,
+    /// Where the object came from, for messages.
+    pub origin: String,
+    pub lifecycle: Lifecycle,
+}
+
+pub enum Lifecycle {
+    Managed,
+    Keep,
+    CreateOnly,
+    Hook(Hook),
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PlanError {
+    #[error("the bundle renders no objects")]
+    Empty,
+    #[error("{origin}: {problem}")]
+    Invalid { origin: String, problem: String },
+    #[error("{id} is rendered twice, from {first} and from {second}")]
+    Twice { id: Box<ObjectId>, first: String, second: String },
+    /// Each as `(kind, apiVersion)`.
+    #[error("{}", unknown_kinds(.0))]
+    UnknownKinds(BTreeSet<(String, String)>),
+}
+
+fn unknown_kinds(kinds: &BTreeSet<(String, String)>) -> String {
+    let line = |(kind, version): &(String, String)| format!("no matches for kind {kind:?} in version {version:?}");
+    kinds.iter().map(line).collect::<Vec<_>>().join("; ")
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Desired {
+    pub address: Address,
+    pub origin: String,
+    pub wave: i32,
+    pub keep: bool,
+    pub create_only: bool,
+    pub recreate: bool,
+    pub hook: Option<Hook>,
+    /// What a CRD serves.
+    pub defines: Vec<Resource>,
+    pub hash: Hash,
+    /// It has no namespace; the address does.
+    pub manifest: Manifest,
+}
+
+impl Desired {
+    pub fn id(&self) -> &ObjectId {
+        &self.address.id
+    }
+
+    /// The object to send, but for its marks.
+    pub fn body(&self) -> Value {
+        let mut body = self.manifest.value();
+        if !self.id().namespace.is_empty() {
+            body["metadata"]["namespace"] = self.id().namespace.as_str().into();
+        }
+        body
+    }
+
+    fn parse(input: &Input, namespace: &str, warn: &mut impl FnMut(String)) -> Result<Self, String> {
+        let Ok(Value::Object(mut object)) = serde_json::from_str(&input.json) else {
+            return Err("an object is not a JSON object".into());
+        };
+        let address = address_of(&object, namespace)?;
+        let id = &address.id;
+        manifest::normalise(&mut object, id, warn);
+        let object = Value::Object(object);
+        let metadata = &object["metadata"];
+        for map in ["labels", "annotations"] {
+            if metadata.get(map).is_some_and(|map| !map.is_object()) {
+                return Err(format!("{id}: metadata.{map} is not a map"));
+            }
+        }
+
+        let annotation = |key: &str| metadata["annotations"].get(key).map(|value| value.as_str().unwrap_or_default());
+        let wave = annotation(WAVE).map_or(Ok(0), |wave| wave.trim().parse());
+        let named = annotation(LIFECYCLE);
+        if !matches!(named, None | Some("keep" | "create-only")) {
+            return Err(format!("{id}: {LIFECYCLE} must be \"keep\" or \"create-only\""));
+        }
+        Ok(Self {
+            origin: input.origin.clone(),
+            wave: wave.map_err(|_| format!("{id}: {WAVE} must be a whole number in quotes"))?,
+            keep: named == Some("keep") || matches!(input.lifecycle, Lifecycle::Keep),
+            create_only: named == Some("create-only") || matches!(input.lifecycle, Lifecycle::CreateOnly),
+            recreate: annotation(RECREATE) == Some("true"),
+            hook: match &input.lifecycle {
+                Lifecycle::Hook(hook) => Some(hook.clone()),
+                _ => None,
+            },
+            defines: if id.is_crd() { definitions(&object["spec"]) } else { Vec::new() },
+            hash: Hash::of(&object),
+            manifest: Manifest::new(&object.to_string()),
+            address,
+        })
+    }
+}
+
+/// As if the kind were namespaced, and with no plural yet.
+fn address_of(object: &serde_json::Map<String, Value>, namespace: &str) -> Result<Address, String> {
+    fn text(value: Option<&Value>) -> Option<&str> {
+        value?.as_str().filter(|text| !text.is_empty())
+    }
+    let metadata = object.get("metadata").unwrap_or(&Value::Null);
+    let kind = text(object.get("kind")).ok_or("an object has no kind")?;
+    let api_version = text(object.get("apiVersion")).ok_or_else(|| format!("a {kind} has no apiVersion"))?;
+    let name = text(metadata.get("name")).ok_or_else(|| format!("a {kind} has no metadata.name"))?;
+    if !metadata["namespace"].is_null() && !metadata["namespace"].is_string() {
+        return Err(format!("{kind} {name}: metadata.namespace is not a string"));
+    }
+    let (group, version) = split_api_version(api_version);
+    let address = Address {
+        id: ObjectId {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: text(metadata.get("namespace")).unwrap_or(namespace).into(),
+            name: name.into(),
+        },
+        version: version.into(),
+        plural: String::new(),
+    };
+    if !address.is_addressable() {
+        return Err(format!("{}: a name cannot be . or .., or hold / or %", address.id));
+    }
+    Ok(address)
+}
+
+/// The served versions in a CRD's spec.
+pub fn definitions(spec: &Value) -> Vec<Resource> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let versions = spec["versions"].as_array().into_iter().flatten();
+    versions
+        .filter(|version| version["served"] == true)
+        .map(|version| Resource {
+            group: text(&spec["group"]),
+            version: text(&version["name"]),
+            kind: text(&spec["names"]["kind"]),
+            plural: text(&spec["names"]["plural"]),
+            namespaced: spec["scope"] == "Namespaced",
+        })
+        .collect()
+}
+
+/// Objects that have been read, but whose kinds have not been looked up.
+#[derive(Debug)]
+pub struct Draft {
+    objects: Vec<Desired>,
+    pub warnings: Vec<String>,
+}
+
+impl Draft {
+    /// `namespace` is for objects that name none.
+    pub fn new(inputs: impl IntoIterator<Item = Input>, namespace: &str) -> Result<Self, PlanError> {
+        let (mut objects, mut warnings) = (Vec::new(), Vec::new());
+        for input in inputs {
+            let parsed = Desired::parse(&input, namespace, &mut |warning| warnings.push(warning));
+            objects.push(parsed.map_err(|problem| PlanError::Invalid { origin: input.origin, problem })?);
+        }
+        if objects.is_empty() {
+            return Err(PlanError::Empty);
+        }
+        Ok(Self { objects, warnings })
+    }
+
+    pub fn plan(&self, kinds: &Kinds) -> Result<Plan, PlanError> {
+        let resources = resolve(self.objects.iter(), kinds)?;
+        let placed = self.objects.iter().zip(resources).map(|(object, resource)| Desired {
+            address: resource.address(&object.id().namespace, &object.id().name),
+            ..object.clone()
+        });
+        let (mut hooks, mut objects): (Vec<_>, Vec<_>) = placed.partition(|object| object.hook.is_some());
+        objects.sort_by_cached_key(|object| (object.wave, Rank::of(object.id()), object.id().clone()));
+        hooks.sort_by_cached_key(|object| {
+            let (weight, id) = (object.hook.as_ref().map(|hook| hook.weight), object.id());
+            (weight, Rank::of(id), id.kind.clone(), id.name.clone(), id.namespace.clone())
+        });
+        let plan = Plan { objects, hooks };
+        refuse_repeats(plan.objects.iter())?;
+        for moment in Moment::ALL {
+            refuse_repeats(plan.hooks_at(moment))?;
+        }
+        Ok(plan)
+    }
+}
+
+/// The resource of each object. The objects' own CRDs overrule the cluster's.
+fn resolve<'a>(
+    objects: impl Iterator<Item = &'a Desired> + Clone,
+    kinds: &'a Kinds,
+) -> Result<Vec<&'a Resource>, PlanError> {
+    let own: Vec<_> = objects.clone().flat_map(|object| &object.defines).collect();
+    let (mut found, mut unknown, mut seen) = (Vec::new(), BTreeSet::new(), HashMap::new());
+    for object in objects {
+        let (id, api_version) = (object.id(), object.address.api_version());
+        let resource = *seen.entry((id.group_kind(), &object.address.version)).or_insert_with(|| {
+            if own.iter().any(|own| (own.group.as_str(), own.kind.as_str()) == id.group_kind()) {
+                own.iter().copied().find(|own| own.is(&api_version, &id.kind))
+            } else {
+                kinds.find(&api_version, &id.kind)
+            }
+        });
+        match resource {
+            Some(resource) => found.push(resource),
+            None => drop(unknown.insert((id.kind.clone(), api_version))),
+        }
+    }
+    if unknown.is_empty() { Ok(found) } else { Err(PlanError::UnknownKinds(unknown)) }
+}
+
+fn refuse_repeats<'a>(objects: impl Iterator<Item = &'a Desired>) -> Result<(), PlanError> {
+    let mut origins = HashMap::new();
+    for object in objects {
+        if let Some(first) = origins.insert(object.id(), &object.origin) {
+            let (first, second) = (first.clone(), object.origin.clone());
+            return Err(PlanError::Twice { id: Box::new(object.id().clone()), first, second });
+        }
+    }
+    Ok(())
+}
+
+/// Everything that a rollout writes, in order. It needs no discovery to be carried out.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub(super) objects: Vec<Desired>,
+    pub(super) hooks: Vec<Desired>,
+}
+
+impl Plan {
+    /// Checks that the cluster still serves the kinds of a plan that was stored.
+    pub fn check_kinds(&self, kinds: &Kinds) -> Result<(), PlanError> {
+        resolve(self.objects.iter().chain(&self.hooks), kinds).map(drop)
+    }
+
+    pub(super) fn hooks_at(&self, moment: Moment) -> impl Iterator<Item = &Desired> {
+        let runs = move |hook: &Hook| hook.moments.contains(&moment);
+        self.hooks.iter().filter(move |object| object.hook.as_ref().is_some_and(runs))
+    }
+
+    /// The objects of each wave.
+    pub(super) fn waves(&self) -> impl Iterator<Item = &[Desired]> {
+        self.objects.chunk_by(|a, b| a.wave == b.wave)
+    }
+
+    pub(super) fn manages(&self, id: &ObjectId) -> bool {
+        self.objects.iter().any(|object| object.id() == id)
+    }
+}
+
+#[cfg(test)]
+mod tests;

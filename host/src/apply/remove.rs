@@ -1,0 +1,211 @@
+//! Takes objects out of the inventory, by deleting or releasing them: some in a prune, all in an
+//! uninstall. An entry goes only once its object has.
+
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::client::{self, Head};
+use super::engine::{ATTEMPTS, Engine, Outcome, Pass, concurrently};
+use super::event::{Cause, Event, Fate, Obstacle};
+use super::health::{Health, State};
+use super::hooks::{HookRun, Moment};
+use super::id::Address;
+use super::inventory::{Entry, Inventory};
+use super::live::{self, Live, Object};
+use super::order::{self, Rank};
+use super::plan::Plan;
+use super::spare::Deletion;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Gone,
+    Terminating,
+}
+
+/// An uninstall's progress. It is stored, so fields may be added with a default but never changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Uninstall {
+    stage: Stage,
+    pub hooks: HookRun,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Stage {
+    PreHooks,
+    Objects,
+    PostHooks,
+    Leftovers,
+}
+
+impl Uninstall {
+    /// `run` must differ from that of any earlier rollout or uninstall of these objects.
+    pub fn new(run: String) -> Self {
+        Self { stage: Stage::PreHooks, hooks: HookRun::new(run) }
+    }
+}
+
+impl Engine<'_> {
+    /// Moves an uninstall on. Only the hooks of `plan` matter.
+    pub async fn uninstall(&self, plan: &Plan, uninstall: &mut Uninstall, pass: &mut Pass<'_>) -> Outcome {
+        loop {
+            let hooks = &mut uninstall.hooks;
+            let (outcome, next) = match uninstall.stage {
+                Stage::PreHooks => (self.run_delete_hooks(plan, Moment::PreDelete, hooks, pass).await, Stage::Objects),
+                Stage::Objects => (self.remove(|entry| !may_serve_hooks(entry), pass).await.into(), Stage::PostHooks),
+                Stage::PostHooks => (self.run_delete_hooks(plan, Moment::PostDelete, hooks, pass).await, Stage::Leftovers),
+                Stage::Leftovers => return self.remove(|_| true, pass).await.into(),
+            };
+            if outcome != Outcome::Done {
+                return outcome;
+            }
+            uninstall.stage = next;
+            if !plan.hooks.is_empty() {
+                return Outcome::Checkpoint;
+            }
+        }
+    }
+
+    async fn run_delete_hooks(&self, plan: &Plan, moment: Moment, run: &mut HookRun, pass: &mut Pass<'_>) -> Outcome {
+        if plan.hooks_at(moment).next().is_none() {
+            return Outcome::Done;
+        }
+        self.run_hooks(plan, moment, run, pass).await
+    }
+
+    /// Whether the garbage collector has cut the objects loose, as `--cascade=orphan` has it do.
+    pub async fn was_orphaned(&self, inventory: &Inventory) -> bool {
+        let anchored = inventory.entries().filter(|entry| entry.written.is_some_and(|written| written.anchored));
+        let mut loose = false;
+        for entry in anchored.collect::<Vec<_>>() {
+            let Ok(Some((address, object))) = self.locate(&entry.address).await else {
+                continue;
+            };
+            if Live::of(&address.id, &object).holder.inventory() == Some(self.owner()) {
+                if live::is_anchored(&object.metadata) {
+                    return false;
+                }
+                loose = true;
+            }
+        }
+        loose
+    }
+
+    /// Removes the chosen objects step by step. A step starts once the one before is gone.
+    pub(super) async fn remove(&self, chosen: impl Fn(&Entry) -> bool, pass: &mut Pass<'_>) -> Vec<Obstacle> {
+        let step_of = |entry: &Entry| order::teardown(&entry.address.id, entry.wave);
+        let mut entries: Vec<_> = pass.inventory.entries().filter(|entry| chosen(entry)).cloned().collect();
+        entries.sort_by_cached_key(step_of);
+
+        let mut obstacles = Vec::new();
+        let mut rest = entries.as_slice();
+        while obstacles.is_empty() && let Some(first) = rest.first() {
+            let step;
+            (step, rest) = rest.split_at(rest.partition_point(|entry| step_of(entry) == step_of(first)));
+            let inventory = &*pass.inventory;
+            let results = concurrently(step.iter().map(|entry| self.remove_one(entry, inventory))).await;
+            for (entry, result) in step.iter().zip(results) {
+                let id = entry.address.id.clone();
+                match &result {
+                    Ok(_) => pass.inventory.remove(&id),
+                    Err(obstacle) => {
+                        obstacles.push(obstacle.clone());
+                        let state = if obstacle.cause == Cause::Terminating { State::Terminating } else { State::Failed };
+                        pass.events.push(Event::Waited { id: id.clone(), health: Health::new(state, &obstacle.message) });
+                    }
+                }
+                pass.events.push(Event::Pruned { id, result });
+            }
+        }
+        obstacles
+    }
+
+    async fn remove_one(&self, entry: &Entry, inventory: &Inventory) -> Result<Fate, Obstacle> {
+        let id = &entry.address.id;
+        for attempt in 1.. {
+            match Box::pin(self.try_remove(entry, inventory)).await {
+                Ok(Some(fate)) => return Ok(fate),
+                Ok(None) => break,
+                Err(error) if error.is_race() && attempt < ATTEMPTS => {}
+                Err(error) => return Err(Obstacle::request(format_args!("delete {id}"), &error)),
+            }
+        }
+        // The watch says when it has gone, unless it went before the watch began.
+        self.cluster.watches.of(&entry.address, self.owner()).await;
+        match self.read(&entry.address).await {
+            Ok(None) => Ok(Fate::Deleted),
+            Ok(Some((_, object))) => {
+                let mut obstacle = Obstacle::terminating(id);
+                if let Some(finalizers) = &object.metadata.finalizers {
+                    obstacle.message += &format!(" (finalizers: {})", finalizers.join(", "));
+                }
+                Err(obstacle)
+            }
+            Err(_) => Err(Obstacle::terminating(id)),
+        }
+    }
+
+    /// `None` while the object is terminating.
+    async fn try_remove(&self, entry: &Entry, inventory: &Inventory) -> Result<Option<Fate>, client::Error> {
+        let Some((address, object)) = self.locate(&entry.address).await? else {
+            return Ok(Some(Fate::Forgotten));
+        };
+        let (live, meta) = (Live::of(&address.id, &object), &object.metadata);
+        if self.holder(&live, entry).inventory() != Some(self.owner()) {
+            return Ok(Some(Fate::Forgotten));
+        }
+        if live.terminating {
+            let awaited = self.deletion != Deletion::Orphan && removal(meta) == Removal::Terminating;
+            return Ok((!awaited).then_some(Fate::Deleted));
+        }
+        if let Some(reason) = self.reason_to_spare(entry, &object, inventory).await? {
+            // As the controller: it only takes back its own marks, and this is the way out for an
+            // owner whose service account is gone.
+            self.cluster.client.merge(&address.path(), &self.marks.release(meta, entry.keep)).await?;
+            return Ok(Some(Fate::Spared(reason)));
+        }
+        Ok((self.delete(&address, meta, "Background").await? == Removal::Gone).then_some(Fate::Deleted))
+    }
+
+    /// Reads an object in whichever version its kind is now served.
+    async fn locate(&self, address: &Address) -> Result<Option<(Address, Object)>, client::Error> {
+        let mut address = address.clone();
+        let mut found = self.read(&address).await;
+        if matches!(found, Err(client::Error::NotServed)) {
+            let (kinds, id) = (self.cluster.discovery.fresh().await?, &address.id);
+            match kinds.preferred(&id.group, &id.kind) {
+                Some(resource) if resource.version != address.version => {
+                    address = resource.address(&id.namespace, &id.name);
+                    found = self.read(&address).await;
+                }
+                // Nothing is known of a group whose server is down.
+                None if !kinds.stale_groups().contains(&id.group) => return Ok(None),
+                _ => {}
+            }
+        }
+        Ok(found?.map(|(_, object)| (address, object)))
+    }
+
+    /// Deletes an object unless it has changed since `meta` was read.
+    pub(super) async fn delete(&self, address: &Address, meta: &ObjectMeta, propagation: &str) -> Result<Removal, client::Error> {
+        let preconditions = json!({"uid": meta.uid, "resourceVersion": meta.resource_version});
+        let options = json!({"propagationPolicy": propagation, "preconditions": preconditions});
+        Ok(match self.writer.delete(&address.path(), &options).await? {
+            Some(reply) => removal(&reply.parse::<Head>()?.metadata),
+            None => Removal::Gone,
+        })
+    }
+}
+
+/// A claim or volume that only waits for its last user needs nothing more of ours.
+fn removal(meta: &ObjectMeta) -> Removal {
+    let finalizers = meta.finalizers.as_deref().unwrap_or_default();
+    let in_use = matches!(finalizers, [only] if only == "kubernetes.io/pvc-protection" || only == "kubernetes.io/pv-protection");
+    if meta.deletion_timestamp.is_none() || in_use { Removal::Gone } else { Removal::Terminating }
+}
+
+/// Whether a post-delete hook may need the object.
+fn may_serve_hooks(entry: &Entry) -> bool {
+    let id = &entry.address.id;
+    id.is_namespace() || (entry.hook && matches!(Rank::of(id), Rank::Config | Rank::Bindings))
+}

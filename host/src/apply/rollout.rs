@@ -1,0 +1,278 @@
+//! Takes a plan from its pre-hooks to its prune, and then keeps it in place.
+//!
+//! Nothing here waits. A pass does what can be done now and names what stands in the way; the
+//! watches say when another pass is worth making.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::converge::Converged;
+use super::engine::{Access, Engine, Outcome, Pass, concurrently};
+use super::event::{Action, Cause, Event, Obstacle};
+use super::health::{Health, State};
+use super::hooks::{HookRun, Moment};
+use super::inventory::Entry;
+use super::order::Rank;
+use super::plan::{Desired, Plan};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operation {
+    Install,
+    Upgrade,
+    Rollback,
+}
+
+impl Operation {
+    /// The moments before and after.
+    pub(super) fn moments(self) -> [Moment; 2] {
+        match self {
+            Self::Install => [Moment::PreInstall, Moment::PostInstall],
+            Self::Upgrade => [Moment::PreUpgrade, Moment::PostUpgrade],
+            Self::Rollback => [Moment::PreRollback, Moment::PostRollback],
+        }
+    }
+}
+
+/// What a rollout has yet to get past.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    PreHooks,
+    Apply,
+    Health,
+    PostHooks,
+    Prune,
+    Done,
+}
+
+/// A rollout's progress. It is stored, so fields may be added with a default but never changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rollout {
+    pub operation: Operation,
+    pub stage: Stage,
+    pub hooks: HookRun,
+}
+
+impl Rollout {
+    /// `run` must differ from that of any earlier rollout or uninstall of these objects.
+    pub fn new(operation: Operation, run: String) -> Self {
+        Self { operation, stage: Stage::PreHooks, hooks: HookRun::new(run) }
+    }
+}
+
+/// What became of some objects.
+#[derive(Default)]
+pub struct Report {
+    /// Why some could not be written.
+    pub failures: Vec<Obstacle>,
+    pub unhealthy: Vec<Obstacle>,
+    /// Why a later wave cannot start.
+    unready: Vec<Obstacle>,
+}
+
+impl Engine<'_> {
+    /// Moves a rollout on, or for one that is done, repairs drift. The plan has passed
+    /// [`Engine::preflight`].
+    pub async fn advance(&self, plan: &Plan, rollout: &mut Rollout, pass: &mut Pass<'_>) -> Outcome {
+        let [before, after] = rollout.operation.moments();
+        if self.access == Access::Observe {
+            return self.repair(&plan.objects, pass).await.into();
+        }
+        if rollout.stage == Stage::PreHooks {
+            let obstacles = self.prepare(plan, before, pass).await;
+            if !obstacles.is_empty() {
+                return obstacles.into();
+            }
+            match self.run_hooks(plan, before, &mut rollout.hooks, pass).await {
+                Outcome::Done => rollout.stage = Stage::Apply,
+                outcome => return outcome,
+            }
+            if plan.hooks_at(before).next().is_some() {
+                return Outcome::Checkpoint;
+            }
+        }
+
+        let obstacles = if rollout.stage == Stage::Apply {
+            match self.apply_waves(plan, pass).await {
+                Ok(unhealthy) => {
+                    rollout.stage = Stage::Health;
+                    unhealthy
+                }
+                Err(obstacles) => obstacles,
+            }
+        } else {
+            self.repair(&plan.objects, pass).await
+        };
+        // A post-hook may well disturb health, by restarting what it has configured.
+        if !obstacles.is_empty() && rollout.stage != Stage::PostHooks {
+            return obstacles.into();
+        }
+
+        rollout.stage = rollout.stage.max(Stage::PostHooks);
+        if rollout.stage == Stage::PostHooks {
+            match self.run_hooks(plan, after, &mut rollout.hooks, pass).await {
+                Outcome::Done => rollout.stage = Stage::Prune,
+                outcome => return outcome,
+            }
+            if plan.hooks_at(after).next().is_some() || !obstacles.is_empty() {
+                return Outcome::Checkpoint;
+            }
+        }
+        if rollout.stage == Stage::Prune {
+            let obstacles = self.prune(plan, pass).await;
+            if !obstacles.is_empty() {
+                return obstacles.into();
+            }
+            rollout.stage = Stage::Done;
+            pass.events.push(Event::InventorySet { objects: pass.inventory.entries().count() });
+        }
+        Outcome::Done
+    }
+
+    /// Puts in place the Namespaces and CRDs that the first hooks need.
+    async fn prepare(&self, plan: &Plan, moment: Moment, pass: &mut Pass<'_>) -> Vec<Obstacle> {
+        let hooks: Vec<_> = plan.hooks_at(moment).map(|hook| (hook.id(), hook.manifest.text())).collect();
+        let is_needed = |object: &&Desired| {
+            let is_new = pass.inventory.get(object.id()).is_none_or(|entry| entry.written.is_none());
+            hooks.iter().any(|(hook, text)| match object.defines.first() {
+                // A Job that works with a custom kind names its group, if only in its Role.
+                Some(kind) => hook.group == kind.group || (is_new && text.contains(&kind.group)),
+                None => object.id().is_namespace() && object.id().name == hook.namespace,
+            })
+        };
+        let needed: Vec<_> = plan.objects.iter().filter(is_needed).collect();
+        let ships = |object: &Desired| object.id().is_namespace() && object.id().name == self.namespace;
+        if !plan.objects.iter().any(ships) && let Err(obstacle) = self.ensure_namespace().await {
+            return vec![obstacle];
+        }
+        let report = self.converge_all(needed, pass).await;
+        [report.failures, report.unhealthy].concat()
+    }
+
+    /// Applies step by step. `Ok` has what is not healthy yet once everything is applied.
+    async fn apply_waves(&self, plan: &Plan, pass: &mut Pass<'_>) -> Result<Vec<Obstacle>, Vec<Obstacle>> {
+        let (mut unhealthy, mut unready) = (Vec::new(), Vec::new());
+        for wave in plan.waves() {
+            if !unready.is_empty() {
+                return Err(unready);
+            }
+            let mut failures = Vec::new();
+            for step in steps(wave) {
+                let report = self.converge_all(step.iter().collect(), pass).await;
+                failures.extend(report.failures);
+                if Rank::of(step[0].id()) == Rank::Definitions {
+                    failures.extend(report.unhealthy.iter().cloned());
+                }
+                // A later step may be the very thing that brings a webhook up.
+                if failures.iter().any(|failure| failure.cause != Cause::WebhookDown) {
+                    return Err(failures);
+                }
+                unhealthy.extend(report.unhealthy);
+                unready.extend(report.unready);
+            }
+            if !failures.is_empty() {
+                return Err(failures);
+            }
+        }
+        Ok(unhealthy)
+    }
+
+    /// Converges every object, whatever becomes of the others.
+    async fn repair(&self, objects: &[Desired], pass: &mut Pass<'_>) -> Vec<Obstacle> {
+        let mut obstacles = Vec::new();
+        for step in steps(objects) {
+            let report = self.converge_all(step.iter().collect(), pass).await;
+            obstacles.extend(report.failures.into_iter().chain(report.unhealthy));
+        }
+        obstacles
+    }
+
+    /// Hooks stay for as long as the installation does, since workloads may use what they made.
+    /// A task is the exception: charts name theirs after the revision.
+    async fn prune(&self, plan: &Plan, pass: &mut Pass<'_>) -> Vec<Obstacle> {
+        let wanted: HashSet<_> = plan.objects.iter().chain(&plan.hooks).map(Desired::id).collect();
+        let dropped = |entry: &Entry| {
+            !wanted.contains(&entry.address.id) && (!entry.hook || entry.address.id.is_task())
+        };
+        self.remove(dropped, pass).await
+    }
+
+    pub(super) async fn converge_all(&self, objects: Vec<&Desired>, pass: &mut Pass<'_>) -> Report {
+        let inventory = &*pass.inventory;
+        let results = concurrently(objects.iter().map(|object| async move {
+            match inventory.get(object.id()) {
+                Some(entry) => self.converge(object, entry).await,
+                None => Err(Obstacle::new(Cause::Refused, format!("{} is not in the inventory", object.id()))),
+            }
+        }))
+        .await;
+
+        let mut report = Report::default();
+        for (object, result) in objects.into_iter().zip(results) {
+            let id = object.id().clone();
+            let health = match result {
+                Ok(converged) => {
+                    note(object, &converged, pass);
+                    report.judge(object, &converged.health);
+                    converged.health
+                }
+                Err(obstacle) => {
+                    pass.events.push(Event::Applied { id: id.clone(), result: Err(obstacle.clone()) });
+                    let state = match obstacle.cause {
+                        Cause::Terminating => State::Terminating,
+                        cause if cause.needs_person() => State::Failed,
+                        _ => State::InProgress,
+                    };
+                    report.failures.push(obstacle.clone());
+                    Health::new(state, obstacle.message)
+                }
+            };
+            pass.events.push(Event::Waited { id, health });
+        }
+        report
+    }
+}
+
+fn steps(objects: &[Desired]) -> impl Iterator<Item = &[Desired]> {
+    objects.chunk_by(|a, b| a.wave == b.wave && Rank::of(a.id()) == Rank::of(b.id()))
+}
+
+/// Enters what happened to an object in the inventory and the events.
+fn note(object: &Desired, converged: &Converged, pass: &mut Pass<'_>) {
+    let (id, action) = (object.id(), converged.action);
+    let Some(entry) = pass.inventory.get_mut(id) else {
+        return;
+    };
+    if !entry.claimed && converged.health.state != State::NotFound {
+        (entry.claimed, entry.last_action) = (true, Some(action));
+        pass.events.push(Event::Applied { id: id.clone(), result: Ok(action) });
+    } else if action != Action::Unchanged {
+        entry.last_action = Some(action);
+        let same_marks = entry.written.map(|old| old.marks) == converged.written.map(|new| new.marks);
+        pass.events.push(match same_marks {
+            true => Event::Repaired { id: id.clone(), action },
+            false => Event::Applied { id: id.clone(), result: Ok(action) },
+        });
+    }
+    entry.written = converged.written.or(entry.written);
+    entry.verified = converged.live.as_ref().map(|live| live.fields);
+    if id.is_task() {
+        entry.ending = converged.health.ending();
+    }
+}
+
+impl Report {
+    fn judge(&mut self, object: &Desired, health: &Health) {
+        let id = object.id();
+        let cause = if health.state == State::Failed { Cause::Unhealthy } else { Cause::NotHealthy };
+        let obstacle = || Obstacle::new(cause, format!("{id}: {}", health.message));
+        if health.state != State::Current {
+            self.unhealthy.push(obstacle());
+        }
+        // A later wave may hold a claim's first consumer, and may need a Job's work done.
+        let runs = health.unfinished && id.kind == "Job";
+        if runs || (health.state != State::Current && !id.is_claim()) {
+            self.unready.push(obstacle());
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Unpacks each Bundle once: pulls it, has its plugin inspect it, and fixes its digest.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::store::Writer;
+use parking_lot::Mutex;
+
+use super::events::Level;
+use super::interests::Topic;
+use super::objects::{self, Change, Queue};
+use super::provisioners::{self, Error};
+use super::{Context, retry};
+use crate::api::{Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, shorten};
+use crate::apply;
+
+/// A registry that hangs holds a worker until the pull's deadline.
+const WORKERS: u16 = 16;
+const MAX_INFO: usize = 253;
+
+/// What is known of a Bundle beyond the store, by its uid.
+type Attempts = Mutex<HashMap<Option<String>, Attempt>>;
+
+#[derive(Clone)]
+struct Attempt {
+    first: Instant,
+    written: Option<Arc<Bundle>>,
+}
+
+pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
+    let (queue, woken) = Queue::new();
+    let attempts = Arc::new(Attempts::default());
+    let following = objects::follow(&context.cluster.client, writer, |change| {
+        let (Change::Applied(bundle) | Change::Deleted(bundle)) = change;
+        context.interests.fire(&Topic::Bundle(bundle.name_any()));
+        if matches!(change, Change::Deleted(_)) || is_unpacked(bundle) {
+            attempts.lock().remove(&bundle.uid());
+        } else if !attempts.lock().contains_key(&bundle.uid()) {
+            // Later attempts follow a timer, and not our own status writes.
+            queue.push(&bundle.name_any());
+        }
+    });
+    let working = objects::work(context.bundles.clone(), woken, WORKERS, |bundle| {
+        reconcile(context.clone(), attempts.clone(), bundle)
+    });
+    tokio::select! {
+        () = following => {}
+        () = working => {}
+    }
+}
+
+fn is_unpacked(bundle: &Bundle) -> bool {
+    bundle.status.as_ref().is_some_and(|status| status.phase == BundlePhase::Unpacked && status.digest.is_some())
+}
+
+async fn reconcile(context: Arc<Context>, attempts: Arc<Attempts>, stored: Arc<Bundle>) -> Action {
+    if is_unpacked(&stored) {
+        return Action::await_change();
+    }
+    let began = Instant::now();
+    let attempt = attempts.lock().entry(stored.uid()).or_insert(Attempt { first: began, written: None }).clone();
+    let mut bundle = objects::newest(stored, attempt.written);
+    if !is_unpacked(&bundle) && let Err(error) = unpack(&context, &mut bundle).await {
+        tracing::warn!(bundle = bundle.name_any(), %error, "could not write the status");
+    }
+    if let Some(attempt) = attempts.lock().get_mut(&bundle.uid()) {
+        attempt.written = Some(bundle.clone());
+    }
+    if is_unpacked(&bundle) {
+        return Action::await_change();
+    }
+    // Registries count requests, so the pause is longer than for the API server.
+    Action::requeue((retry::delay(attempt.first) * 2).max(Duration::from_secs(1)))
+}
+
+async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply::Error> {
+    let class = bundle.spec.provisioner_class_name.clone();
+    let result = match provisioners::canonical(&class) {
+        None => Err(Error::UnknownClass(class)),
+        Some(_) => {
+            if bundle.status.is_none() {
+                let message = format!("pulling {}", bundle.spec.reference());
+                report(context, bundle, (BundlePhase::Unpacking, Reason::Unpacking), &message, None).await?;
+            }
+            inspect(context, bundle).await
+        }
+    };
+    match result {
+        Ok(found) => report(context, bundle, (BundlePhase::Unpacked, Reason::UnpackSuccessful), "", Some(found)).await,
+        // The digest stays open, so pushing a mended image under the same tag is enough.
+        Err(error) => report(context, bundle, (BundlePhase::Failing, Reason::UnpackFailed), &error.to_string(), None).await,
+    }
+}
+
+async fn inspect(context: &Context, bundle: &Bundle) -> Result<(String, BundleInfo), Error> {
+    let pulled = context.provisioners.pull(bundle).await?;
+    let (class, files) = (&bundle.spec.provisioner_class_name, pulled.files);
+    let metadata = context.provisioners.call(class, |plugin| plugin.inspect(files)).await?;
+    let short = |text: Option<String>| text.map(|text| shorten(&text, MAX_INFO));
+    let info = BundleInfo {
+        package: short(metadata.package),
+        name: short(metadata.name),
+        version: short(metadata.version.or(pulled.version)),
+    };
+    Ok((pulled.digest.to_string(), info))
+}
+
+async fn report(
+    context: &Context,
+    bundle: &mut Arc<Bundle>,
+    (phase, reason): (BundlePhase, Reason),
+    message: &str,
+    found: Option<(String, BundleInfo)>,
+) -> Result<(), apply::Error> {
+    let previous = bundle.status.clone().unwrap_or_default();
+    let mut conditions = Conditions::after(&previous.conditions, bundle.metadata.generation);
+    conditions.set(ConditionKind::Unpacked, found.is_some(), reason, message);
+    let (digest, info) = found.unzip();
+    let status = BundleStatus { phase, digest, info, conditions: conditions.finish() };
+    if status != previous {
+        *bundle = Arc::new(objects::set_status(&context.cluster.client, &**bundle, &status).await?);
+        if phase == BundlePhase::Failing && previous.phase != phase {
+            context.events.record(&**bundle, Level::Warning, "UnpackFailed", message);
+        }
+    }
+    Ok(())
+}

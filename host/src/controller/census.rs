@@ -1,0 +1,83 @@
+//! Metadata-only watches over whole kinds, for what no label can select: an Operator's components,
+//! the sources of `configFrom`, and the coming and going of kinds. Nothing is kept here.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta};
+use kube::runtime::{WatchStreamExt, watcher};
+
+use super::Context;
+use super::interests::Topic;
+use super::operator::Components;
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// Group, version and kind.
+pub const KINDS: [(&str, &str, &str); 13] = [
+    ("", "v1", "ConfigMap"),
+    ("", "v1", "Namespace"),
+    ("", "v1", "Secret"),
+    ("", "v1", "Service"),
+    ("", "v1", "ServiceAccount"),
+    ("apiextensions.k8s.io", "v1", "CustomResourceDefinition"),
+    ("apiregistration.k8s.io", "v1", "APIService"),
+    ("apps", "v1", "Deployment"),
+    ("core.rukpak.io", "v1alpha1", "BundleInstance"),
+    (RBAC, "v1", "ClusterRole"),
+    (RBAC, "v1", "ClusterRoleBinding"),
+    (RBAC, "v1", "Role"),
+    (RBAC, "v1", "RoleBinding"),
+];
+
+pub async fn run(context: Arc<Context>, components: Arc<Components>) {
+    let kinds = KINDS.map(|(group, version, kind)| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)));
+    futures::future::select_all(kinds.iter().map(|kind| Box::pin(follow(&context, &components, kind)))).await;
+}
+
+async fn follow(context: &Context, components: &Components, kind: &ApiResource) {
+    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(context.cluster.client.kube().clone(), kind);
+    // Small pages, because kubectl copies a whole object into an annotation.
+    let mut events = pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
+    let mut listing = components.listing(kind);
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(watcher::Event::Init) => listing = components.listing(kind),
+            Ok(watcher::Event::InitApply(object)) => listing.add(&object.metadata),
+            Ok(watcher::Event::InitDone) => {
+                std::mem::replace(&mut listing, components.listing(kind)).finish();
+                tell_instances(context, kind, None);
+            }
+            Ok(watcher::Event::Apply(object)) => {
+                components.update(kind, &object.metadata);
+                tell_instances(context, kind, Some(&object.metadata));
+            }
+            Ok(watcher::Event::Delete(object)) => {
+                components.update(kind, &ObjectMeta { labels: None, ..object.metadata.clone() });
+                tell_instances(context, kind, Some(&object.metadata));
+            }
+            Err(error) => tracing::warn!(kind = kind.kind, %error, "watch failed"),
+        }
+    }
+}
+
+/// With no object, any of the kind may have changed.
+fn tell_instances(context: &Context, kind: &ApiResource, object: Option<&ObjectMeta>) {
+    let (interests, kind) = (&context.interests, &kind.kind);
+    match (kind.as_str(), object) {
+        ("CustomResourceDefinition" | "APIService", _) => {
+            context.cluster.discovery.invalidate();
+            interests.fire(&Topic::Kinds);
+        }
+        ("Secret" | "ConfigMap", Some(object)) => interests.fire(&Topic::Config {
+            kind: kind.clone(),
+            namespace: object.namespace.clone().unwrap_or_default(),
+            name: object.name.clone().unwrap_or_default(),
+        }),
+        ("Secret" | "ConfigMap", None) => {
+            interests.fire_all(|topic| matches!(topic, Topic::Config { kind: read, .. } if read == kind));
+        }
+        _ => {}
+    }
+}

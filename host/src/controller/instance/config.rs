@@ -1,0 +1,62 @@
+//! The config that a plugin gets: `configFrom` in order, and then `config`.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use super::problem::Problem;
+use super::reconcile::Reconcile;
+use crate::api::{ConfigSource, Reason};
+use crate::apply::{Address, Client};
+use crate::controller::interests::Topic;
+use crate::values;
+
+/// Of one source: the kind, the name and the key.
+fn parts(source: &ConfigSource) -> Option<(&'static str, &str, &str)> {
+    let secret = source.secret_ref.as_ref().map(|reference| ("Secret", reference));
+    let (kind, reference) = secret.or(source.config_map_ref.as_ref().map(|reference| ("ConfigMap", reference)))?;
+    Some((kind, &reference.name, &reference.key))
+}
+
+impl Reconcile<'_> {
+    /// The text of a JSON object. Its sources are read again only when they or the spec change.
+    pub(super) async fn config(&mut self, reader: &Client) -> Result<String, Problem> {
+        let (spec, generation) = (&self.instance.spec, self.instance.metadata.generation);
+        let sources: Vec<_> = spec.config_from.iter().filter_map(parts).collect();
+        let mut unchanged = true;
+        for (kind, name, _) in &sources {
+            let topic = Topic::Config { kind: (*kind).into(), namespace: spec.install_namespace.clone(), name: (*name).into() };
+            unchanged &= self.context.interests.state(topic, &self.name);
+        }
+        if let Some((read_at, config)) = self.memory.config.take() && unchanged && read_at == generation {
+            return Ok(self.memory.config.insert((generation, config)).1.clone());
+        }
+
+        let mut config = json!({});
+        for (kind, name, key) in sources {
+            let address = Address::core(kind, &spec.install_namespace, name);
+            let failed = |why| Problem::failure(Reason::RenderFailed, format!("configFrom {}: {why}", address.id));
+            values::merge(&mut config, read(reader, &address, key).await.map_err(failed)?);
+        }
+        if let Some(inline) = &spec.config {
+            values::merge(&mut config, inline.clone());
+        }
+        Ok(self.memory.config.insert((generation, config.to_string())).1.clone())
+    }
+}
+
+async fn read(reader: &Client, address: &Address, key: &str) -> Result<Value, String> {
+    let reply = reader.get(&address.path()).await.map_err(|error| error.to_string())?;
+    let object: Value = reply.ok_or("not found")?.parse().map_err(|error| error.to_string())?;
+    let is_secret = address.id.kind == "Secret";
+    let bytes = match (object["data"][key].as_str(), object["binaryData"][key].as_str()) {
+        (Some(text), _) if !is_secret => text.into(),
+        (Some(encoded), _) | (_, Some(encoded)) => BASE64_STANDARD.decode(encoded).unwrap_or_default(),
+        (None, None) => return Err(format!("it has no key {key:?}")),
+    };
+    values::parse(&bytes).map_err(|error| match is_secret {
+        // The parser's message may quote the text.
+        true => format!("the key {key:?} does not hold a YAML map"),
+        false => format!("{key}: {error}"),
+    })
+}

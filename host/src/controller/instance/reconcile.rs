@@ -1,0 +1,320 @@
+//! One reconcile of one instance: its state, and the steps that all its parts share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::runtime::controller::Action;
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use super::problem::Problem;
+use super::record::Record;
+use super::select::Refusal;
+use super::serve::RepairBudget;
+use super::source::{self, Source};
+use super::status::{self, Facts};
+use super::storage::{self, Saved, Storage};
+use crate::api::{AdoptionPolicy, BundleInstance, ConditionKind, DeletionPolicy, InstanceStatus, Operator, Reason};
+use crate::apply::{self, Access, Address, Adoption, Client, Deletion, Engine, Event, Fate, Hash, Health, HealthChecks, Marks, ObjectId, Plan};
+use crate::controller::events::Level;
+use crate::controller::{Context, objects, retry};
+
+pub const FINALIZER: &str = "core.rukpak.io/uninstall";
+pub const RENDER_REQUESTED_AT: &str = "core.rukpak.io/render-requested-at";
+
+/// What is kept between reconciles. All of it can be had again from the cluster.
+#[derive(Default)]
+pub struct Memory {
+    written: Option<Arc<BundleInstance>>,
+    record: Option<Record>,
+    saved: Saved,
+    /// With the number of its revision.
+    pub plan: Option<(u32, Arc<Plan>)>,
+    /// With the generation that it was read for.
+    pub config: Option<(Option<i64>, String)>,
+    pub refusal: Option<Refusal>,
+    pub repairs: RepairBudget,
+    retrying_since: Option<Instant>,
+}
+
+/// What ends a reconcile early.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Storage(#[from] storage::Error),
+    #[error("{0}; restore it, or set the annotation {RENDER_REQUESTED_AT} to render anew")]
+    Lost(storage::Error),
+    #[error("write the instance: {0}")]
+    Instance(#[from] apply::Error),
+}
+
+pub struct Reconcile<'a> {
+    pub context: &'a Context,
+    pub memory: &'a mut Memory,
+    /// Stays as it was when the reconcile began.
+    pub instance: Arc<BundleInstance>,
+    pub name: String,
+    pub record: Record,
+    pub source: Result<Source, Problem>,
+    /// Of the objects that were looked at.
+    pub health: HashMap<ObjectId, Health>,
+    retry: bool,
+    wake_after: Option<Duration>,
+}
+
+pub async fn reconcile(context: &Context, stored: Arc<BundleInstance>, memory: &mut Memory) -> Action {
+    let instance = objects::newest(stored, memory.written.take());
+    if instance.metadata.deletion_timestamp.is_some() && !has_finalizer(&instance) {
+        memory.written = Some(instance);
+        return Action::await_change();
+    }
+    memory.written = Some(instance.clone());
+    let mut this = Reconcile {
+        source: source::resolve(context, &instance),
+        name: instance.name_any(),
+        record: Record::default(),
+        health: HashMap::new(),
+        retry: false,
+        wake_after: None,
+        context,
+        memory,
+        instance,
+    };
+    match Box::pin(this.run()).await {
+        Ok(()) => {
+            context.cluster.watches.retain(&this.name, &this.record.inventory);
+            this.memory.record = Some(std::mem::take(&mut this.record));
+        }
+        // What is in memory may be ahead of the cluster or behind it, so it is read again.
+        Err(error) => {
+            (this.memory.plan, this.retry) = (None, true);
+            this.report_error(&error).await;
+        }
+    }
+    if this.retry {
+        let since = *this.memory.retrying_since.get_or_insert_with(Instant::now);
+        this.wake_after(retry::delay(since));
+    } else {
+        this.memory.retrying_since = None;
+    }
+    this.wake_after.map_or_else(Action::await_change, Action::requeue)
+}
+
+fn has_finalizer(instance: &BundleInstance) -> bool {
+    instance.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+impl<'a> Reconcile<'a> {
+    async fn run(&mut self) -> Result<(), Error> {
+        self.load_record().await?;
+        if self.instance.metadata.deletion_timestamp.is_some() {
+            return self.uninstall().await;
+        }
+        if !has_finalizer(&self.instance) {
+            self.set_finalizers([self.instance.finalizers(), &[FINALIZER.into()]].concat()).await?;
+        }
+        self.install().await
+    }
+
+    pub fn storage(&self) -> Storage<'a> {
+        let context = self.context;
+        Storage { client: &context.cluster.client, namespace: &context.settings.system_namespace, instance: self.name.clone() }
+    }
+
+    async fn load_record(&mut self) -> Result<(), Error> {
+        if let Some(record) = self.memory.record.take() {
+            self.record = record;
+            return Ok(());
+        }
+        let (storage, instance) = (self.storage(), &self.instance);
+        let loaded = storage.load_record().await?;
+        // Going on would render again, and replace the passwords that the bundle generated.
+        let had_one = instance.status.as_ref().is_some_and(|status| status.revision.is_some());
+        let may_start_over = instance.annotations().contains_key(RENDER_REQUESTED_AT) || instance.metadata.deletion_timestamp.is_some();
+        if loaded.is_none() && had_one && !may_start_over {
+            return Err(Error::Lost(storage.missing_record()));
+        }
+        (self.record, self.memory.saved) = loaded.unwrap_or_default();
+        let uid = instance.uid().unwrap_or_default();
+        if self.record.uid != uid {
+            self.record.pass_to(uid);
+        }
+        Ok(())
+    }
+
+    /// An instance that has never started a rollout has nothing to save.
+    pub async fn save(&mut self) -> Result<(), Error> {
+        if !self.record.revisions.is_empty() {
+            self.storage().save_record(&self.record, &mut self.memory.saved).await?;
+        }
+        Ok(())
+    }
+
+    /// The instance with what this reconcile has written.
+    fn latest(&self) -> Arc<BundleInstance> {
+        self.memory.written.clone().unwrap_or_else(|| self.instance.clone())
+    }
+
+    pub async fn set_finalizers(&mut self, finalizers: Vec<String>) -> Result<(), Error> {
+        // The test keeps others' finalizers safe, and lets changes to the rest of the object pass.
+        let meta = &self.instance.metadata;
+        let unchanged = match &meta.finalizers {
+            Some(old) => json!({"op": "test", "path": "/metadata/finalizers", "value": old}),
+            None => json!({"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version}),
+        };
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": meta.uid},
+            unchanged,
+            {"op": "add", "path": "/metadata/finalizers", "value": finalizers},
+        ]);
+        let reply = self.context.cluster.client.json_patch(&objects::path(&*self.instance), &patch).await?;
+        self.memory.written = Some(Arc::new(reply.parse()?));
+        Ok(())
+    }
+
+    pub async fn report(&mut self, refusal: Option<&Problem>, trouble: Option<&Problem>) -> Result<(), Error> {
+        let facts = Facts {
+            instance: &self.instance,
+            record: &self.record,
+            source: &self.source,
+            health: &self.health,
+            refusal,
+            trouble,
+        };
+        let status = facts.status(&self.latest().status.clone().unwrap_or_default());
+        self.write_status(status).await
+    }
+
+    async fn report_error(&mut self, error: &Error) {
+        let passing = match error {
+            Error::Storage(error) => matches!(&error.cause, storage::Cause::Request(error) if error.is_transient()),
+            Error::Lost(_) => false,
+            Error::Instance(_) => true,
+        };
+        if passing {
+            return tracing::info!(instance = self.name, %error, "will try again");
+        }
+        let status = status::stalled(&self.latest(), &Problem::failure(Reason::StorageFailed, error));
+        if let Err(unwritten) = self.write_status(status).await {
+            tracing::warn!(instance = self.name, %error, %unwritten, "could not write the status");
+        }
+    }
+
+    /// Writes nothing if the status is equal. A new cause of degradation gets a warning Event.
+    async fn write_status(&mut self, status: InstanceStatus) -> Result<(), Error> {
+        let latest = self.latest();
+        if latest.status.as_ref() == Some(&status) {
+            return Ok(());
+        }
+        let written = objects::set_status(&self.context.cluster.client, &*latest, &status).await?;
+        self.memory.written = Some(Arc::new(written));
+        let before = latest.status.as_ref().and_then(|status| ConditionKind::Degraded.holding(&status.conditions));
+        if let Some(now) = ConditionKind::Degraded.holding(&status.conditions)
+            && before.is_none_or(|before| (&before.reason, before.observed_generation) != (&now.reason, now.observed_generation))
+        {
+            self.event(Level::Warning, &now.reason, &now.message);
+        }
+        Ok(())
+    }
+
+    pub fn event(&self, level: Level, reason: &str, message: &str) {
+        self.context.events.record(&*self.instance, level, reason, message);
+    }
+
+    /// Takes the engine's account of a pass into the status and the Events.
+    pub fn absorb(&mut self, events: Vec<Event>) {
+        let each_object = self.context.settings.object_events;
+        for event in events {
+            match event {
+                Event::Waited { id, health } => drop(self.health.insert(id, health)),
+                Event::Repaired { id, action } => {
+                    self.memory.repairs.spend();
+                    self.event(Level::Normal, "DriftRepaired", &format!("{id}: {action:?}"));
+                }
+                Event::Pruned { id, result: Ok(Fate::Spared(why)) } => {
+                    self.event(Level::Normal, "Spared", &format!("{id} is spared and released: {why}"));
+                }
+                Event::Pruned { id, result: Ok(Fate::Deleted) } if each_object => {
+                    self.event(Level::Normal, "ObjectDeleted", &id.to_string());
+                }
+                Event::Applied { id, result: Ok(action) } if each_object => {
+                    self.event(Level::Normal, &format!("Object{action:?}"), &id.to_string());
+                }
+                event => tracing::debug!(instance = self.name, ?event),
+            }
+        }
+    }
+
+    pub fn wake_after(&mut self, delay: Duration) {
+        self.wake_after = Some(self.wake_after.map_or(delay, |sooner| sooner.min(delay)));
+    }
+
+    /// Asks for another reconcile, since no watch will say when the obstacle has gone.
+    pub fn retry(&mut self) {
+        self.retry = true;
+    }
+
+    /// Whether a person has changed the spec or asked for a render since the last reconcile.
+    pub fn is_new_attempt(&mut self) -> bool {
+        let attempt = Some(Hash::of(&(self.instance.metadata.generation, self.instance.annotations().get(RENDER_REQUESTED_AT))));
+        std::mem::replace(&mut self.record.attempt, attempt) != attempt
+    }
+
+    /// The reason to give when the next rollout is refused.
+    pub fn refusal_reason(&self) -> Reason {
+        if self.record.installed.is_some() { Reason::UpgradeFailed } else { Reason::InstallFailed }
+    }
+
+    /// The client that acts for the instance. There is no falling back on the controller's rights.
+    pub fn writer(&self) -> Result<Client, String> {
+        let (spec, client) = (&self.instance.spec, &self.context.cluster.client);
+        match &spec.service_account_name {
+            Some(name) => Ok(client.as_service_account(&spec.install_namespace, name)),
+            None if self.context.settings.require_service_account => {
+                Err("serviceAccountName is not set, and the controller runs with --require-service-account".into())
+            }
+            None => Ok(client.clone()),
+        }
+    }
+
+    /// The server lets anyone impersonate an account that has been deleted, bindings and all.
+    pub async fn check_service_account(&self) -> Result<(), String> {
+        let spec = &self.instance.spec;
+        let Some(name) = &spec.service_account_name else {
+            return Ok(());
+        };
+        let address = Address::core("ServiceAccount", &spec.install_namespace, name);
+        match self.context.cluster.client.get(&address.path()).await {
+            Ok(Some(_)) => Ok(()),
+            Ok(None) => Err(format!("{} is not found", address.id)),
+            Err(error) => Err(format!("read {}: {error}", address.id)),
+        }
+    }
+}
+
+/// The engine for an instance, by its spec.
+pub fn engine<'a>(context: &'a Context, instance: &'a BundleInstance, writer: Client, checks: &'a HealthChecks) -> Engine<'a> {
+    let is_copied = |key: &str| key == "app.kubernetes.io/part-of" || key.starts_with(Operator::LABEL_PREFIX);
+    let labels = instance.labels().clone().into_iter().filter(|(key, _)| is_copied(key));
+    let owner = OwnerReference { controller: Some(true), ..instance.owner_ref(&()).unwrap_or_default() };
+    Engine {
+        cluster: &context.cluster,
+        writer,
+        access: Access::Write,
+        marks: Marks { owner, labels: labels.collect() },
+        namespace: &instance.spec.install_namespace,
+        adoption: match instance.spec.adoption_policy {
+            AdoptionPolicy::MustMatch => Adoption::Never,
+            AdoptionPolicy::AdoptIfNoInventory => Adoption::Unowned,
+            AdoptionPolicy::AdoptAll => Adoption::All,
+        },
+        deletion: match instance.spec.deletion_policy {
+            DeletionPolicy::Delete => Deletion::SpareData,
+            DeletionPolicy::DeleteAll => Deletion::All,
+            DeletionPolicy::Orphan => Deletion::Orphan,
+        },
+        checks,
+    }
+}

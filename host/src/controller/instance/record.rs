@@ -1,0 +1,136 @@
+//! All that must outlive the controller about one instance, apart from its revisions' objects.
+//!
+//! This is a stored format. Fields may be added with a default; anything else needs a new version
+//! and a migration. The fixtures beside this file must open for ever.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::apply::{Adoption, Hash, Inventory, Operation, Rollout, Stage, Uninstall};
+
+const REVISIONS_KEPT: usize = 10;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// Of the instance. One that is restored from a backup has another.
+    pub uid: String,
+    /// The oldest first.
+    pub revisions: Vec<Revision>,
+    pub serving: Option<Serving>,
+    /// The last revision that was applied in full.
+    pub installed: Option<u32>,
+    /// The last revision that became healthy and passed its hooks.
+    pub healthy: Option<u32>,
+    pub rejected: Option<Rejected>,
+    /// Counts rollouts and uninstalls, to name their hooks' runs.
+    pub runs: u32,
+    /// Of the spec and annotations last acted on. When a person changes them, failures are retried.
+    pub attempt: Option<Hash>,
+    pub adoption: Adoption,
+    pub leaving: Option<Leaving>,
+    pub inventory: Inventory,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    pub number: u32,
+    pub created: Timestamp,
+    pub bundle_name: String,
+    pub digest: String,
+    pub version: Option<String>,
+    /// Of the config, the namespace and the request to render.
+    pub settings: Hash,
+    /// How many Secrets hold it.
+    pub parts: usize,
+}
+
+/// The rollout that was started last. It stays when it is done.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Serving {
+    pub revision: u32,
+    pub started: Timestamp,
+    pub rollout: Rollout,
+}
+
+/// A revision that failed and was rolled back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rejected {
+    pub revision: u32,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Leaving {
+    pub started: Timestamp,
+    /// The instance was deleted with `--cascade=orphan`.
+    pub orphaned: bool,
+    pub uninstall: Uninstall,
+}
+
+impl Record {
+    pub fn revision(&self, number: Option<u32>) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| Some(revision.number) == number)
+    }
+
+    pub fn served(&self) -> Option<&Revision> {
+        self.revision(self.serving.as_ref().map(|serving| serving.revision))
+    }
+
+    pub fn next_number(&self) -> u32 {
+        self.revisions.last().map_or(1, |revision| revision.number + 1)
+    }
+
+    /// The rollout that is not done yet.
+    pub fn rolling(&self) -> Option<&Serving> {
+        self.serving.as_ref().filter(|serving| serving.rollout.stage != Stage::Done)
+    }
+
+    /// What a rollout that starts now is, if it is not a rollback.
+    pub fn forwards(&self) -> Operation {
+        if self.installed.is_some() { Operation::Upgrade } else { Operation::Install }
+    }
+
+    pub fn next_run(&mut self) -> String {
+        self.runs += 1;
+        format!("{}-{}", &self.uid[..self.uid.len().min(8)], self.runs)
+    }
+
+    /// The revisions beyond the last ten. One that is in use stays, in place of a newer one.
+    pub fn surplus(&self) -> Vec<u32> {
+        let used = [self.served().map(|revision| revision.number), self.installed, self.healthy];
+        let unused = self.revisions.iter().map(|revision| revision.number).filter(|number| !used.contains(&Some(*number)));
+        unused.take(self.revisions.len().saturating_sub(REVISIONS_KEPT)).collect()
+    }
+
+    /// Hands the record to a new instance of the same name. That rolls out afresh, but with the
+    /// stored revision if its spec is the same, so that generated passwords survive a restore.
+    pub fn pass_to(&mut self, uid: String) {
+        if self.leaving.take().is_some() {
+            (self.installed, self.healthy) = (None, None);
+        }
+        (self.uid, self.serving, self.rejected) = (uid, None, None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_revisions_are_kept_and_the_healthy_one_is_among_them() {
+        let revision = |number| Revision {
+            number,
+            created: Timestamp::UNIX_EPOCH,
+            bundle_name: String::new(),
+            digest: String::new(),
+            version: None,
+            settings: Hash::of(&0),
+            parts: 1,
+        };
+        let record = |count| Record { revisions: (1..=count).map(revision).collect(), healthy: Some(1), ..Record::default() };
+        assert!(record(10).surplus().is_empty());
+        assert_eq!(record(12).surplus(), [2, 3]);
+    }
+}

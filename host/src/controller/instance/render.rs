@@ -1,0 +1,97 @@
+//! Renders a Bundle for an instance, and plans the result.
+
+use std::sync::Arc;
+
+use super::lookup::Lookup;
+use super::problem::Problem;
+use super::reconcile::Reconcile;
+use super::source::Source;
+use super::storage::Content;
+use crate::api::Reason;
+use crate::apply::{self, Client, Draft, Hook, Input, Kinds, Moment, PlanError};
+use crate::controller::provisioners;
+use crate::plugin::{self, HookCleanup, HookEvent, Request};
+
+impl Reconcile<'_> {
+    /// The next revision's content, and the warnings that go with it.
+    pub(super) async fn render(&self, source: &Source, config: String, reader: &Client) -> Result<(Content, Vec<String>), Problem> {
+        let failed = |error: provisioners::Error| Problem::failure(Reason::RenderFailed, error);
+        let provisioners = &self.context.provisioners;
+        let pulled = provisioners.pull(&source.bundle).await;
+        let files = pulled.map_err(|error| Problem::failure(Reason::BundleLoadFailed, error))?.files;
+        let kinds = self.kinds().await?;
+        let namespace = self.instance.spec.install_namespace.clone();
+        let request = Request {
+            files,
+            name: self.name.clone(),
+            namespace: namespace.clone(),
+            revision: self.record.next_number(),
+            installed: self.record.installed.is_some(),
+            config,
+            cluster: Arc::new(Lookup { client: reader.clone(), kinds: kinds.clone(), runtime: tokio::runtime::Handle::current() }),
+        };
+        let rendering = provisioners.call(&source.bundle.spec.provisioner_class_name, move |plugin| {
+            let rendered = plugin.render(request)?;
+            let draft = Draft::new(rendered.objects.into_iter().map(input), &namespace);
+            Ok((draft, rendered.notes, rendered.warnings))
+        });
+        let (draft, notes, mut warnings) = rendering.await.map_err(failed)?;
+
+        let draft = draft.map_err(|error| self.unplannable(&error))?;
+        let plan = match draft.plan(&kinds) {
+            Err(PlanError::UnknownKinds(_)) => draft.plan(&*self.fresh_kinds().await?),
+            plan => plan,
+        };
+        let plan = plan.map_err(|error| self.unplannable(&error))?;
+        warnings.extend(draft.warnings);
+        Ok((Content { plan, notes }, warnings))
+    }
+
+    async fn kinds(&self) -> Result<Arc<Kinds>, Problem> {
+        self.context.cluster.discovery.kinds().await.map_err(undiscovered)
+    }
+
+    pub(super) async fn fresh_kinds(&self) -> Result<Arc<Kinds>, Problem> {
+        self.context.cluster.discovery.fresh().await.map_err(undiscovered)
+    }
+
+    pub(super) fn unplannable(&self, error: &PlanError) -> Problem {
+        match error {
+            PlanError::UnknownKinds(_) => Problem::failure(self.refusal_reason(), error),
+            _ => Problem::failure(Reason::RenderFailed, error),
+        }
+    }
+}
+
+fn undiscovered(error: apply::Error) -> Problem {
+    Problem::waiting(Reason::Progressing, format!("discover the cluster's kinds: {error}"))
+}
+
+fn input(object: plugin::Object) -> Input {
+    let lifecycle = match object.lifecycle {
+        plugin::Lifecycle::Managed => apply::Lifecycle::Managed,
+        plugin::Lifecycle::Keep => apply::Lifecycle::Keep,
+        plugin::Lifecycle::CreateOnly => apply::Lifecycle::CreateOnly,
+        plugin::Lifecycle::Hook { events, weight, cleanup } => apply::Lifecycle::Hook(Hook {
+            moments: events.into_iter().map(moment).collect(),
+            weight,
+            delete_before: cleanup.contains(&HookCleanup::BeforeCreation),
+            delete_on_success: cleanup.contains(&HookCleanup::OnSuccess),
+            delete_on_failure: cleanup.contains(&HookCleanup::OnFailure),
+        }),
+    };
+    Input { json: object.json, origin: object.origin, lifecycle }
+}
+
+fn moment(event: HookEvent) -> Moment {
+    match event {
+        HookEvent::PreInstall => Moment::PreInstall,
+        HookEvent::PostInstall => Moment::PostInstall,
+        HookEvent::PreUpgrade => Moment::PreUpgrade,
+        HookEvent::PostUpgrade => Moment::PostUpgrade,
+        HookEvent::PreRollback => Moment::PreRollback,
+        HookEvent::PostRollback => Moment::PostRollback,
+        HookEvent::PreDelete => Moment::PreDelete,
+        HookEvent::PostDelete => Moment::PostDelete,
+    }
+}

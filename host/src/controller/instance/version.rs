@@ -1,0 +1,33 @@
+//! Which changes of version are downgrades.
+
+use semver::Version;
+
+/// A tag cannot hold `+`, so registries spell it `_`.
+fn parse(text: &str) -> Option<Version> {
+    Version::parse(&text.strip_prefix(['v', 'V']).unwrap_or(text).replace('_', "+")).ok()
+}
+
+/// False if either is not semver.
+pub fn is_downgrade(from: &str, to: &str) -> bool {
+    parse(from).zip(parse(to)).is_some_and(|(from, to)| to.cmp_precedence(&from).is_lt())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_lower_semantic_version_is_a_downgrade() {
+        for (from, to, expected) in [
+            ("1.9.5", "1.10.0", false),
+            ("1.10.0", "1.9.5", true),
+            ("v1.10.0", "1.9.5", true),
+            ("1.10.0", "v1.10.0", false),
+            ("1.0.0", "1.0.0-rc.1", true),
+            ("1.0.0+b", "1.0.0_a", false),
+            ("1.0.1_b", "1.0.0+b", true),
+            ("devel", "0.0.1", false),
+            ("1.0.0", "devel", false),
+        ] {
+            assert_eq!(super::is_downgrade(from, to), expected, "{from} to {to}");
+        }
+    }
+}

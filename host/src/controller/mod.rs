@@ -1,0 +1,125 @@
+//! One reconciler for each of our kinds. They join sources, plugins and the apply engine.
+//!
+//! Everything is driven by watches, so a controller with nothing to do makes no request. Start at
+//! `instance/mod.rs`.
+
+mod bundle;
+mod census;
+mod events;
+mod instance;
+mod interests;
+mod objects;
+mod operator;
+mod provisioners;
+mod retry;
+
+use std::sync::Arc;
+
+use kube::runtime::reflector::{self, Store};
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use self::events::Recorder;
+use self::interests::Interests;
+use self::objects::Queue;
+use self::provisioners::Provisioners;
+use crate::api::{self, Bundle, BundleInstance};
+use crate::apply::{self, Address, Client, Cluster};
+use crate::plugin::Runtime;
+use crate::source::Images;
+
+pub struct Settings {
+    pub system_namespace: String,
+    pub require_service_account: bool,
+    pub object_events: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}: {1}")]
+    Start(&'static str, apply::Error),
+    #[error(
+        "the cluster lacks the CRD {0}; run `kitbag manifests --crds-only | kubectl apply --server-side -f -`"
+    )]
+    MissingCrd(String),
+    #[error("a task that the controller needs has ended: {0}")]
+    Task(String),
+}
+
+/// What the reconcilers share.
+struct Context {
+    settings: Settings,
+    cluster: Cluster,
+    provisioners: Provisioners,
+    bundles: Store<Bundle>,
+    instances: Store<BundleInstance>,
+    interests: Interests,
+    events: Recorder,
+}
+
+/// Runs until it is dropped, or until one of its tasks dies. It may be stopped at any point.
+pub async fn run(client: kube::Client, images: Images, runtime: Runtime, settings: Settings) -> Result<(), Error> {
+    let client = Client::new(client);
+    await_crds(&client).await?;
+    ensure_namespace(&client, &settings.system_namespace)
+        .await
+        .map_err(|error| Error::Start("make the system namespace", error))?;
+
+    let (bundles, bundle_writer) = reflector::store();
+    let (instances, instance_writer) = reflector::store();
+    let (queue, woken) = Queue::new();
+    let (events, posting) = Recorder::new(client.clone());
+    let watches_queue = queue.clone();
+    let context = Arc::new(Context {
+        provisioners: Provisioners::new(client.clone(), &settings.system_namespace, images, runtime),
+        cluster: Cluster::new(client, "BundleInstance", move |name| watches_queue.push(name)),
+        interests: Interests::new(queue.clone()),
+        settings,
+        bundles,
+        instances,
+        events,
+    });
+
+    let mut tasks = JoinSet::new();
+    let (components, reconciling_operators) = operator::start(context.cluster.client.clone());
+    tasks.spawn(posting);
+    tasks.spawn(reconciling_operators);
+    tasks.spawn(census::run(context.clone(), components));
+    tasks.spawn(bundle::run(context.clone(), bundle_writer));
+    tasks.spawn(instance::run(context, instance_writer, queue, woken));
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");
+    let ended = tasks.join_next().await.and_then(Result::err);
+    Err(Error::Task(ended.map_or("its input closed".into(), |error| error.to_string())))
+}
+
+/// A script that has just applied the CRDs need not wait for them itself.
+async fn await_crds(client: &Client) -> Result<(), Error> {
+    let patience = tokio::time::Instant::now() + std::time::Duration::from_secs(5);
+    for crd in api::crds() {
+        let (spec, name) = (crd.spec, crd.metadata.name.unwrap_or_default());
+        let path = format!("/apis/{}/{}/{}?limit=1", spec.group, spec.versions[0].name, spec.names.plural);
+        loop {
+            match client.get(&path).await {
+                Ok(_) => break,
+                Err(apply::Error::NotServed) if tokio::time::Instant::now() < patience => {
+                    tokio::time::sleep(retry::SHORTEST).await;
+                }
+                Err(apply::Error::NotServed) => return Err(Error::MissingCrd(name)),
+                Err(error) => return Err(Error::Start("reach the cluster", error)),
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn ensure_namespace(client: &Client, name: &str) -> Result<(), apply::Error> {
+    let address = Address::core("Namespace", "", name);
+    if client.get(&address.path()).await?.is_some() {
+        return Ok(());
+    }
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    match client.create(&address.collection(), &namespace).await {
+        Err(error) if !error.is_race() => Err(error),
+        _ => Ok(()),
+    }
+}
