@@ -68,7 +68,10 @@ struct ImageSource {
 
 impl BundleSpec {
     pub fn reference(&self) -> &str {
-        let long = self.source.as_ref().map(|source| source.image.reference.as_str());
+        let long = self
+            .source
+            .as_ref()
+            .map(|source| source.image.reference.as_str());
         long.or(self.image.as_deref()).unwrap_or_default()
     }
 

@@ -57,7 +57,8 @@ impl ConditionKind {
 
     /// The condition, if it is True.
     pub fn holding(self, conditions: &[Condition]) -> Option<&Condition> {
-        self.find(conditions).filter(|condition| condition.status == "True")
+        self.find(conditions)
+            .filter(|condition| condition.status == "True")
     }
 }
 
@@ -70,12 +71,17 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn after(previous: &[Condition], generation: Option<i64>) -> Self {
-        Self { generation, all: previous.to_vec() }
+        Self {
+            generation,
+            all: previous.to_vec(),
+        }
     }
 
     pub fn set(&mut self, kind: ConditionKind, holds: bool, reason: Reason, message: &str) {
         let status = if holds { "True" } else { "False" };
-        let same = kind.find(&self.all).filter(|previous| previous.status == status);
+        let same = kind
+            .find(&self.all)
+            .filter(|previous| previous.status == status);
         let now = || Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
         let condition = Condition {
             type_: format!("{kind:?}"),
@@ -85,7 +91,11 @@ impl Conditions {
             observed_generation: self.generation,
             last_transition_time: same.map_or_else(now, |same| same.last_transition_time.clone()),
         };
-        match self.all.iter_mut().find(|previous| previous.type_ == condition.type_) {
+        match self
+            .all
+            .iter_mut()
+            .find(|previous| previous.type_ == condition.type_)
+        {
             Some(previous) => *previous = condition,
             None => self.all.push(condition),
         }
@@ -100,14 +110,21 @@ impl Conditions {
 /// names the field first and the fault last.
 pub fn shorten(text: &str, limit: usize) -> String {
     const GAP: &str = " ... ";
-    let words = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| c.is_control() || c == ' ')
+        .filter(|word| !word.is_empty());
     let line = words.collect::<Vec<_>>().join(" ");
     if line.len() <= limit {
         return line;
     }
     let tail = limit / 4;
     let head = &line[..line.floor_char_boundary(limit - tail - GAP.len())];
-    [head, GAP, &line[line.ceil_char_boundary(line.len() - tail)..]].concat()
+    [
+        head,
+        GAP,
+        &line[line.ceil_char_boundary(line.len() - tail)..],
+    ]
+    .concat()
 }
 
 #[cfg(test)]
@@ -118,7 +135,10 @@ mod tests {
     fn a_message_is_one_printable_line_within_its_limit() {
         assert_eq!(shorten("a\n  b\u{1b}[0m", 40), "a b [0m");
         let cut = shorten(&format!("start {} end", "é".repeat(100)), 41);
-        assert!(cut.len() <= 41 && cut.starts_with("start") && cut.ends_with("end"), "{cut}");
+        assert!(
+            cut.len() <= 41 && cut.starts_with("start") && cut.ends_with("end"),
+            "{cut}"
+        );
     }
 
     #[test]
@@ -131,6 +151,9 @@ mod tests {
         let mut old = set(&[], true);
         old[0].last_transition_time = Time(Timestamp::UNIX_EPOCH);
         assert_eq!(set(&old, true), old);
-        assert_ne!(set(&old, false)[0].last_transition_time, old[0].last_transition_time);
+        assert_ne!(
+            set(&old, false)[0].last_transition_time,
+            old[0].last_transition_time
+        );
     }
 }

@@ -100,7 +100,10 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
 impl InstanceSpec {
     pub fn timeout(&self) -> Duration {
         // The schema's pattern lets through only what parses.
-        self.timeout.parse::<kube::core::Duration>().map(Into::into).unwrap_or_default()
+        self.timeout
+            .parse::<kube::core::Duration>()
+            .map(Into::into)
+            .unwrap_or_default()
     }
 }
 

@@ -62,7 +62,15 @@ impl OperatorStatus {
             operator: "Exists".into(),
             values: None,
         };
-        let label_selector = LabelSelector { match_expressions: Some(vec![exists]), match_labels: None };
-        Self { components: Components { label_selector, refs } }
+        let label_selector = LabelSelector {
+            match_expressions: Some(vec![exists]),
+            match_labels: None,
+        };
+        Self {
+            components: Components {
+                label_selector,
+                refs,
+            },
+        }
     }
 }

@@ -13,7 +13,9 @@ pub struct Predicate(Program);
 
 impl Predicate {
     pub fn compile(source: &str) -> Result<Self, String> {
-        Program::compile(source).map(Self).map_err(|error| error.to_string())
+        Program::compile(source)
+            .map(Self)
+            .map_err(|error| error.to_string())
     }
 
     pub fn holds(&self, context: &Context) -> Result<bool, String> {
@@ -63,7 +65,9 @@ impl HealthChecks {
     ) -> Result<(), String> {
         let group = split_api_version(api_version).0;
         if is_built_in(group) {
-            return Err(format!("the health check of {kind}: only custom kinds can have one"));
+            return Err(format!(
+                "the health check of {kind}: only custom kinds can have one"
+            ));
         }
         let compile = |field: &str, source: &str| {
             Predicate::compile(source)
@@ -87,12 +91,21 @@ impl HealthChecks {
             context.add_variable_from_value(field, value(json));
         }
         // A field that the operator has yet to write is an error in CEL, and means "not yet".
-        let failed = check.failed.as_ref().is_some_and(|failed| failed.holds(&context) == Ok(true));
+        let failed = check
+            .failed
+            .as_ref()
+            .is_some_and(|failed| failed.holds(&context) == Ok(true));
         Some(match check.current.holds(&context) {
             _ if failed => Health::new(State::Failed, "its health check `failed` holds"),
             Ok(true) => Health::current(),
-            Ok(false) => Health::new(State::InProgress, "its health check `current` does not hold"),
-            Err(error) => Health::new(State::InProgress, format!("its health check `current`: {error}")),
+            Ok(false) => Health::new(
+                State::InProgress,
+                "its health check `current` does not hold",
+            ),
+            Err(error) => Health::new(
+                State::InProgress,
+                format!("its health check `current`: {error}"),
+            ),
         })
     }
 }
@@ -107,8 +120,15 @@ mod tests {
     fn a_check_decides_and_a_missing_field_means_not_yet() {
         let mut checks = HealthChecks::default();
         let (current, failed) = ("status.up + 1 > spec.size", "self.status.phase == 'Broken'");
-        checks.add("a.test/v1", "Db", current, Some(failed)).unwrap();
-        let id = ObjectId { group: "a.test".into(), kind: "Db".into(), namespace: String::new(), name: "a".into() };
+        checks
+            .add("a.test/v1", "Db", current, Some(failed))
+            .unwrap();
+        let id = ObjectId {
+            group: "a.test".into(),
+            kind: "Db".into(),
+            namespace: String::new(),
+            name: "a".into(),
+        };
         for (status, expected) in [
             (json!({}), State::InProgress),
             (json!({"up": 1}), State::InProgress),
@@ -116,13 +136,22 @@ mod tests {
             (json!({"up": 2, "phase": "Broken"}), State::Failed),
         ] {
             let object = json!({"spec": {"size": 2}, "status": status}).to_string();
-            assert_eq!(checks.assess(&id, &object).unwrap().state, expected, "{object}");
+            assert_eq!(
+                checks.assess(&id, &object).unwrap().state,
+                expected,
+                "{object}"
+            );
         }
     }
 
     #[test]
     fn a_broken_expression_is_named() {
-        let error = HealthChecks::default().add("a.test/v1", "Db", "true", Some("a ==")).unwrap_err();
-        assert!(error.starts_with("the health check of Db: `failed`"), "{error}");
+        let error = HealthChecks::default()
+            .add("a.test/v1", "Db", "true", Some("a =="))
+            .unwrap_err();
+        assert!(
+            error.starts_with("the health check of Db: `failed`"),
+            "{error}"
+        );
     }
 }

@@ -82,7 +82,10 @@ impl From<kube::Error> for Error {
             // The 404 for an object names it; the one for a path does not.
             kube::Error::Api(status)
                 if status.code == 404
-                    && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>
+                    && status
+                        .details
+                        .as_ref()
+                        .is_none_or(|details| details.name.is_empty()) =>
             {
                 Self::NotServed
             }
@@ -158,7 +161,10 @@ impl Client {
 
     /// `None` if there is no such object.
     pub async fn get(&self, path: &str) -> Result<Option<Reply>, Error> {
-        absent_is_none(self.send(Method::GET, path, (header::ACCEPT, JSON), None).await)
+        absent_is_none(
+            self.send(Method::GET, path, (header::ACCEPT, JSON), None)
+                .await,
+        )
     }
 
     pub(super) async fn list(
@@ -188,7 +194,9 @@ impl Client {
     ) -> Result<Page<T>, Error> {
         let token = escape(token.unwrap_or_default());
         let path = format!("{collection}?limit={limit}&continue={token}");
-        self.send(Method::GET, &path, (header::ACCEPT, accept), None).await?.parse()
+        self.send(Method::GET, &path, (header::ACCEPT, accept), None)
+            .await?
+            .parse()
     }
 
     /// Fails if the object exists. Unknown fields are refused, as a later apply would refuse them.
@@ -199,26 +207,37 @@ impl Client {
 
     pub(super) async fn try_create(&self, collection: &str, object: &Value) -> Result<(), Error> {
         let path = format!("{collection}?fieldValidation=Strict&dryRun=All");
-        self.write(Method::POST, &path, JSON, object).await.map(drop)
+        self.write(Method::POST, &path, JSON, object)
+            .await
+            .map(drop)
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<Reply, Error> {
-        self.write(Method::PUT, &format!("{path}?fieldManager={MANAGER}"), JSON, object).await
+        self.write(
+            Method::PUT,
+            &format!("{path}?fieldManager={MANAGER}"),
+            JSON,
+            object,
+        )
+        .await
     }
 
     pub(super) async fn apply(&self, address: &Address, object: &Value) -> Result<Reply, Error> {
         let path = format!("{}?force=true&fieldManager={MANAGER}", address.path());
-        self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await
+        self.write(Method::PATCH, &path, "application/apply-patch+yaml", object)
+            .await
     }
 
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
         let path = format!("{path}?fieldManager={MANAGER}");
-        self.write(Method::PATCH, &path, "application/merge-patch+json", patch).await
+        self.write(Method::PATCH, &path, "application/merge-patch+json", patch)
+            .await
     }
 
     pub async fn json_patch(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
         let path = format!("{path}?fieldManager={MANAGER}");
-        self.write(Method::PATCH, &path, "application/json-patch+json", patch).await
+        self.write(Method::PATCH, &path, "application/json-patch+json", patch)
+            .await
     }
 
     /// `None` if there was no such object.
@@ -228,7 +247,9 @@ impl Client {
 
     pub async fn delete_labelled(&self, collection: &str, selector: &str) -> Result<(), Error> {
         let path = format!("{collection}?labelSelector={}", escape(selector));
-        self.write(Method::DELETE, &path, JSON, &json!({})).await.map(drop)
+        self.write(Method::DELETE, &path, JSON, &json!({}))
+            .await
+            .map(drop)
     }
 
     async fn write(
@@ -238,7 +259,13 @@ impl Client {
         content_type: &str,
         body: &Value,
     ) -> Result<Reply, Error> {
-        self.send(method, path, (header::CONTENT_TYPE, content_type), Some(body)).await
+        self.send(
+            method,
+            path,
+            (header::CONTENT_TYPE, content_type),
+            Some(body),
+        )
+        .await
     }
 
     async fn send(
@@ -248,21 +275,32 @@ impl Client {
         (name, value): (header::HeaderName, &str),
         body: Option<&Value>,
     ) -> Result<Reply, Error> {
-        let mut request = Request::builder().method(method).uri(path).header(name, value);
+        let mut request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(name, value);
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
         }
         let body = body.map(|body| body.to_string().into_bytes());
-        let request = request.body(body.unwrap_or_default()).map_err(kube::Error::HttpError)?;
+        let request = request
+            .body(body.unwrap_or_default())
+            .map_err(kube::Error::HttpError)?;
         // Boxed, or every future that makes a request would carry kube's large one inline.
-        within_deadline(Box::pin(self.inner.request_text(request))).await.map(Reply)
+        within_deadline(Box::pin(self.inner.request_text(request)))
+            .await
+            .map(Reply)
     }
 }
 
 /// kube retries with no deadline of its own.
-pub async fn within_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+pub async fn within_deadline<T>(
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, Error> {
     let late = |_| Error::Unreachable(format!("no reply in {DEADLINE:?}"));
-    Ok(tokio::time::timeout(DEADLINE, request).await.map_err(late)??)
+    Ok(tokio::time::timeout(DEADLINE, request)
+        .await
+        .map_err(late)??)
 }
 
 fn absent_is_none(result: Result<Reply, Error>) -> Result<Option<Reply>, Error> {

@@ -50,15 +50,29 @@ struct Job<'a> {
 }
 
 impl Engine<'_> {
-    pub(super) async fn converge(&self, object: &Desired, entry: &Entry) -> Result<Converged, Obstacle> {
+    pub(super) async fn converge(
+        &self,
+        object: &Desired,
+        entry: &Entry,
+    ) -> Result<Converged, Obstacle> {
         let watch = self.cluster.watches.of(&object.address, self.owner()).await;
-        let job = Job { engine: self, object, entry, watch };
+        let job = Job {
+            engine: self,
+            object,
+            entry,
+            watch,
+        };
         let cached = job.watch.get(object.id());
         if let Some(live) = cached.clone().filter(|live| job.is_in_sync(live)) {
             return Ok(job.unchanged(live).await);
         }
         if let Some(health) = job.expired().filter(|_| cached.is_none()) {
-            return Ok(Converged { action: Action::Unchanged, live: None, health, written: None });
+            return Ok(Converged {
+                action: Action::Unchanged,
+                live: None,
+                health,
+                written: None,
+            });
         }
 
         let mut likely_absent = cached.is_none() && entry.written.is_none() && !entry.found;
@@ -69,7 +83,8 @@ impl Engine<'_> {
                 Err(Failure::Obstacle(obstacle)) => return Err(obstacle),
                 // A refused create may be the server's way of saying that the object exists.
                 Err(Failure::Request(_, error))
-                    if attempt < ATTEMPTS && (error.is_race() || (likely_absent && !error.is_transient())) => {}
+                    if attempt < ATTEMPTS
+                        && (error.is_race() || (likely_absent && !error.is_transient())) => {}
                 Err(Failure::Request(verb, error)) => return Err(refusal(verb, object, &error)),
             }
             (attempt, likely_absent) = (attempt + 1, false);
@@ -77,10 +92,16 @@ impl Engine<'_> {
     }
 
     /// Creates an object, and the install namespace if that is what it lacks.
-    pub(super) async fn create(&self, object: &Desired, body: &Value) -> Result<Reply, client::Error> {
+    pub(super) async fn create(
+        &self,
+        object: &Desired,
+        body: &Value,
+    ) -> Result<Reply, client::Error> {
         let collection = object.address.collection();
         match self.writer.create(&collection, body).await {
-            Err(error) if error.is_missing_namespace() && object.id().namespace == self.namespace => {
+            Err(error)
+                if error.is_missing_namespace() && object.id().namespace == self.namespace =>
+            {
                 self.ensure_namespace().await.map_err(|_| error)?;
                 self.writer.create(&collection, body).await
             }
@@ -104,7 +125,10 @@ pub fn refusal(verb: &str, object: &Desired, error: &client::Error) -> Obstacle 
             format!("the annotation {RECREATE}: \"true\" lets it be deleted and created")
         };
         // First, because the server quotes whole specs and the message may be cut.
-        obstacle.message = format!("an immutable field of {id} changes ({way_out}): {}", obstacle.message);
+        obstacle.message = format!(
+            "an immutable field of {id} changes ({way_out}): {}",
+            obstacle.message
+        );
     }
     obstacle
 }
@@ -118,19 +142,26 @@ fn is_immutable(error: &client::Error) -> bool {
         "are forbidden",
         "updates to parameters",
     ];
-    error.code() == Some(422) && phrases.iter().any(|phrase| error.to_string().contains(phrase))
+    error.code() == Some(422)
+        && phrases
+            .iter()
+            .any(|phrase| error.to_string().contains(phrase))
 }
 
 impl Job<'_> {
     /// The last write, if it was of this very manifest and these marks.
     fn current_write(&self) -> Option<Written> {
-        let written = self.entry.written.filter(|written| written.manifest == self.object.hash);
+        let written = self
+            .entry
+            .written
+            .filter(|written| written.manifest == self.object.hash);
         written.filter(|written| written.marks == self.engine.marks_hash(self.object))
     }
 
     fn is_in_sync(&self, live: &Live) -> bool {
         let untouched = |written: Written| {
-            written.uid == live.uid && [Some(written.fields), self.entry.verified].contains(&Some(live.fields))
+            written.uid == live.uid
+                && [Some(written.fields), self.entry.verified].contains(&Some(live.fields))
         };
         !live.terminating
             && live.holder.inventory() == Some(self.engine.owner())
@@ -139,21 +170,39 @@ impl Job<'_> {
 
     /// The health of a Job that ran and that its `ttlSecondsAfterFinished` has since removed.
     fn expired(&self) -> Option<Health> {
-        let written = self.entry.written.filter(|written| written.manifest == self.object.hash)?;
-        if !self.object.id().is_task() || self.object.manifest.value()["spec"]["ttlSecondsAfterFinished"].is_null() {
+        let written = self
+            .entry
+            .written
+            .filter(|written| written.manifest == self.object.hash)?;
+        if !self.object.id().is_task()
+            || self.object.manifest.value()["spec"]["ttlSecondsAfterFinished"].is_null()
+        {
             return None;
         }
-        let succeeded = match self.watch.ending(self.object.id()).filter(|last| last.uid == written.uid) {
+        let succeeded = match self
+            .watch
+            .ending(self.object.id())
+            .filter(|last| last.uid == written.uid)
+        {
             Some(last) => self.entry.ending.or(last.health.ending())?,
             // It ended and went while nobody watched. Running it twice is the greater harm.
             None => self.entry.ending.unwrap_or(true),
         };
-        Some(if succeeded { Health::current() } else { Health::new(State::Failed, "it failed, and has expired") })
+        Some(if succeeded {
+            Health::current()
+        } else {
+            Health::new(State::Failed, "it failed, and has expired")
+        })
     }
 
     async fn unchanged(&self, live: Arc<Live>) -> Converged {
         let health = self.engine.health(self.object.id(), &live).await;
-        Converged { action: Action::Unchanged, live: Some(live), health, written: None }
+        Converged {
+            action: Action::Unchanged,
+            live: Some(live),
+            health,
+            written: None,
+        }
     }
 
     async fn wrote(&self, action: Action, object: &Object) -> Converged {
@@ -165,41 +214,67 @@ impl Job<'_> {
             fields: live.fields,
             anchored: self.engine.anchors(self.object),
         };
-        Converged { action, written: Some(written), ..self.unchanged(live).await }
+        Converged {
+            action,
+            written: Some(written),
+            ..self.unchanged(live).await
+        }
     }
 
     async fn attempt(&self, likely_absent: bool) -> Result<Converged, Failure> {
         let (engine, id) = (self.engine, self.object.id());
         let found = match likely_absent {
             true => None,
-            false => engine.read(&self.object.address).await.map_err(|error| Failure::Request("read", error))?,
+            false => engine
+                .read(&self.object.address)
+                .await
+                .map_err(|error| Failure::Request("read", error))?,
         };
         let Some((reply, object)) = found else {
             if engine.access == Access::Observe {
                 let health = Health::new(State::NotFound, "it does not exist");
-                return Ok(Converged { action: Action::Unchanged, live: None, health, written: None });
+                return Ok(Converged {
+                    action: Action::Unchanged,
+                    live: None,
+                    health,
+                    written: None,
+                });
             }
             return self.create(Action::Created).await;
         };
 
         let live = Arc::new(Live::of(id, &object));
-        let same_manifest = self.entry.written.is_some_and(|written| written.manifest == self.object.hash);
+        let same_manifest = self
+            .entry
+            .written
+            .is_some_and(|written| written.manifest == self.object.hash);
         let occasion = match engine.claim(&live, self.entry)? {
             Verdict::Ours if same_manifest => Occasion::Repair,
             Verdict::Ours => Occasion::Change,
             _ => Occasion::Adoption,
         };
         let meta = &object.metadata;
-        let mut body = if self.object.create_only { json!({}) } else { self.object.body() };
+        let mut body = if self.object.create_only {
+            json!({})
+        } else {
+            self.object.body()
+        };
         let contested = fields::cede(&mut body, meta, &self.object.address, occasion);
         engine.marks.put_on(&mut body, engine.anchors(self.object));
 
-        let edited = !self.object.create_only && (contested || fields::has_edits(meta, &self.object.address));
-        let same_write = self.current_write().is_some_and(|written| written.uid == live.uid);
-        let intact = same_write && !edited && fields::covers(&reply.parse().unwrap_or_default(), &body);
+        let edited = !self.object.create_only
+            && (contested || fields::has_edits(meta, &self.object.address));
+        let same_write = self
+            .current_write()
+            .is_some_and(|written| written.uid == live.uid);
+        let intact =
+            same_write && !edited && fields::covers(&reply.parse().unwrap_or_default(), &body);
         if intact || engine.access == Access::Observe {
             let unchanged = self.unchanged(live).await;
-            return Ok(Converged { live: unchanged.live.filter(|_| intact), ..unchanged });
+            return Ok(Converged {
+                live: unchanged.live.filter(|_| intact),
+                ..unchanged
+            });
         }
         match self.change(meta, body, occasion).await {
             Err(error) if is_immutable(&error) && self.object.recreate && !id.may_hold_data() => {
@@ -212,9 +287,20 @@ impl Job<'_> {
 
     async fn create(&self, action: Action) -> Result<Converged, Failure> {
         let mut body = self.object.body();
-        self.engine.marks.put_on(&mut body, self.engine.anchors(self.object));
-        let created = self.engine.create(self.object, &body).await.and_then(|reply| reply.parse());
-        Ok(self.wrote(action, &created.map_err(|error| Failure::Request("create", error))?).await)
+        self.engine
+            .marks
+            .put_on(&mut body, self.engine.anchors(self.object));
+        let created = self
+            .engine
+            .create(self.object, &body)
+            .await
+            .and_then(|reply| reply.parse());
+        Ok(self
+            .wrote(
+                action,
+                &created.map_err(|error| Failure::Request("create", error))?,
+            )
+            .await)
     }
 
     async fn change(
@@ -226,10 +312,20 @@ impl Job<'_> {
         let (engine, address) = (self.engine, &self.object.address);
         let mut version = meta.resource_version.clone();
         let reply = if self.object.create_only {
-            engine.writer.merge(&address.path(), &engine.marks.patch(meta, engine.anchors(self.object))).await?
+            engine
+                .writer
+                .merge(
+                    &address.path(),
+                    &engine.marks.patch(meta, engine.anchors(self.object)),
+                )
+                .await?
         } else {
             if let Some(patch) = self.preparation(meta, occasion) {
-                let prepared: client::Head = engine.writer.merge(&address.path(), &patch).await?.parse()?;
+                let prepared: client::Head = engine
+                    .writer
+                    .merge(&address.path(), &patch)
+                    .await?
+                    .parse()?;
                 version = prepared.metadata.resource_version;
             }
             body["metadata"]["resourceVersion"] = json!(version);
@@ -254,7 +350,9 @@ impl Job<'_> {
         }
         let mut references = meta.owner_references.iter().flatten();
         let owner = &self.engine.marks.owner;
-        if references.any(|reference| reference.controller == Some(true) && reference.uid != owner.uid) {
+        if references
+            .any(|reference| reference.controller == Some(true) && reference.uid != owner.uid)
+        {
             metadata.insert("ownerReferences".into(), json!(without_controller(meta)));
         }
         if metadata.is_empty() {
@@ -266,16 +364,32 @@ impl Job<'_> {
 
     async fn recreate(&self, old: &Object) -> Result<Converged, Failure> {
         // Such a StatefulSet would take its claims along. Its successor adopts them, and the pods.
-        let owns_claims = old.spec()["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+        let owns_claims =
+            old.spec()["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
         let propagation = if owns_claims { "Orphan" } else { "Background" };
         // A manifest that the server would not create must not cost the object that works.
         let mut body = self.object.body();
         self.engine.marks.put_on(&mut body, false);
-        let tried = self.engine.writer.try_create(&self.object.address.collection(), &body).await;
-        if let Some(error) = tried.err().filter(|error| !error.is_race() && !error.is_taken_by_original()) {
-            return Err(Obstacle { cause: Cause::Refused, ..refusal("recreate", self.object, &error) }.into());
+        let tried = self
+            .engine
+            .writer
+            .try_create(&self.object.address.collection(), &body)
+            .await;
+        if let Some(error) = tried
+            .err()
+            .filter(|error| !error.is_race() && !error.is_taken_by_original())
+        {
+            return Err(Obstacle {
+                cause: Cause::Refused,
+                ..refusal("recreate", self.object, &error)
+            }
+            .into());
         }
-        match self.engine.delete(&self.object.address, &old.metadata, propagation).await {
+        match self
+            .engine
+            .delete(&self.object.address, &old.metadata, propagation)
+            .await
+        {
             Ok(Removal::Gone) => self.create(Action::Recreated).await,
             Ok(Removal::Terminating) => Err(Obstacle::terminating(self.object.id()).into()),
             Err(error) => Err(Failure::Request("delete", error)),

@@ -14,14 +14,17 @@ impl Engine<'_> {
     pub(super) async fn check_crd(&self, crd: &Desired) -> Result<(), Obstacle> {
         let id = crd.id();
         let unsafe_change = |why: String| {
-            Obstacle::new(Cause::UnsafeCrd, format!("{id}: {why} (skipCRDUpgradeSafety lets it through)"))
+            Obstacle::new(
+                Cause::UnsafeCrd,
+                format!("{id}: {why} (skipCRDUpgradeSafety lets it through)"),
+            )
         };
         match self.harm_of(crd).await {
             Ok(None) => Ok(()),
             Ok(Some(harm)) => Err(unsafe_change(harm)),
-            Err(error) if error.is_webhook_down() => {
-                Err(unsafe_change(format!("its resources cannot be read to check them: {error}")))
-            }
+            Err(error) if error.is_webhook_down() => Err(unsafe_change(format!(
+                "its resources cannot be read to check them: {error}"
+            ))),
             Err(error) => Err(Obstacle::request(format_args!("check {id}"), &error)),
         }
     }
@@ -61,25 +64,44 @@ impl Engine<'_> {
 }
 
 fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
-    crd["spec"]["versions"].as_array()?.iter().find(|version| version["name"] == name)
+    crd["spec"]["versions"]
+        .as_array()?
+        .iter()
+        .find(|version| version["name"] == name)
 }
 
 fn structural_harm(old: &Value, new: &Value) -> Option<String> {
     if old["spec"]["scope"] != new["spec"]["scope"] {
-        return Some(format!("its scope changes from {} to {}", old["spec"]["scope"], new["spec"]["scope"]));
+        return Some(format!(
+            "its scope changes from {} to {}",
+            old["spec"]["scope"], new["spec"]["scope"]
+        ));
     }
-    let mut stored = old["status"]["storedVersions"].as_array()?.iter().filter_map(Value::as_str);
+    let mut stored = old["status"]["storedVersions"]
+        .as_array()?
+        .iter()
+        .filter_map(Value::as_str);
     let dropped = stored.find(|name| version(new, name).is_none())?;
     Some(format!("it drops the stored version {dropped}"))
 }
 
 /// The schema that a version's resources have now, and the one that they must fit.
-fn changed_schemas<'a>(old: &'a Value, new: &'a Value, name: &str) -> Option<(&'a Value, &'a Value)> {
+fn changed_schemas<'a>(
+    old: &'a Value,
+    new: &'a Value,
+    name: &str,
+) -> Option<(&'a Value, &'a Value)> {
     let schema = |version: &'a Value| &version["schema"]["openAPIV3Schema"];
     let (before, mut after) = (version(old, name)?, version(new, name)?);
     // With no webhook to convert them, resources move to a new storage version as they are.
-    if before["storage"] == true && schema(before) == schema(after) && new["spec"]["conversion"]["strategy"] != "Webhook" {
-        after = new["spec"]["versions"].as_array()?.iter().find(|version| version["storage"] == true)?;
+    if before["storage"] == true
+        && schema(before) == schema(after)
+        && new["spec"]["conversion"]["strategy"] != "Webhook"
+    {
+        after = new["spec"]["versions"]
+            .as_array()?
+            .iter()
+            .find(|version| version["storage"] == true)?;
     }
     Some((schema(before), schema(after))).filter(|(before, after)| before != after)
 }
@@ -92,8 +114,15 @@ fn first_harmed(objects: Vec<Value>, before: &Value, after: &Value) -> Option<(V
     let (mut before, mut after) = (Schema::new(before), Schema::new(after));
     objects.into_iter().find_map(|object| {
         let faults = after.faults(&object);
-        let known = if faults.is_empty() { Vec::new() } else { before.faults(&object) };
-        Some((object, faults.into_iter().find(|fault| !known.contains(fault))?))
+        let known = if faults.is_empty() {
+            Vec::new()
+        } else {
+            before.faults(&object)
+        };
+        Some((
+            object,
+            faults.into_iter().find(|fault| !known.contains(fault))?,
+        ))
     })
 }
 
@@ -121,30 +150,75 @@ mod tests {
         let integer = json!({"type": "integer"});
         let old = spec(json!({"type": "integer", "maximum": 10}));
         let extra = |field: Value| json!({"type": "object", "properties": {"size": integer, "tier": field}});
-        let rule = |rule: &str| with(old.clone(), "x-kubernetes-validations", json!([{"rule": rule}]));
+        let rule = |rule: &str| {
+            with(
+                old.clone(),
+                "x-kubernetes-validations",
+                json!([{"rule": rule}]),
+            )
+        };
         let cases = [
             (with(old.clone(), "description", json!("new")), None),
             (spec(json!({"type": "integer", "maximum": 20})), None),
             (spec(json!({"type": "integer", "maximum": 5})), None),
             (spec(json!({"x-kubernetes-int-or-string": true})), None),
             (extra(json!({"type": "string"})), None),
-            (with(extra(json!({"type": "string", "default": "a"})), "required", json!(["tier"])), None),
-            (json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}), None),
-            (json!({"type": "object", "additionalProperties": integer}), None),
+            (
+                with(
+                    extra(json!({"type": "string", "default": "a"})),
+                    "required",
+                    json!(["tier"]),
+                ),
+                None,
+            ),
+            (
+                json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+                None,
+            ),
+            (
+                json!({"type": "object", "additionalProperties": integer}),
+                None,
+            ),
             (rule("self.size > 1"), None),
             (rule("self == oldSelf"), None),
-            (rule("self.size > 5"), Some("/spec fails the rule self.size > 5")),
-            (spec(json!({"type": "integer", "maximum": 4})), Some("/spec/size")),
-            (spec(json!({"type": "integer", "maximum": 5, "exclusiveMaximum": true})), Some("/spec/size")),
+            (
+                rule("self.size > 5"),
+                Some("/spec fails the rule self.size > 5"),
+            ),
+            (
+                spec(json!({"type": "integer", "maximum": 4})),
+                Some("/spec/size"),
+            ),
+            (
+                spec(json!({"type": "integer", "maximum": 5, "exclusiveMaximum": true})),
+                Some("/spec/size"),
+            ),
             (spec(json!({"type": "string"})), Some("/spec/size")),
-            (with(extra(json!({"type": "string"})), "required", json!(["tier"])), Some("tier")),
-            (json!({"type": "object"}), Some("/spec/size would be dropped")),
+            (
+                with(
+                    extra(json!({"type": "string"})),
+                    "required",
+                    json!(["tier"]),
+                ),
+                Some("tier"),
+            ),
+            (
+                json!({"type": "object"}),
+                Some("/spec/size would be dropped"),
+            ),
         ];
         for (new, expected) in cases {
-            let object = json!({"apiVersion": "a.test/v1", "metadata": {"name": "a"}, "spec": {"size": 5}});
-            let found = first_harmed(vec![object], &schema(&old), &schema(&new)).map(|(_, fault)| fault);
+            let object =
+                json!({"apiVersion": "a.test/v1", "metadata": {"name": "a"}, "spec": {"size": 5}});
+            let found =
+                first_harmed(vec![object], &schema(&old), &schema(&new)).map(|(_, fault)| fault);
             assert_eq!(found.is_some(), expected.is_some(), "{new}: {found:?}");
-            assert!(found.unwrap_or_default().contains(expected.unwrap_or_default()), "{new}");
+            assert!(
+                found
+                    .unwrap_or_default()
+                    .contains(expected.unwrap_or_default()),
+                "{new}"
+            );
         }
     }
 
@@ -155,6 +229,9 @@ mod tests {
             json!({"spec": {"versions": versions}, "status": {"storedVersions": ["v1"]}})
         };
         assert_eq!(structural_harm(&crd(&["v1", "v2"]), &crd(&["v1"])), None);
-        assert_eq!(structural_harm(&crd(&["v1", "v2"]), &crd(&["v2"])).unwrap(), "it drops the stored version v1");
+        assert_eq!(
+            structural_harm(&crd(&["v1", "v2"]), &crd(&["v2"])).unwrap(),
+            "it drops the stored version v1"
+        );
     }
 }

@@ -59,11 +59,15 @@ pub struct Kinds {
 
 impl Kinds {
     pub fn find(&self, api_version: &str, kind: &str) -> Option<&Resource> {
-        self.resources.iter().find(|resource| resource.is(api_version, kind))
+        self.resources
+            .iter()
+            .find(|resource| resource.is(api_version, kind))
     }
 
     pub(super) fn preferred(&self, group: &str, kind: &str) -> Option<&Resource> {
-        self.resources.iter().find(|resource| resource.kind == kind && resource.group == group)
+        self.resources
+            .iter()
+            .find(|resource| resource.kind == kind && resource.group == group)
     }
 
     pub(super) fn namespace_contents(&self) -> &[Resource] {
@@ -90,7 +94,10 @@ impl Kinds {
     }
 
     fn add(&mut self, group: APIGroupDiscovery) {
-        let name = group.metadata.and_then(|meta| meta.name).unwrap_or_default();
+        let name = group
+            .metadata
+            .and_then(|meta| meta.name)
+            .unwrap_or_default();
         let mut listed = BTreeSet::new();
         for version in group.versions {
             if version.freshness.as_deref() == Some("Stale") {
@@ -133,7 +140,10 @@ impl Kinds {
                 namespaced,
             }
         };
-        Self { resources: kinds.iter().map(resource).collect(), ..Self::default() }
+        Self {
+            resources: kinds.iter().map(resource).collect(),
+            ..Self::default()
+        }
     }
 }
 
@@ -146,7 +156,11 @@ pub struct Discovery {
 
 impl Discovery {
     pub fn new(client: Client) -> Self {
-        Self { client, changed: Mutex::default(), latest: tokio::sync::Mutex::default() }
+        Self {
+            client,
+            changed: Mutex::default(),
+            latest: tokio::sync::Mutex::default(),
+        }
     }
 
     /// Notes that a CRD or an APIService has changed.
@@ -187,7 +201,10 @@ impl Discovery {
             client.list_api_groups_aggregated(),
         )))
         .await?;
-        let mut kinds = Kinds { server_version: version.git_version, ..Kinds::default() };
+        let mut kinds = Kinds {
+            server_version: version.git_version,
+            ..Kinds::default()
+        };
         for group in core.items.into_iter().chain(groups.items) {
             kinds.add(group);
         }

@@ -36,7 +36,11 @@ pub struct Cluster {
 
 impl Cluster {
     /// `wake` gets the name of an owner whose object has changed.
-    pub fn new(client: Client, owner_kind: &str, wake: impl Fn(&str) + Send + Sync + 'static) -> Self {
+    pub fn new(
+        client: Client,
+        owner_kind: &str,
+        wake: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
         Self {
             discovery: Discovery::new(client.clone()),
             watches: Watches::new(client.clone(), owner_kind, wake),
@@ -83,7 +87,11 @@ pub enum Outcome {
 
 impl From<Vec<Obstacle>> for Outcome {
     fn from(obstacles: Vec<Obstacle>) -> Self {
-        if obstacles.is_empty() { Self::Done } else { Self::Blocked(obstacles) }
+        if obstacles.is_empty() {
+            Self::Done
+        } else {
+            Self::Blocked(obstacles)
+        }
     }
 }
 
@@ -94,7 +102,9 @@ impl From<Obstacle> for Outcome {
 }
 
 /// The results are in the order of the jobs.
-pub fn concurrently<'a, F>(jobs: impl Iterator<Item = F> + Send + 'a) -> BoxFuture<'a, Vec<F::Output>>
+pub fn concurrently<'a, F>(
+    jobs: impl Iterator<Item = F> + Send + 'a,
+) -> BoxFuture<'a, Vec<F::Output>>
 where
     F: Future<Output: Send> + Send + 'a,
 {
@@ -104,7 +114,10 @@ where
 impl Pass<'_> {
     /// Returns whether the inventory grew, and so must be stored before any write.
     pub(super) fn record<'p>(&mut self, objects: impl IntoIterator<Item = &'p Desired>) -> bool {
-        let objects = objects.into_iter().filter(|object| self.inventory.record(object)).count();
+        let objects = objects
+            .into_iter()
+            .filter(|object| self.inventory.record(object))
+            .count();
         if objects > 0 {
             self.events.push(Event::InventoryAdded { objects });
         }
@@ -140,20 +153,30 @@ impl Engine<'_> {
         }
         let holder = self.holder(live, entry);
         // Each object is adopted at most once a rollout, so two owners cannot fight.
-        let adoption = if entry.claimed { Adoption::Never } else { self.adoption };
+        let adoption = if entry.claimed {
+            Adoption::Never
+        } else {
+            self.adoption
+        };
         match adoption.verdict(&holder, self.owner()) {
             Verdict::Conflict => {
                 let way_out = match (entry.claimed, holder.policy_to_take()) {
                     (true, _) => "it was taken after it was installed".into(),
                     (false, policy) => format!("adoptionPolicy: {policy} would take it"),
                 };
-                Err(Obstacle::new(Cause::Conflict, format!("{id} {holder} ({way_out})")))
+                Err(Obstacle::new(
+                    Cause::Conflict,
+                    format!("{id} {holder} ({way_out})"),
+                ))
             }
             verdict => Ok(verdict),
         }
     }
 
-    pub(super) async fn read(&self, address: &Address) -> Result<Option<(Reply, Object)>, client::Error> {
+    pub(super) async fn read(
+        &self,
+        address: &Address,
+    ) -> Result<Option<(Reply, Object)>, client::Error> {
         let Some(reply) = self.cluster.client.get(&address.path()).await? else {
             return Ok(None);
         };
@@ -166,7 +189,10 @@ impl Engine<'_> {
     }
 
     pub(super) async fn health(&self, id: &ObjectId, live: &Live) -> Health {
-        let checked = live.json.as_ref().and_then(|json| self.checks.assess(id, json));
+        let checked = live
+            .json
+            .as_ref()
+            .and_then(|json| self.checks.assess(id, json));
         let health = checked.unwrap_or_else(|| live.health.clone());
         match &live.unconsumed_class {
             Some(class) if health.state == State::InProgress && self.binds_late(class).await => {
@@ -181,7 +207,9 @@ impl Engine<'_> {
         if !late.contains(class) {
             let path = format!("/apis/storage.k8s.io/v1/storageclasses/{}", escape(class));
             let found = self.cluster.client.get(&path).await.ok().flatten();
-            let found = found.and_then(|reply| reply.parse::<Value>().ok()).unwrap_or_default();
+            let found = found
+                .and_then(|reply| reply.parse::<Value>().ok())
+                .unwrap_or_default();
             if found["volumeBindingMode"] == "WaitForFirstConsumer" {
                 late.insert(class.into());
             }
@@ -193,7 +221,14 @@ impl Engine<'_> {
     pub(super) async fn ensure_namespace(&self) -> Result<(), Obstacle> {
         let address = Address::core("Namespace", "", self.namespace);
         let failed = |error| Obstacle::request(format_args!("create {}", address.id), &error);
-        if self.cluster.client.get(&address.path()).await.map_err(failed)?.is_some() {
+        if self
+            .cluster
+            .client
+            .get(&address.path())
+            .await
+            .map_err(failed)?
+            .is_some()
+        {
             return Ok(());
         }
         let metadata = json!({"name": self.namespace, "annotations": {MADE_FOR: self.owner()}});

@@ -11,14 +11,32 @@ use super::id::ObjectId;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// A plan has passed its checks.
-    Planned { objects: usize },
-    InventoryAdded { objects: usize },
-    Applied { id: ObjectId, result: Result<Action, Obstacle> },
+    Planned {
+        objects: usize,
+    },
+    InventoryAdded {
+        objects: usize,
+    },
+    Applied {
+        id: ObjectId,
+        result: Result<Action, Obstacle>,
+    },
     /// An object that had drifted is as it should be again.
-    Repaired { id: ObjectId, action: Action },
-    Waited { id: ObjectId, health: Health },
-    Pruned { id: ObjectId, result: Result<Fate, Obstacle> },
-    InventorySet { objects: usize },
+    Repaired {
+        id: ObjectId,
+        action: Action,
+    },
+    Waited {
+        id: ObjectId,
+        health: Health,
+    },
+    Pruned {
+        id: ObjectId,
+        result: Result<Fate, Obstacle>,
+    },
+    InventorySet {
+        objects: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,19 +95,32 @@ impl Cause {
 
 impl Obstacle {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into() }
+        Self {
+            cause,
+            message: message.into(),
+        }
     }
 
     /// A failed request. `what` is a verb and its object, such as `apply Deployment shop/web`.
     pub fn request(what: impl fmt::Display, error: &client::Error) -> Self {
         if error.is_webhook_down() {
-            return Self::new(Cause::WebhookDown, format!("{what}: a webhook is not serving yet: {error}"));
+            return Self::new(
+                Cause::WebhookDown,
+                format!("{what}: a webhook is not serving yet: {error}"),
+            );
         }
-        let cause = if error.is_transient() { Cause::Transient } else { Cause::Refused };
+        let cause = if error.is_transient() {
+            Cause::Transient
+        } else {
+            Cause::Refused
+        };
         Self::new(cause, format!("{what}: {error}"))
     }
 
     pub(super) fn terminating(id: &ObjectId) -> Self {
-        Self::new(Cause::Terminating, format!("waiting for {id} to be deleted"))
+        Self::new(
+            Cause::Terminating,
+            format!("waiting for {id} to be deleted"),
+        )
     }
 }

@@ -51,7 +51,9 @@ fn is_taken(entry: &ManagedFieldsEntry, occasion: Occasion) -> bool {
 
 /// Changes whenever a field outside the status changes hands, comes or goes.
 pub fn fingerprint(meta: &ObjectMeta) -> Hash {
-    let mut sets: Vec<_> = entries(meta).map(|(entry, set)| (manager(entry), set)).collect();
+    let mut sets: Vec<_> = entries(meta)
+        .map(|(entry, set)| (manager(entry), set))
+        .collect();
     // The server sorts by time.
     sets.sort_by_key(|(manager, _)| *manager);
     Hash::of(&sets)
@@ -74,7 +76,10 @@ pub fn take_over(
     let (mut ours, mut others, mut moved) = (Set::new(), Vec::new(), false);
     let mut api_version = None;
     for entry in meta.managed_fields.iter().flatten() {
-        let set = entry.fields_v1.as_ref().and_then(|fields| fields.0.as_object());
+        let set = entry
+            .fields_v1
+            .as_ref()
+            .and_then(|fields| fields.0.as_object());
         match set.filter(|_| !is_status(entry)) {
             Some(set) if manager(entry) == MANAGER => {
                 union(&mut ours, set);
@@ -87,7 +92,10 @@ pub fn take_over(
                 moved |= !taken.is_empty();
                 if !left.is_empty() {
                     let fields_v1 = Some(FieldsV1(left.into()));
-                    others.push(ManagedFieldsEntry { fields_v1, ..entry.clone() });
+                    others.push(ManagedFieldsEntry {
+                        fields_v1,
+                        ..entry.clone()
+                    });
                 }
             }
             _ => others.push(entry.clone()),
@@ -111,7 +119,13 @@ fn split(set: &Set, address: &Address) -> (Set, Set) {
     let (mut taken, mut left) = (set.clone(), Set::new());
     let mut leave = |path: &[&str]| union(&mut left, &extract(&mut taken, path));
     leave(&["f:metadata", "f:finalizers"]);
-    leave(&["f:spec", "f:template", "f:metadata", "f:annotations", RESTARTED_AT]);
+    leave(&[
+        "f:spec",
+        "f:template",
+        "f:metadata",
+        "f:annotations",
+        RESTARTED_AT,
+    ]);
     leave(&["f:status"]);
     if address.id.is_claim() || address.id.is_volume() {
         leave(&["f:spec"]);
@@ -153,11 +167,13 @@ pub fn cede(desired: &mut Value, meta: &ObjectMeta, address: &Address, occasion:
     for (_, set) in entries(meta).filter(|(entry, _)| manager(entry) == MANAGER) {
         union(&mut ours, set);
     }
-    let foreign = |entry: &ManagedFieldsEntry| manager(entry) != MANAGER && !is_taken(entry, occasion);
+    let foreign =
+        |entry: &ManagedFieldsEntry| manager(entry) != MANAGER && !is_taken(entry, occasion);
     let mut contested = false;
     for (entry, theirs) in entries(meta).filter(|(entry, _)| foreign(entry)) {
         // At adoption every field is another's, so only a real autoscaler keeps `replicas`.
-        let scales = occasion != Occasion::Adoption || entry.subresource.as_deref() == Some("scale");
+        let scales =
+            occasion != Occasion::Adoption || entry.subresource.as_deref() == Some("scale");
         // Controllers claim fields by applying, and many tune their own webhooks.
         let claims = is_apply(entry) || address.id.kind.ends_with("WebhookConfiguration");
         let stays = |name: &str, value: &Value| match name {
@@ -178,7 +194,10 @@ fn yield_fields(
     stays: &impl Fn(&str, &Value) -> bool,
 ) -> bool {
     let mut contested = false;
-    for (key, below) in theirs.iter().filter_map(|(key, set)| Some((key, set.as_object()?))) {
+    for (key, below) in theirs
+        .iter()
+        .filter_map(|(key, set)| Some((key, set.as_object()?)))
+    {
         let ours = ours.and_then(|ours| ours.get(key)?.as_object());
         match (key.split_once(':'), &mut *desired) {
             (Some(("f", name)), Value::Object(map)) if !list_key.contains_key(name) => {
@@ -195,7 +214,8 @@ fn yield_fields(
                 let key: Set = serde_json::from_str(key).unwrap_or_default();
                 // A part of the key that is left out has its default.
                 let has_key = |item: &&mut Value| {
-                    key.iter().all(|(name, value)| item.get(name).is_none_or(|own| own == value))
+                    key.iter()
+                        .all(|(name, value)| item.get(name).is_none_or(|own| own == value))
                 };
                 if let Some(item) = items.iter_mut().find(has_key) {
                     contested |= yield_fields(item, below, ours, &key, stays);
@@ -217,9 +237,11 @@ pub fn covers(live: &Value, desired: &Value) -> bool {
     match (live, desired) {
         (_, Value::Object(map)) => map.iter().all(|(key, value)| match key.as_str() {
             // Quantities are respelt, and a changed one has another manager.
-            "limits" | "requests" | "hard" if value.is_object() => {
-                value.as_object().into_iter().flatten().all(|(name, _)| !live[key][name].is_null())
-            }
+            "limits" | "requests" | "hard" if value.is_object() => value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .all(|(name, _)| !live[key][name].is_null()),
             _ => covers(&live[key], value),
         }),
         (Value::Array(live), Value::Array(desired)) => {
@@ -270,7 +292,10 @@ mod tests {
             entries.last().unwrap().fields_v1.clone().unwrap().0["f:data"].clone()
         };
         assert_eq!(ours(Occasion::Repair), json!({"f:a": {}, "f:b": {}}));
-        assert_eq!(ours(Occasion::Adoption), json!({"f:a": {}, "f:b": {}, "f:c": {}}));
+        assert_eq!(
+            ours(Occasion::Adoption),
+            json!({"f:a": {}, "f:b": {}, "f:c": {}})
+        );
     }
 
     #[test]
@@ -278,8 +303,16 @@ mod tests {
         let stamp = json!({"f:annotations": {".": {}, RESTARTED_AT: {}}});
         let live = meta(&[
             (MANAGER, "Apply", json!({"f:data": {}})),
-            ("kubectl-rollout", "Update", json!({"f:spec": {"f:template": {"f:metadata": stamp}}})),
-            ("kubectl-patch", "Update", json!({"f:metadata": {"f:finalizers": {".": {}, "v:\"a\"": {}}}})),
+            (
+                "kubectl-rollout",
+                "Update",
+                json!({"f:spec": {"f:template": {"f:metadata": stamp}}}),
+            ),
+            (
+                "kubectl-patch",
+                "Update",
+                json!({"f:metadata": {"f:finalizers": {".": {}, "v:\"a\"": {}}}}),
+            ),
         ]);
         assert!(!has_edits(&live, &address()));
         assert_eq!(take_over(&live, &address(), Occasion::Repair), None);
@@ -301,19 +334,35 @@ mod tests {
             ("operator", "Apply", "name", Repair, false),
         ];
         for (manager, operation, field, occasion, ceded) in cases {
-            let item = json!({"name": "a", "replicas": 1, "caBundle": "x", "empty": "", "image": "i"});
+            let item =
+                json!({"name": "a", "replicas": 1, "caBundle": "x", "empty": "", "image": "i"});
             let mut desired = json!({"items": [item]});
             let theirs = json!({"f:items": {"k:{\"name\":\"a\"}": {format!("f:{field}"): {}}}});
-            cede(&mut desired, &meta(&[(manager, operation, theirs)]), &address(), occasion);
-            assert_eq!(desired["items"][0].get(field).is_none(), ceded, "{manager} {field}");
+            cede(
+                &mut desired,
+                &meta(&[(manager, operation, theirs)]),
+                &address(),
+                occasion,
+            );
+            assert_eq!(
+                desired["items"][0].get(field).is_none(),
+                ceded,
+                "{manager} {field}"
+            );
         }
     }
 
     #[test]
     fn covering_allows_defaults_but_no_loss() {
         let desired = json!({"a": [{"b": 1}], "off": false, "limits": {"cpu": 0.5}});
-        assert!(covers(&json!({"a": [{"b": 1, "c": 2}], "limits": {"cpu": "500m"}}), &desired));
-        assert!(!covers(&json!({"a": [{"b": 2}], "limits": {"cpu": "500m"}}), &desired));
+        assert!(covers(
+            &json!({"a": [{"b": 1, "c": 2}], "limits": {"cpu": "500m"}}),
+            &desired
+        ));
+        assert!(!covers(
+            &json!({"a": [{"b": 2}], "limits": {"cpu": "500m"}}),
+            &desired
+        ));
         assert!(!covers(&json!({"a": [{"b": 1}]}), &desired));
     }
 }

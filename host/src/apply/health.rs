@@ -24,7 +24,11 @@ pub struct Health {
 
 impl Health {
     pub fn new(state: State, message: impl Into<String>) -> Self {
-        Self { state, message: message.into(), unfinished: false }
+        Self {
+            state,
+            message: message.into(),
+            unfinished: false,
+        }
     }
 
     pub fn current() -> Self {
@@ -32,7 +36,10 @@ impl Health {
     }
 
     pub fn unfinished(message: &str) -> Self {
-        Self { unfinished: true, ..Self::new(State::Current, message) }
+        Self {
+            unfinished: true,
+            ..Self::new(State::Current, message)
+        }
     }
 
     /// For a task: whether it succeeded, once it has ended.
@@ -60,7 +67,13 @@ pub fn assess(id: &ObjectId, generation: Option<i64>, spec: &Value, status: &Val
     if expected && generation.is_some() && observed != generation && !id.is_task() && !id.is_crd() {
         return waiting("its controller has not seen the latest change");
     }
-    rule(&View { generation, spec, status }).err().unwrap_or_else(Health::current)
+    rule(&View {
+        generation,
+        spec,
+        status,
+    })
+    .err()
+    .unwrap_or_else(Health::current)
 }
 
 /// `Err` is any verdict but plain health, so that rules read as a list of `?`.
@@ -113,7 +126,8 @@ impl View<'_> {
     /// Null if there is none.
     fn condition(&self, kind: &str) -> &Value {
         let mut all = self.status["conditions"].as_array().into_iter().flatten();
-        all.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+        all.find(|condition| condition["type"] == kind)
+            .unwrap_or(&Value::Null)
     }
 
     /// The verdict `state`, in the condition's own words, if the condition has that status.
@@ -122,8 +136,13 @@ impl View<'_> {
         if condition["status"] != status {
             return Ok(());
         }
-        let detail = ["reason", "message"].into_iter().filter_map(|field| condition[field].as_str());
-        let detail: String = detail.filter(|text| !text.is_empty()).flat_map(|text| [": ", text]).collect();
+        let detail = ["reason", "message"]
+            .into_iter()
+            .filter_map(|field| condition[field].as_str());
+        let detail: String = detail
+            .filter(|text| !text.is_empty())
+            .flat_map(|text| [": ", text])
+            .collect();
         Err(Health::new(state, format!("{kind} is {status}{detail}")))
     }
 }
@@ -135,7 +154,10 @@ fn waiting(message: impl Into<String>) -> Health {
 fn deployment(view: &View) -> Verdict {
     let reason = view.condition("Progressing")["reason"].as_str();
     if reason == Some("ProgressDeadlineExceeded") {
-        return Err(Health::new(State::Failed, "its progress deadline was exceeded"));
+        return Err(Health::new(
+            State::Failed,
+            "its progress deadline was exceeded",
+        ));
     }
     view.when("ReplicaFailure", "True", State::InProgress)?;
     view.at_least("replicas", view.replicas(), "created")?;
@@ -143,7 +165,10 @@ fn deployment(view: &View) -> Verdict {
     view.no_extra_pods()?;
     view.at_least("availableReplicas", view.replicas(), "available")?;
     view.at_least("readyReplicas", view.replicas(), "ready")?;
-    if matches!(reason, Some("ReplicaSetUpdated" | "NewReplicaSetCreated" | "FoundNewReplicaSet")) {
+    if matches!(
+        reason,
+        Some("ReplicaSetUpdated" | "NewReplicaSetCreated" | "FoundNewReplicaSet")
+    ) {
         return Err(waiting("its ReplicaSet is not available yet"));
     }
     view.when("Available", "False", State::InProgress)
@@ -198,16 +223,24 @@ fn job(view: &View) -> Verdict {
 }
 
 fn pod(view: &View) -> Verdict {
-    let mut containers = view.status["containerStatuses"].as_array().into_iter().flatten();
+    let mut containers = view.status["containerStatuses"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let crashing = containers.any(|one| one["state"]["waiting"]["reason"] == "CrashLoopBackOff");
     match view.status["phase"].as_str() {
         Some("Succeeded") => Ok(()),
         Some("Failed") => Err(Health::new(State::Failed, "it has failed")),
-        _ if view.condition("Ready")["status"] == "True" => Err(Health::unfinished("it is running")),
-        _ if crashing => {
-            Err(Health { state: State::Failed, ..Health::unfinished("a container keeps crashing") })
+        _ if view.condition("Ready")["status"] == "True" => {
+            Err(Health::unfinished("it is running"))
         }
-        _ => view.when("PodScheduled", "False", State::InProgress).and(Err(waiting("it is not ready"))),
+        _ if crashing => Err(Health {
+            state: State::Failed,
+            ..Health::unfinished("a container keeps crashing")
+        }),
+        _ => view
+            .when("PodScheduled", "False", State::InProgress)
+            .and(Err(waiting("it is not ready"))),
     }
 }
 
@@ -230,7 +263,11 @@ fn crd(view: &View) -> Verdict {
 fn conventional(view: &View) -> Verdict {
     view.when("Stalled", "True", State::Failed)?;
     view.when("Reconciling", "True", State::InProgress)?;
-    let summary = if view.condition("Ready").is_null() { "Available" } else { "Ready" };
+    let summary = if view.condition("Ready").is_null() {
+        "Available"
+    } else {
+        "Ready"
+    };
     let observed = view.condition(summary)["observedGeneration"].as_i64();
     if observed.is_some() && observed < view.generation {
         return Err(waiting(format!("its {summary} condition is out of date")));
@@ -249,7 +286,12 @@ mod tests {
     /// Of an object in its second generation that wants two replicas.
     fn health(kind: &str, status: &Value) -> Health {
         let (group, kind) = kind.split_once('/').unwrap();
-        let id = ObjectId { group: group.into(), kind: kind.into(), namespace: String::new(), name: String::new() };
+        let id = ObjectId {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: String::new(),
+            name: String::new(),
+        };
         assess(&id, Some(2), &json!({"replicas": 2}), status)
     }
 
@@ -260,13 +302,23 @@ mod tests {
     fn rolled_out(changes: Value) -> Value {
         let mut status = json!({"observedGeneration": 2});
         for field in [
-            "replicas", "updatedReplicas", "availableReplicas", "readyReplicas", "currentReplicas",
-            "desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled",
-            "numberAvailable", "numberReady",
+            "replicas",
+            "updatedReplicas",
+            "availableReplicas",
+            "readyReplicas",
+            "currentReplicas",
+            "desiredNumberScheduled",
+            "currentNumberScheduled",
+            "updatedNumberScheduled",
+            "numberAvailable",
+            "numberReady",
         ] {
             status[field] = 2.into();
         }
-        status.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        status
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
         status
     }
 
@@ -274,31 +326,72 @@ mod tests {
     fn each_kind_follows_its_rule() {
         let crd = "apiextensions.k8s.io/CustomResourceDefinition";
         let deadline = condition("Progressing", "False", "ProgressDeadlineExceeded");
-        let stale = json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]});
+        let stale =
+            json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]});
         let cases = [
             ("apps/Deployment", Value::Null, InProgress),
             ("apps/Deployment", rolled_out(json!({})), Current),
-            ("apps/Deployment", rolled_out(json!({"observedGeneration": 1})), InProgress),
-            ("apps/Deployment", rolled_out(json!({"replicas": 3})), InProgress),
-            ("apps/Deployment", rolled_out(json!({"updatedReplicas": 1})), InProgress),
-            ("apps/Deployment", rolled_out(json!({"availableReplicas": 1})), InProgress),
+            (
+                "apps/Deployment",
+                rolled_out(json!({"observedGeneration": 1})),
+                InProgress,
+            ),
+            (
+                "apps/Deployment",
+                rolled_out(json!({"replicas": 3})),
+                InProgress,
+            ),
+            (
+                "apps/Deployment",
+                rolled_out(json!({"updatedReplicas": 1})),
+                InProgress,
+            ),
+            (
+                "apps/Deployment",
+                rolled_out(json!({"availableReplicas": 1})),
+                InProgress,
+            ),
             ("apps/Deployment", rolled_out(deadline), Failed),
             ("apps/StatefulSet", rolled_out(json!({})), Current),
-            ("apps/StatefulSet", rolled_out(json!({"updateRevision": "b"})), InProgress),
+            (
+                "apps/StatefulSet",
+                rolled_out(json!({"updateRevision": "b"})),
+                InProgress,
+            ),
             ("apps/DaemonSet", rolled_out(json!({})), Current),
-            ("apps/DaemonSet", rolled_out(json!({"numberReady": 1})), InProgress),
-            ("apps/ReplicaSet", rolled_out(json!({"readyReplicas": 1})), InProgress),
+            (
+                "apps/DaemonSet",
+                rolled_out(json!({"numberReady": 1})),
+                InProgress,
+            ),
+            (
+                "apps/ReplicaSet",
+                rolled_out(json!({"readyReplicas": 1})),
+                InProgress,
+            ),
             ("batch/Job", Value::Null, InProgress),
             ("batch/Job", condition("Complete", "True", ""), Current),
-            ("batch/Job", condition("Failed", "True", "BackoffLimitExceeded"), Failed),
+            (
+                "batch/Job",
+                condition("Failed", "True", "BackoffLimitExceeded"),
+                Failed,
+            ),
             ("/Pod", json!({"phase": "Pending"}), InProgress),
             ("/Pod", json!({"phase": "Failed"}), Failed),
-            ("/PersistentVolumeClaim", json!({"phase": "Pending"}), InProgress),
+            (
+                "/PersistentVolumeClaim",
+                json!({"phase": "Pending"}),
+                InProgress,
+            ),
             ("/PersistentVolumeClaim", json!({"phase": "Bound"}), Current),
             ("/ConfigMap", Value::Null, Current),
             (crd, Value::Null, InProgress),
             (crd, condition("Established", "True", ""), Current),
-            (crd, condition("NamesAccepted", "False", "KindConflict"), Failed),
+            (
+                crd,
+                condition("NamesAccepted", "False", "KindConflict"),
+                Failed,
+            ),
             ("a.test/Db", Value::Null, Current),
             ("a.test/Db", json!({"observedGeneration": 1}), InProgress),
             ("a.test/Db", condition("Ready", "False", ""), InProgress),

@@ -62,7 +62,11 @@ pub struct HookRun {
 
 impl HookRun {
     pub(super) fn new(name: String) -> Self {
-        Self { name, done: 0, failure: None }
+        Self {
+            name,
+            done: 0,
+            failure: None,
+        }
     }
 
     /// If a hook has failed, runs all those of its moment again. Returns whether one had.
@@ -81,17 +85,30 @@ enum Step {
 }
 
 impl Engine<'_> {
-    pub(super) async fn run_hooks(&self, plan: &Plan, moment: Moment, run: &mut HookRun, pass: &mut Pass<'_>) -> Outcome {
+    pub(super) async fn run_hooks(
+        &self,
+        plan: &Plan,
+        moment: Moment,
+        run: &mut HookRun,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
         let hooks: Vec<_> = plan.hooks_at(moment).collect();
         if run.failure.is_none() && run.done < hooks.len() {
-            if pass.record(hooks.iter().copied().filter(|hook| !plan.manages(hook.id()))) {
+            if pass.record(
+                hooks
+                    .iter()
+                    .copied()
+                    .filter(|hook| !plan.manages(hook.id())),
+            ) {
                 return Outcome::Checkpoint;
             }
             let name = format!("{}-{moment:?}", run.name);
             while let Some(hook) = hooks.get(run.done).filter(|_| run.failure.is_none()) {
                 match self.run_hook(plan, hook, moment, &name, pass).await {
                     Ok(Step::Succeeded) => run.done += 1,
-                    Ok(Step::Failed(why)) => run.failure = Some(format!("{moment:?} hook {}: {why}", hook.id())),
+                    Ok(Step::Failed(why)) => {
+                        run.failure = Some(format!("{moment:?} hook {}: {why}", hook.id()))
+                    }
                     Err(obstacle) => return obstacle.into(),
                 }
             }
@@ -108,8 +125,14 @@ impl Engine<'_> {
             object.hook.as_ref().is_some_and(wants) && !is_permanent(plan, object)
         });
         let spent: Vec<_> = spent.map(|(_, object)| object.id()).collect();
-        let mut obstacles = self.remove(|entry| spent.contains(&&entry.address.id), pass).await;
-        obstacles.extend(run.failure.iter().map(|failure| Obstacle::new(Cause::HookFailed, failure)));
+        let mut obstacles = self
+            .remove(|entry| spent.contains(&&entry.address.id), pass)
+            .await;
+        obstacles.extend(
+            run.failure
+                .iter()
+                .map(|failure| Obstacle::new(Cause::HookFailed, failure)),
+        );
         if obstacles.is_empty() {
             run.done = 0;
         }
@@ -128,17 +151,37 @@ impl Engine<'_> {
         let replaced = id.is_task() || hook.hook.as_ref().is_some_and(|hook| hook.delete_before);
         if !replaced || is_permanent(plan, hook) {
             // The owner may be in a foreground deletion, which would collect an anchored object.
-            let unanchored = Desired { keep: true, ..hook.clone() };
-            let report = self.converge_all(vec![if is_deletion(moment) { &unanchored } else { hook }], pass).await;
+            let unanchored = Desired {
+                keep: true,
+                ..hook.clone()
+            };
+            let report = self
+                .converge_all(
+                    vec![if is_deletion(moment) {
+                        &unanchored
+                    } else {
+                        hook
+                    }],
+                    pass,
+                )
+                .await;
             let unestablished = report.unhealthy.into_iter().filter(|_| id.is_crd());
-            return report.failures.into_iter().chain(unestablished).next().map_or(Ok(Step::Succeeded), Err);
+            return report
+                .failures
+                .into_iter()
+                .chain(unestablished)
+                .next()
+                .map_or(Ok(Step::Succeeded), Err);
         }
 
         let live = self.start_hook(hook, moment, run, pass).await?;
         if !id.is_task() {
             return Ok(Step::Succeeded);
         }
-        pass.events.push(Event::Waited { id: id.clone(), health: live.health.clone() });
+        pass.events.push(Event::Waited {
+            id: id.clone(),
+            health: live.health.clone(),
+        });
         match live.health.ending() {
             Some(true) => Ok(Step::Succeeded),
             Some(false) => Ok(Step::Failed(live.health.message.clone())),
@@ -161,17 +204,32 @@ impl Engine<'_> {
         let of_this_run = |live: &Arc<Live>| live.hook_run.as_deref() == Some(run);
         let watch = self.cluster.watches.of(address, self.owner()).await;
         // With `ttlSecondsAfterFinished: 0`, a Job is gone the moment it ends.
-        let ended = watch.ending(id).filter(|live| live.health.ending().is_some());
-        if let Some(live) = watch.get(id).filter(of_this_run).or(ended.filter(of_this_run)) {
+        let ended = watch
+            .ending(id)
+            .filter(|live| live.health.ending().is_some());
+        if let Some(live) = watch
+            .get(id)
+            .filter(of_this_run)
+            .or(ended.filter(of_this_run))
+        {
             return Ok(live);
         }
 
-        if let Some((_, old)) = self.read(address).await.map_err(|error| refusal("read", hook, &error))? {
+        if let Some((_, old)) = self
+            .read(address)
+            .await
+            .map_err(|error| refusal("read", hook, &error))?
+        {
             let live = Arc::new(Live::of(id, &old));
             if of_this_run(&live) {
                 return Ok(live);
             }
-            self.claim(&live, pass.inventory.get(id).unwrap_or(&Entry::unwritten(address.clone())))?;
+            self.claim(
+                &live,
+                pass.inventory
+                    .get(id)
+                    .unwrap_or(&Entry::unwritten(address.clone())),
+            )?;
             let deleted = self.delete(address, &old.metadata, "Background").await;
             if deleted.map_err(|error| refusal("delete", hook, &error))? == Removal::Terminating {
                 return Err(Obstacle::terminating(id));
@@ -179,14 +237,24 @@ impl Engine<'_> {
         }
 
         let mut body = hook.body();
-        self.marks.put_on(&mut body, self.anchors(hook) && !is_deletion(moment));
+        self.marks
+            .put_on(&mut body, self.anchors(hook) && !is_deletion(moment));
         body["metadata"]["annotations"][HOOK_RUN] = run.into();
-        let created = self.create(hook, &body).await.and_then(|reply| reply.parse());
-        let live = watch.wrote(id, &created.map_err(|error| refusal("create", hook, &error))?);
+        let created = self
+            .create(hook, &body)
+            .await
+            .and_then(|reply| reply.parse());
+        let live = watch.wrote(
+            id,
+            &created.map_err(|error| refusal("create", hook, &error))?,
+        );
         if let Some(entry) = pass.inventory.get_mut(id) {
             (entry.claimed, entry.written, entry.last_action) = (true, None, Some(Action::Created));
         }
-        pass.events.push(Event::Applied { id: id.clone(), result: Ok(Action::Created) });
+        pass.events.push(Event::Applied {
+            id: id.clone(),
+            result: Ok(Action::Created),
+        });
         Ok(live)
     }
 }

@@ -19,7 +19,12 @@ pub struct Hash(u64);
 impl Hash {
     pub fn of(value: &impl Serialize) -> Self {
         let digest = Sha256::digest(serde_json::to_vec(value).unwrap_or_default());
-        Self(digest.iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte)))
+        Self(
+            digest
+                .iter()
+                .take(8)
+                .fold(0, |hash, byte| hash << 8 | u64::from(*byte)),
+        )
     }
 }
 
@@ -63,10 +68,6 @@ impl Inventory {
         self.0.values()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Lets the rollout adopt any object again.
     pub fn reopen_adoption(&mut self) {
         self.0.values_mut().for_each(|entry| entry.claimed = false);
@@ -92,7 +93,9 @@ impl Inventory {
             wave: object.wave,
             keep: object.keep,
             hook: object.hook.is_some(),
-            ..known.clone().unwrap_or_else(|| Entry::unwritten(object.address.clone()))
+            ..known
+                .clone()
+                .unwrap_or_else(|| Entry::unwritten(object.address.clone()))
         };
         self.0.insert(object.id().clone(), entry);
         known.is_none()
@@ -118,7 +121,12 @@ impl Entry {
 
 impl From<Vec<Entry>> for Inventory {
     fn from(entries: Vec<Entry>) -> Self {
-        Self(entries.into_iter().map(|entry| (entry.address.id.clone(), entry)).collect())
+        Self(
+            entries
+                .into_iter()
+                .map(|entry| (entry.address.id.clone(), entry))
+                .collect(),
+        )
     }
 }
 

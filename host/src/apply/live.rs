@@ -30,20 +30,27 @@ pub struct Object {
 
 impl Object {
     pub fn spec(&self) -> Value {
-        let parsed = self.spec.as_ref().and_then(|spec| serde_json::from_str(spec.get()).ok());
+        let parsed = self
+            .spec
+            .as_ref()
+            .and_then(|spec| serde_json::from_str(spec.get()).ok());
         parsed.unwrap_or_default()
     }
 
     /// For a CRD: whether it has ever been served.
     pub fn is_established(&self) -> bool {
         let mut conditions = self.status["conditions"].as_array().into_iter().flatten();
-        conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
+        conditions
+            .any(|condition| condition["type"] == "Established" && condition["status"] == "True")
     }
 }
 
 impl From<ObjectMeta> for Object {
     fn from(metadata: ObjectMeta) -> Self {
-        Self { metadata, ..Self::default() }
+        Self {
+            metadata,
+            ..Self::default()
+        }
     }
 }
 
@@ -95,8 +102,13 @@ impl Live {
     pub fn of(id: &ObjectId, object: &Object) -> Self {
         let meta = &object.metadata;
         let spec_matters = health::needs_status(&id.group, &id.kind) && !id.is_crd();
-        let spec = if spec_matters { object.spec() } else { Value::Null };
-        let unconsumed = id.is_claim() && annotation(meta, "volume.kubernetes.io/selected-node").is_none();
+        let spec = if spec_matters {
+            object.spec()
+        } else {
+            Value::Null
+        };
+        let unconsumed =
+            id.is_claim() && annotation(meta, "volume.kubernetes.io/selected-node").is_none();
         Self {
             uid: Hash::of(&meta.uid),
             holder: Holder::of(meta),
@@ -116,5 +128,8 @@ impl Live {
 
 /// Whether the garbage collector would delete the object with its inventory's owner.
 pub fn is_anchored(meta: &ObjectMeta) -> bool {
-    meta.owner_references.iter().flatten().any(ownership::is_anchor)
+    meta.owner_references
+        .iter()
+        .flatten()
+        .any(ownership::is_anchor)
 }

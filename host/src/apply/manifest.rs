@@ -35,7 +35,9 @@ impl Manifest {
 
 fn read_all(mut codec: impl Read) -> Vec<u8> {
     let mut bytes = Vec::new();
-    codec.read_to_end(&mut bytes).expect("the codec reads its own bytes from memory");
+    codec
+        .read_to_end(&mut bytes)
+        .expect("the codec reads its own bytes from memory");
     bytes
 }
 
@@ -48,7 +50,9 @@ impl fmt::Debug for Manifest {
 
 impl Serialize for Manifest {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        RawValue::from_string(self.text()).map_err(serde::ser::Error::custom)?.serialize(serializer)
+        RawValue::from_string(self.text())
+            .map_err(serde::ser::Error::custom)?
+            .serialize(serializer)
     }
 }
 
@@ -65,7 +69,12 @@ pub fn normalise(object: &mut Map<String, Value>, id: &ObjectId, warn: &mut impl
         if references.is_some_and(|references| !references.is_empty()) {
             warn(format!("{id}: its ownerReferences are left out"));
         }
-        metadata.retain(|key, _| matches!(key.as_str(), "name" | "labels" | "annotations" | "finalizers"));
+        metadata.retain(|key, _| {
+            matches!(
+                key.as_str(),
+                "name" | "labels" | "annotations" | "finalizers"
+            )
+        });
         metadata.values_mut().for_each(drop_nulls);
         metadata.retain(|_, value| !value.is_null());
     }
@@ -82,7 +91,9 @@ pub fn normalise(object: &mut Map<String, Value>, id: &ObjectId, warn: &mut impl
     }
     for value in object.values_mut() {
         drop_nulls(value);
-        drop_repeats(value, &mut |what| warn(format!("{id}: {what}; the last is kept")));
+        drop_repeats(value, &mut |what| {
+            warn(format!("{id}: {what}; the last is kept"))
+        });
     }
     if id.group_kind() == ("", "Secret") {
         encode_string_data(object);
@@ -103,8 +114,14 @@ fn drop_nulls(value: &mut Value) {
 /// `key:` with nothing after it makes an empty entry, which pods may mount.
 fn blank_null_entries(object: &mut Map<String, Value>) {
     for field in ["data", "stringData", "binaryData"] {
-        let entries = object.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten();
-        entries.filter(|(_, value)| value.is_null()).for_each(|(_, value)| *value = "".into());
+        let entries = object
+            .get_mut(field)
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten();
+        entries
+            .filter(|(_, value)| value.is_null())
+            .for_each(|(_, value)| *value = "".into());
     }
 }
 
@@ -113,7 +130,9 @@ fn drop_repeats(value: &mut Value, warn: &mut impl FnMut(String)) {
     match value {
         Value::Object(map) => {
             for (field, value) in map {
-                if let ("env" | "imagePullSecrets", Value::Array(items)) = (field.as_str(), &mut *value) {
+                if let ("env" | "imagePullSecrets", Value::Array(items)) =
+                    (field.as_str(), &mut *value)
+                {
                     let mut later = HashSet::new();
                     items.reverse();
                     items.retain(|item| {
@@ -137,25 +156,35 @@ fn drop_repeats(value: &mut Value, warn: &mut impl FnMut(String)) {
 /// that way would be neither watched nor dropped.
 fn encode_string_data(secret: &mut Map<String, Value>) {
     let well_formed = secret.get("data").is_none_or(Value::is_object)
-        && secret.get("stringData").and_then(Value::as_object).is_some_and(|map| map.values().all(Value::is_string));
+        && secret
+            .get("stringData")
+            .and_then(Value::as_object)
+            .is_some_and(|map| map.values().all(Value::is_string));
     if well_formed && let Some(Value::Object(entries)) = secret.remove("stringData") {
         let data = secret.entry("data").or_insert_with(|| Map::new().into());
         for (key, text) in entries {
-            data[key] = BASE64_STANDARD.encode(text.as_str().unwrap_or_default()).into();
+            data[key] = BASE64_STANDARD
+                .encode(text.as_str().unwrap_or_default())
+                .into();
         }
     }
 }
 
 /// Takes a Secret's data, in each spelling that a server may quote, out of a message.
 pub fn redact(mut message: String, secret: &Value) -> String {
-    let values = ["data", "stringData"].into_iter().filter_map(|field| secret[field].as_object());
+    let values = ["data", "stringData"]
+        .into_iter()
+        .filter_map(|field| secret[field].as_object());
     let mut spellings = Vec::new();
     for value in values.flat_map(Map::values) {
         let stored = value.as_str().map_or_else(|| value.to_string(), Into::into);
         let decoded = BASE64_STANDARD.decode(&stored).unwrap_or_default();
         for text in [stored, String::from_utf8_lossy(&decoded).into_owned()] {
             for line in text.lines().map(str::trim).filter(|line| line.len() > 2) {
-                spellings.extend([line.to_owned(), line.replace('\\', "\\\\").replace('"', "\\\"")]);
+                spellings.extend([
+                    line.to_owned(),
+                    line.replace('\\', "\\\\").replace('"', "\\\""),
+                ]);
             }
         }
     }
@@ -175,14 +204,19 @@ mod tests {
 
     fn normalised(kind: &str, mut object: Value) -> (Value, Vec<String>) {
         let (id, mut warnings) = (Address::core(kind, "shop", "a").id, Vec::new());
-        normalise(object.as_object_mut().unwrap(), &id, &mut |warning| warnings.push(warning));
+        normalise(object.as_object_mut().unwrap(), &id, &mut |warning| {
+            warnings.push(warning)
+        });
         (object, warnings)
     }
 
     #[test]
     fn an_exported_object_loses_what_the_server_set() {
         let metadata = json!({"name": "a", "uid": "1", "resourceVersion": "2", "labels": null});
-        let (object, _) = normalised("Pod", json!({"metadata": metadata, "spec": {"a": null}, "status": {}}));
+        let (object, _) = normalised(
+            "Pod",
+            json!({"metadata": metadata, "spec": {"a": null}, "status": {}}),
+        );
         assert_eq!(object, json!({"metadata": {"name": "a"}, "spec": {}}));
     }
 
@@ -190,14 +224,24 @@ mod tests {
     fn of_two_env_entries_the_last_is_kept() {
         let env = json!([{"name": "A", "value": "1"}, {"name": "B"}, {"name": "A", "value": "2"}]);
         let (object, warnings) = normalised("Pod", json!({"spec": {"containers": [{"env": env}]}}));
-        assert_eq!(object["spec"]["containers"][0]["env"], json!([{"name": "B"}, {"name": "A", "value": "2"}]));
-        assert_eq!(warnings, ["Pod shop/a: env lists \"A\" twice; the last is kept"]);
+        assert_eq!(
+            object["spec"]["containers"][0]["env"],
+            json!([{"name": "B"}, {"name": "A", "value": "2"}])
+        );
+        assert_eq!(
+            warnings,
+            ["Pod shop/a: env lists \"A\" twice; the last is kept"]
+        );
     }
 
     #[test]
     fn string_data_becomes_data_and_wins() {
-        let secret = json!({"data": {"a": "eA==", "b": "eA=="}, "stringData": {"a": "y", "c": null}});
-        assert_eq!(normalised("Secret", secret).0, json!({"data": {"a": "eQ==", "b": "eA==", "c": ""}}));
+        let secret =
+            json!({"data": {"a": "eA==", "b": "eA=="}, "stringData": {"a": "y", "c": null}});
+        assert_eq!(
+            normalised("Secret", secret).0,
+            json!({"data": {"a": "eQ==", "b": "eA==", "c": ""}})
+        );
     }
 
     #[test]

@@ -25,7 +25,10 @@ impl Rank {
         }
         match id.kind.as_str() {
             "Namespace" | "CustomResourceDefinition" => Self::Definitions,
-            "RoleBinding" | "ClusterRoleBinding" | "Secret" | "PersistentVolumeClaim"
+            "RoleBinding"
+            | "ClusterRoleBinding"
+            | "Secret"
+            | "PersistentVolumeClaim"
             | "Service" => Self::Bindings,
             "Pod" | "ReplicationController" | "Ingress" | "HorizontalPodAutoscaler" => {
                 Self::Workloads
@@ -43,7 +46,11 @@ impl Rank {
 /// It is the reverse of a rollout, except that a CRD goes while its operator can still convert its
 /// resources and clear their finalizers, and that Namespaces wait for every wave.
 pub fn teardown(id: &ObjectId, wave: i32) -> impl Ord + use<> {
-    let rank = if id.is_crd() { Rank::Custom } else { Rank::of(id) };
+    let rank = if id.is_crd() {
+        Rank::Custom
+    } else {
+        Rank::of(id)
+    };
     (id.is_namespace(), Reverse(wave), Reverse(rank), id.is_crd())
 }
 
@@ -66,7 +73,9 @@ pub fn is_built_in(group: &str) -> bool {
         "storage",
     ];
     matches!(group, "" | "apps" | "autoscaling" | "batch" | "policy")
-        || group.strip_suffix(".k8s.io").is_some_and(|group| own.contains(&group))
+        || group
+            .strip_suffix(".k8s.io")
+            .is_some_and(|group| own.contains(&group))
 }
 
 #[cfg(test)]
@@ -78,7 +87,10 @@ mod tests {
         ("", "ServiceAccount"),
         ("apps", "Deployment"),
         ("", "Namespace"),
-        ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+        (
+            "admissionregistration.k8s.io",
+            "ValidatingWebhookConfiguration",
+        ),
         ("apiextensions.k8s.io", "CustomResourceDefinition"),
         ("rbac.authorization.k8s.io", "RoleBinding"),
     ];
@@ -101,12 +113,18 @@ mod tests {
 
     #[test]
     fn a_deletion_takes_custom_resources_and_their_crd_before_the_operator() {
-        assert_eq!(sorted(|id| teardown(id, 0)), "Gate Cust Vali Depl Role Serv Name");
+        assert_eq!(
+            sorted(|id| teardown(id, 0)),
+            "Gate Cust Vali Depl Role Serv Name"
+        );
     }
 
     #[test]
     fn a_deletion_takes_later_waves_first_but_namespaces_last() {
         let wave = |id: &ObjectId| i32::from(id.group.is_empty());
-        assert_eq!(sorted(|id| teardown(id, wave(id))), "Serv Gate Cust Vali Depl Role Name");
+        assert_eq!(
+            sorted(|id| teardown(id, wave(id))),
+            "Serv Gate Cust Vali Depl Role Name"
+        );
     }
 }

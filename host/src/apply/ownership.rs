@@ -50,7 +50,10 @@ impl Holder {
         let inventory = annotation(meta, OWNING_INVENTORY)
             .or(controller.map(|reference| reference.name.as_str()))
             .or(label(meta, OWNER_NAME));
-        match (inventory, annotation(meta, RELEASED_BY).or(annotation(meta, MADE_FOR))) {
+        match (
+            inventory,
+            annotation(meta, RELEASED_BY).or(annotation(meta, MADE_FOR)),
+        ) {
             (Some(name), _) => Self::Inventory(name.into()),
             (None, Some(name)) => Self::ReservedFor(name.into()),
             (None, None) => Self::Nobody,
@@ -182,7 +185,9 @@ impl Marks {
 
 pub fn without_controller(meta: &ObjectMeta) -> Vec<&OwnerReference> {
     let references = meta.owner_references.iter().flatten();
-    references.filter(|reference| reference.controller != Some(true)).collect()
+    references
+        .filter(|reference| reference.controller != Some(true))
+        .collect()
 }
 
 #[cfg(test)]
@@ -192,24 +197,47 @@ mod tests {
 
     #[test]
     fn each_policy_treats_each_holder_as_documented() {
-        let reference = |api_version: &str, name: &str| {
-            json!([{"apiVersion": api_version, "kind": "K", "name": name, "uid": "1", "controller": true}])
-        };
+        let reference = |api_version: &str, name: &str| json!([{"apiVersion": api_version, "kind": "K", "name": name, "uid": "1", "controller": true}]);
         let cases = [
-            (json!({"annotations": {OWNING_INVENTORY: "me"}}), [Ours, Ours, Ours]),
+            (
+                json!({"annotations": {OWNING_INVENTORY: "me"}}),
+                [Ours, Ours, Ours],
+            ),
             (json!({"labels": {OWNER_NAME: "me"}}), [Ours, Ours, Ours]),
-            (json!({"ownerReferences": reference("core.rukpak.io/v1alpha1", "me")}), [Ours, Ours, Ours]),
-            (json!({"annotations": {RELEASED_BY: "me"}}), [Ours, Ours, Ours]),
+            (
+                json!({"ownerReferences": reference("core.rukpak.io/v1alpha1", "me")}),
+                [Ours, Ours, Ours],
+            ),
+            (
+                json!({"annotations": {RELEASED_BY: "me"}}),
+                [Ours, Ours, Ours],
+            ),
             (json!({}), [Conflict, Adopt, Adopt]),
-            (json!({"annotations": {RELEASED_BY: "you"}}), [Conflict, Adopt, Adopt]),
-            (json!({"annotations": {OWNING_INVENTORY: "you"}}), [Conflict, Conflict, Adopt]),
-            (json!({"annotations": {OWNING_INVENTORY: "you", RELEASED_BY: "me"}}), [Conflict, Conflict, Adopt]),
-            (json!({"ownerReferences": reference("apps/v1", "me")}), [Conflict, Conflict, Adopt]),
+            (
+                json!({"annotations": {RELEASED_BY: "you"}}),
+                [Conflict, Adopt, Adopt],
+            ),
+            (
+                json!({"annotations": {OWNING_INVENTORY: "you"}}),
+                [Conflict, Conflict, Adopt],
+            ),
+            (
+                json!({"annotations": {OWNING_INVENTORY: "you", RELEASED_BY: "me"}}),
+                [Conflict, Conflict, Adopt],
+            ),
+            (
+                json!({"ownerReferences": reference("apps/v1", "me")}),
+                [Conflict, Conflict, Adopt],
+            ),
         ];
         for (meta, expected) in cases {
             let holder = Holder::of(&serde_json::from_value(meta.clone()).unwrap());
             let policies = [Adoption::Never, Adoption::Unowned, Adoption::All];
-            assert_eq!(policies.map(|policy| policy.verdict(&holder, "me")), expected, "{meta}");
+            assert_eq!(
+                policies.map(|policy| policy.verdict(&holder, "me")),
+                expected,
+                "{meta}"
+            );
         }
     }
 }

@@ -39,14 +39,20 @@ pub enum PlanError {
     #[error("{origin}: {problem}")]
     Invalid { origin: String, problem: String },
     #[error("{id} is rendered twice, from {first} and from {second}")]
-    Twice { id: Box<ObjectId>, first: String, second: String },
+    Twice {
+        id: Box<ObjectId>,
+        first: String,
+        second: String,
+    },
     /// Each as `(kind, apiVersion)`.
     #[error("{}", unknown_kinds(.0))]
     UnknownKinds(BTreeSet<(String, String)>),
 }
 
 fn unknown_kinds(kinds: &BTreeSet<(String, String)>) -> String {
-    let line = |(kind, version): &(String, String)| format!("no matches for kind {kind:?} in version {version:?}");
+    let line = |(kind, version): &(String, String)| {
+        format!("no matches for kind {kind:?} in version {version:?}")
+    };
     kinds.iter().map(line).collect::<Vec<_>>().join("; ")
 }
 
@@ -81,7 +87,11 @@ impl Desired {
         body
     }
 
-    fn parse(input: &Input, namespace: &str, warn: &mut impl FnMut(String)) -> Result<Self, String> {
+    fn parse(
+        input: &Input,
+        namespace: &str,
+        warn: &mut impl FnMut(String),
+    ) -> Result<Self, String> {
         let Ok(Value::Object(mut object)) = serde_json::from_str(&input.json) else {
             return Err("an object is not a JSON object".into());
         };
@@ -96,23 +106,34 @@ impl Desired {
             }
         }
 
-        let annotation = |key: &str| metadata["annotations"].get(key).map(|value| value.as_str().unwrap_or_default());
+        let annotation = |key: &str| {
+            metadata["annotations"]
+                .get(key)
+                .map(|value| value.as_str().unwrap_or_default())
+        };
         let wave = annotation(WAVE).map_or(Ok(0), |wave| wave.trim().parse());
         let named = annotation(LIFECYCLE);
         if !matches!(named, None | Some("keep" | "create-only")) {
-            return Err(format!("{id}: {LIFECYCLE} must be \"keep\" or \"create-only\""));
+            return Err(format!(
+                "{id}: {LIFECYCLE} must be \"keep\" or \"create-only\""
+            ));
         }
         Ok(Self {
             origin: input.origin.clone(),
             wave: wave.map_err(|_| format!("{id}: {WAVE} must be a whole number in quotes"))?,
             keep: named == Some("keep") || matches!(input.lifecycle, Lifecycle::Keep),
-            create_only: named == Some("create-only") || matches!(input.lifecycle, Lifecycle::CreateOnly),
+            create_only: named == Some("create-only")
+                || matches!(input.lifecycle, Lifecycle::CreateOnly),
             recreate: annotation(RECREATE) == Some("true"),
             hook: match &input.lifecycle {
                 Lifecycle::Hook(hook) => Some(hook.clone()),
                 _ => None,
             },
-            defines: if id.is_crd() { definitions(&object["spec"]) } else { Vec::new() },
+            defines: if id.is_crd() {
+                definitions(&object["spec"])
+            } else {
+                Vec::new()
+            },
             hash: Hash::of(&object),
             manifest: Manifest::new(&object.to_string()),
             address,
@@ -127,8 +148,10 @@ fn address_of(object: &serde_json::Map<String, Value>, namespace: &str) -> Resul
     }
     let metadata = object.get("metadata").unwrap_or(&Value::Null);
     let kind = text(object.get("kind")).ok_or("an object has no kind")?;
-    let api_version = text(object.get("apiVersion")).ok_or_else(|| format!("a {kind} has no apiVersion"))?;
-    let name = text(metadata.get("name")).ok_or_else(|| format!("a {kind} has no metadata.name"))?;
+    let api_version =
+        text(object.get("apiVersion")).ok_or_else(|| format!("a {kind} has no apiVersion"))?;
+    let name =
+        text(metadata.get("name")).ok_or_else(|| format!("a {kind} has no metadata.name"))?;
     if !metadata["namespace"].is_null() && !metadata["namespace"].is_string() {
         return Err(format!("{kind} {name}: metadata.namespace is not a string"));
     }
@@ -144,7 +167,10 @@ fn address_of(object: &serde_json::Map<String, Value>, namespace: &str) -> Resul
         plural: String::new(),
     };
     if !address.is_addressable() {
-        return Err(format!("{}: a name cannot be . or .., or hold / or %", address.id));
+        return Err(format!(
+            "{}: a name cannot be . or .., or hold / or %",
+            address.id
+        ));
     }
     Ok(address)
 }
@@ -174,11 +200,17 @@ pub struct Draft {
 
 impl Draft {
     /// `namespace` is for objects that name none.
-    pub fn new(inputs: impl IntoIterator<Item = Input>, namespace: &str) -> Result<Self, PlanError> {
+    pub fn new(
+        inputs: impl IntoIterator<Item = Input>,
+        namespace: &str,
+    ) -> Result<Self, PlanError> {
         let (mut objects, mut warnings) = (Vec::new(), Vec::new());
         for input in inputs {
             let parsed = Desired::parse(&input, namespace, &mut |warning| warnings.push(warning));
-            objects.push(parsed.map_err(|problem| PlanError::Invalid { origin: input.origin, problem })?);
+            objects.push(parsed.map_err(|problem| PlanError::Invalid {
+                origin: input.origin,
+                problem,
+            })?);
         }
         if objects.is_empty() {
             return Err(PlanError::Empty);
@@ -188,15 +220,27 @@ impl Draft {
 
     pub fn plan(&self, kinds: &Kinds) -> Result<Plan, PlanError> {
         let resources = resolve(self.objects.iter(), kinds)?;
-        let placed = self.objects.iter().zip(resources).map(|(object, resource)| Desired {
-            address: resource.address(&object.id().namespace, &object.id().name),
-            ..object.clone()
-        });
-        let (mut hooks, mut objects): (Vec<_>, Vec<_>) = placed.partition(|object| object.hook.is_some());
-        objects.sort_by_cached_key(|object| (object.wave, Rank::of(object.id()), object.id().clone()));
+        let placed = self
+            .objects
+            .iter()
+            .zip(resources)
+            .map(|(object, resource)| Desired {
+                address: resource.address(&object.id().namespace, &object.id().name),
+                ..object.clone()
+            });
+        let (mut hooks, mut objects): (Vec<_>, Vec<_>) =
+            placed.partition(|object| object.hook.is_some());
+        objects
+            .sort_by_cached_key(|object| (object.wave, Rank::of(object.id()), object.id().clone()));
         hooks.sort_by_cached_key(|object| {
             let (weight, id) = (object.hook.as_ref().map(|hook| hook.weight), object.id());
-            (weight, Rank::of(id), id.kind.clone(), id.name.clone(), id.namespace.clone())
+            (
+                weight,
+                Rank::of(id),
+                id.kind.clone(),
+                id.name.clone(),
+                id.namespace.clone(),
+            )
         });
         let plan = Plan { objects, hooks };
         refuse_repeats(plan.objects.iter())?;
@@ -216,19 +260,30 @@ fn resolve<'a>(
     let (mut found, mut unknown, mut seen) = (Vec::new(), BTreeSet::new(), HashMap::new());
     for object in objects {
         let (id, api_version) = (object.id(), object.address.api_version());
-        let resource = *seen.entry((id.group_kind(), &object.address.version)).or_insert_with(|| {
-            if own.iter().any(|own| (own.group.as_str(), own.kind.as_str()) == id.group_kind()) {
-                own.iter().copied().find(|own| own.is(&api_version, &id.kind))
-            } else {
-                kinds.find(&api_version, &id.kind)
-            }
-        });
+        let resource = *seen
+            .entry((id.group_kind(), &object.address.version))
+            .or_insert_with(|| {
+                if own
+                    .iter()
+                    .any(|own| (own.group.as_str(), own.kind.as_str()) == id.group_kind())
+                {
+                    own.iter()
+                        .copied()
+                        .find(|own| own.is(&api_version, &id.kind))
+                } else {
+                    kinds.find(&api_version, &id.kind)
+                }
+            });
         match resource {
             Some(resource) => found.push(resource),
             None => drop(unknown.insert((id.kind.clone(), api_version))),
         }
     }
-    if unknown.is_empty() { Ok(found) } else { Err(PlanError::UnknownKinds(unknown)) }
+    if unknown.is_empty() {
+        Ok(found)
+    } else {
+        Err(PlanError::UnknownKinds(unknown))
+    }
 }
 
 fn refuse_repeats<'a>(objects: impl Iterator<Item = &'a Desired>) -> Result<(), PlanError> {
@@ -236,7 +291,11 @@ fn refuse_repeats<'a>(objects: impl Iterator<Item = &'a Desired>) -> Result<(), 
     for object in objects {
         if let Some(first) = origins.insert(object.id(), &object.origin) {
             let (first, second) = (first.clone(), object.origin.clone());
-            return Err(PlanError::Twice { id: Box::new(object.id().clone()), first, second });
+            return Err(PlanError::Twice {
+                id: Box::new(object.id().clone()),
+                first,
+                second,
+            });
         }
     }
     Ok(())
@@ -257,7 +316,9 @@ impl Plan {
 
     pub(super) fn hooks_at(&self, moment: Moment) -> impl Iterator<Item = &Desired> {
         let runs = move |hook: &Hook| hook.moments.contains(&moment);
-        self.hooks.iter().filter(move |object| object.hook.as_ref().is_some_and(runs))
+        self.hooks
+            .iter()
+            .filter(move |object| object.hook.as_ref().is_some_and(runs))
     }
 
     /// The objects of each wave.

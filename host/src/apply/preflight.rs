@@ -27,7 +27,10 @@ pub struct Survey(HashMap<ObjectId, Arc<Live>>);
 type Permission<'a> = (&'static str, &'a str, &'a str, &'a str, &'a str);
 
 fn written_by(plan: &Plan, operation: Operation) -> Vec<&Desired> {
-    let hooks = operation.moments().into_iter().flat_map(|moment| plan.hooks_at(moment));
+    let hooks = operation
+        .moments()
+        .into_iter()
+        .flat_map(|moment| plan.hooks_at(moment));
     // Hooks first, so that an object which is both is recorded as managed.
     hooks.chain(&plan.objects).collect()
 }
@@ -42,23 +45,37 @@ impl Engine<'_> {
         inventory: &Inventory,
     ) -> Result<Survey, Vec<Obstacle>> {
         let objects = written_by(plan, operation);
-        let survey = self.survey(&objects).await.map_err(|obstacle| vec![obstacle])?;
+        let survey = self
+            .survey(&objects)
+            .await
+            .map_err(|obstacle| vec![obstacle])?;
         let mut obstacles = Vec::new();
         let (mut changed_crds, mut needed) = (Vec::new(), BTreeSet::new());
         for object in objects {
             let (id, plural) = (object.id(), object.address.plural.as_str());
-            let mut need = |verb, name| needed.insert((verb, &*id.group, plural, &*id.namespace, name));
+            let mut need =
+                |verb, name| needed.insert((verb, &*id.group, plural, &*id.namespace, name));
             let Some(live) = survey.0.get(id) else {
                 need("create", "");
                 continue;
             };
             let known = inventory.get(id).cloned();
-            let entry = Entry { claimed: false, ..known.unwrap_or_else(|| Entry::unwritten(object.address.clone())) };
-            obstacles.extend(self.claim(live, &entry).err().filter(|obstacle| obstacle.cause == Cause::Conflict));
+            let entry = Entry {
+                claimed: false,
+                ..known.unwrap_or_else(|| Entry::unwritten(object.address.clone()))
+            };
+            obstacles.extend(
+                self.claim(live, &entry)
+                    .err()
+                    .filter(|obstacle| obstacle.cause == Cause::Conflict),
+            );
             if object.hook.is_some() && id.is_task() {
                 need("delete", &id.name);
                 need("create", "");
-            } else if entry.written.is_none_or(|written| written.manifest != object.hash) {
+            } else if entry
+                .written
+                .is_none_or(|written| written.manifest != object.hash)
+            {
                 need("patch", &id.name);
                 let replaced = id.is_crd() && !object.create_only && !live.terminating;
                 changed_crds.extend((replaced && crd_safety == CrdSafety::Check).then_some(object));
@@ -68,12 +85,18 @@ impl Engine<'_> {
         for crd in changed_crds {
             obstacles.extend(self.check_crd(crd).await.err());
         }
-        if obstacles.is_empty() { Ok(survey) } else { Err(obstacles) }
+        if obstacles.is_empty() {
+            Ok(survey)
+        } else {
+            Err(obstacles)
+        }
     }
 
     /// Enters a plan that has passed in the inventory, which is then to be stored.
     pub fn admit(&self, plan: &Plan, operation: Operation, survey: &Survey, pass: &mut Pass<'_>) {
-        pass.events.push(Event::Planned { objects: plan.objects.len() });
+        pass.events.push(Event::Planned {
+            objects: plan.objects.len(),
+        });
         pass.record(written_by(plan, operation));
         pass.inventory.reopen_adoption();
         for id in survey.0.keys() {
@@ -88,12 +111,17 @@ impl Engine<'_> {
         for object in objects {
             match self.cluster.watches.peek(&object.address) {
                 Some(live) => drop(found.insert(object.id().clone(), live)),
-                None => unknown.entry(object.address.collection()).or_default().push(&object.address),
+                None => unknown
+                    .entry(object.address.collection())
+                    .or_default()
+                    .push(&object.address),
             }
         }
         let collections = unknown.values().map(|addresses| async move {
             let result = self.find_in_collection(addresses).await;
-            result.map_err(|error| Obstacle::request(format_args!("read {}", addresses[0].id), &error))
+            result.map_err(|error| {
+                Obstacle::request(format_args!("read {}", addresses[0].id), &error)
+            })
         });
         for result in concurrently(collections).await {
             found.extend(result?);
@@ -102,11 +130,17 @@ impl Engine<'_> {
     }
 
     /// One list answers for many objects, unless the collection is far larger than they are.
-    async fn find_in_collection(&self, addresses: &[&Address]) -> Result<Vec<(ObjectId, Arc<Live>)>, client::Error> {
+    async fn find_in_collection(
+        &self,
+        addresses: &[&Address],
+    ) -> Result<Vec<(ObjectId, Arc<Live>)>, client::Error> {
         let client = &self.cluster.client;
         let (mut heads, mut complete) = (Vec::new(), false);
         if addresses.len() > 2 {
-            match client.list_metadata(&addresses[0].collection(), 20 * addresses.len(), None).await {
+            match client
+                .list_metadata(&addresses[0].collection(), 20 * addresses.len(), None)
+                .await
+            {
                 Ok(page) => {
                     let (items, next) = page.into_parts();
                     (heads, complete) = (items, next.is_none());
@@ -118,10 +152,14 @@ impl Engine<'_> {
             }
         }
         if !complete {
-            let reads = addresses.iter().map(|address| async move { client.get(&address.path()).await });
+            let reads = addresses
+                .iter()
+                .map(|address| async move { client.get(&address.path()).await });
             for result in concurrently(reads).await {
                 match result {
-                    Ok(reply) => heads.extend(reply.map(|reply| reply.parse::<Head>()).transpose()?),
+                    Ok(reply) => {
+                        heads.extend(reply.map(|reply| reply.parse::<Head>()).transpose()?)
+                    }
                     // The plan may be what mends the webhook. Each write checks ownership again.
                     Err(error) if error.is_webhook_down() => {}
                     Err(client::Error::NotServed) => {}
@@ -129,7 +167,10 @@ impl Engine<'_> {
                 }
             }
         }
-        let mut by_name: HashMap<_, _> = heads.into_iter().map(|head| (head.metadata.name.clone(), head)).collect();
+        let mut by_name: HashMap<_, _> = heads
+            .into_iter()
+            .map(|head| (head.metadata.name.clone(), head))
+            .collect();
         let found = addresses.iter().filter_map(|Address { id, .. }| {
             let head = by_name.remove(&Some(id.name.clone()))?;
             Some((id.clone(), Arc::new(Live::of(id, &head.metadata.into()))))
@@ -146,25 +187,44 @@ impl Engine<'_> {
         for ((verb, group, plural, namespace, _), answer) in needed.iter().zip(answers) {
             if !answer.map_err(|error| Obstacle::request("check permissions", &error))? {
                 let resource = [*plural, *group].join(".");
-                let place = if namespace.is_empty() { "the cluster" } else { namespace };
-                missing.insert(format!("{verb} {} in {place}", resource.trim_end_matches('.')));
+                let place = if namespace.is_empty() {
+                    "the cluster"
+                } else {
+                    namespace
+                };
+                missing.insert(format!(
+                    "{verb} {} in {place}",
+                    resource.trim_end_matches('.')
+                ));
             }
         }
         if missing.is_empty() {
             return Ok(());
         }
         let missing = Vec::from_iter(missing).join(", ");
-        Err(Obstacle::new(Cause::Refused, format!("{user} is forbidden to: {missing}")))
+        Err(Obstacle::new(
+            Cause::Refused,
+            format!("{user} is forbidden to: {missing}"),
+        ))
     }
 
-    async fn may(&self, (verb, group, resource, namespace, name): Permission<'_>) -> Result<bool, client::Error> {
+    async fn may(
+        &self,
+        (verb, group, resource, namespace, name): Permission<'_>,
+    ) -> Result<bool, client::Error> {
         let attributes = json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name});
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SelfSubjectAccessReview",
             "spec": {"resourceAttributes": attributes},
         });
-        let reply = self.writer.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
+        let reply = self
+            .writer
+            .create(
+                "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+                &review,
+            )
+            .await?;
         Ok(reply.parse::<Value>()?["status"]["allowed"] == true)
     }
 }

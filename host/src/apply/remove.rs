@@ -41,19 +41,40 @@ enum Stage {
 impl Uninstall {
     /// `run` must differ from that of any earlier rollout or uninstall of these objects.
     pub fn new(run: String) -> Self {
-        Self { stage: Stage::PreHooks, hooks: HookRun::new(run) }
+        Self {
+            stage: Stage::PreHooks,
+            hooks: HookRun::new(run),
+        }
     }
 }
 
 impl Engine<'_> {
     /// Moves an uninstall on. Only the hooks of `plan` matter.
-    pub async fn uninstall(&self, plan: &Plan, uninstall: &mut Uninstall, pass: &mut Pass<'_>) -> Outcome {
+    pub async fn uninstall(
+        &self,
+        plan: &Plan,
+        uninstall: &mut Uninstall,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
         loop {
             let hooks = &mut uninstall.hooks;
             let (outcome, next) = match uninstall.stage {
-                Stage::PreHooks => (self.run_delete_hooks(plan, Moment::PreDelete, hooks, pass).await, Stage::Objects),
-                Stage::Objects => (self.remove(|entry| !may_serve_hooks(entry), pass).await.into(), Stage::PostHooks),
-                Stage::PostHooks => (self.run_delete_hooks(plan, Moment::PostDelete, hooks, pass).await, Stage::Leftovers),
+                Stage::PreHooks => (
+                    self.run_delete_hooks(plan, Moment::PreDelete, hooks, pass)
+                        .await,
+                    Stage::Objects,
+                ),
+                Stage::Objects => (
+                    self.remove(|entry| !may_serve_hooks(entry), pass)
+                        .await
+                        .into(),
+                    Stage::PostHooks,
+                ),
+                Stage::PostHooks => (
+                    self.run_delete_hooks(plan, Moment::PostDelete, hooks, pass)
+                        .await,
+                    Stage::Leftovers,
+                ),
                 Stage::Leftovers => return self.remove(|_| true, pass).await.into(),
             };
             if outcome != Outcome::Done {
@@ -66,7 +87,13 @@ impl Engine<'_> {
         }
     }
 
-    async fn run_delete_hooks(&self, plan: &Plan, moment: Moment, run: &mut HookRun, pass: &mut Pass<'_>) -> Outcome {
+    async fn run_delete_hooks(
+        &self,
+        plan: &Plan,
+        moment: Moment,
+        run: &mut HookRun,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
         if plan.hooks_at(moment).next().is_none() {
             return Outcome::Done;
         }
@@ -75,7 +102,9 @@ impl Engine<'_> {
 
     /// Whether the garbage collector has cut the objects loose, as `--cascade=orphan` has it do.
     pub async fn was_orphaned(&self, inventory: &Inventory) -> bool {
-        let anchored = inventory.entries().filter(|entry| entry.written.is_some_and(|written| written.anchored));
+        let anchored = inventory
+            .entries()
+            .filter(|entry| entry.written.is_some_and(|written| written.anchored));
         let mut loose = false;
         for entry in anchored.collect::<Vec<_>>() {
             let Ok(Some((address, object))) = self.locate(&entry.address).await else {
@@ -92,26 +121,46 @@ impl Engine<'_> {
     }
 
     /// Removes the chosen objects step by step. A step starts once the one before is gone.
-    pub(super) async fn remove(&self, chosen: impl Fn(&Entry) -> bool, pass: &mut Pass<'_>) -> Vec<Obstacle> {
+    pub(super) async fn remove(
+        &self,
+        chosen: impl Fn(&Entry) -> bool,
+        pass: &mut Pass<'_>,
+    ) -> Vec<Obstacle> {
         let step_of = |entry: &Entry| order::teardown(&entry.address.id, entry.wave);
-        let mut entries: Vec<_> = pass.inventory.entries().filter(|entry| chosen(entry)).cloned().collect();
+        let mut entries: Vec<_> = pass
+            .inventory
+            .entries()
+            .filter(|entry| chosen(entry))
+            .cloned()
+            .collect();
         entries.sort_by_cached_key(step_of);
 
         let mut obstacles = Vec::new();
         let mut rest = entries.as_slice();
-        while obstacles.is_empty() && let Some(first) = rest.first() {
+        while obstacles.is_empty()
+            && let Some(first) = rest.first()
+        {
             let step;
-            (step, rest) = rest.split_at(rest.partition_point(|entry| step_of(entry) == step_of(first)));
+            (step, rest) =
+                rest.split_at(rest.partition_point(|entry| step_of(entry) == step_of(first)));
             let inventory = &*pass.inventory;
-            let results = concurrently(step.iter().map(|entry| self.remove_one(entry, inventory))).await;
+            let results =
+                concurrently(step.iter().map(|entry| self.remove_one(entry, inventory))).await;
             for (entry, result) in step.iter().zip(results) {
                 let id = entry.address.id.clone();
                 match &result {
                     Ok(_) => pass.inventory.remove(&id),
                     Err(obstacle) => {
                         obstacles.push(obstacle.clone());
-                        let state = if obstacle.cause == Cause::Terminating { State::Terminating } else { State::Failed };
-                        pass.events.push(Event::Waited { id: id.clone(), health: Health::new(state, &obstacle.message) });
+                        let state = if obstacle.cause == Cause::Terminating {
+                            State::Terminating
+                        } else {
+                            State::Failed
+                        };
+                        pass.events.push(Event::Waited {
+                            id: id.clone(),
+                            health: Health::new(state, &obstacle.message),
+                        });
                     }
                 }
                 pass.events.push(Event::Pruned { id, result });
@@ -146,7 +195,11 @@ impl Engine<'_> {
     }
 
     /// `None` while the object is terminating.
-    async fn try_remove(&self, entry: &Entry, inventory: &Inventory) -> Result<Option<Fate>, client::Error> {
+    async fn try_remove(
+        &self,
+        entry: &Entry,
+        inventory: &Inventory,
+    ) -> Result<Option<Fate>, client::Error> {
         let Some((address, object)) = self.locate(&entry.address).await? else {
             return Ok(Some(Fate::Forgotten));
         };
@@ -155,16 +208,23 @@ impl Engine<'_> {
             return Ok(Some(Fate::Forgotten));
         }
         if live.terminating {
-            let awaited = self.deletion != Deletion::Orphan && removal(meta) == Removal::Terminating;
+            let awaited =
+                self.deletion != Deletion::Orphan && removal(meta) == Removal::Terminating;
             return Ok((!awaited).then_some(Fate::Deleted));
         }
         if let Some(reason) = self.reason_to_spare(entry, &object, inventory).await? {
             // As the controller: it only takes back its own marks, and this is the way out for an
             // owner whose service account is gone.
-            self.cluster.client.merge(&address.path(), &self.marks.release(meta, entry.keep)).await?;
+            self.cluster
+                .client
+                .merge(&address.path(), &self.marks.release(meta, entry.keep))
+                .await?;
             return Ok(Some(Fate::Spared(reason)));
         }
-        Ok((self.delete(&address, meta, "Background").await? == Removal::Gone).then_some(Fate::Deleted))
+        Ok(
+            (self.delete(&address, meta, "Background").await? == Removal::Gone)
+                .then_some(Fate::Deleted),
+        )
     }
 
     /// Reads an object in whichever version its kind is now served.
@@ -187,7 +247,12 @@ impl Engine<'_> {
     }
 
     /// Deletes an object unless it has changed since `meta` was read.
-    pub(super) async fn delete(&self, address: &Address, meta: &ObjectMeta, propagation: &str) -> Result<Removal, client::Error> {
+    pub(super) async fn delete(
+        &self,
+        address: &Address,
+        meta: &ObjectMeta,
+        propagation: &str,
+    ) -> Result<Removal, client::Error> {
         let preconditions = json!({"uid": meta.uid, "resourceVersion": meta.resource_version});
         let options = json!({"propagationPolicy": propagation, "preconditions": preconditions});
         Ok(match self.writer.delete(&address.path(), &options).await? {
@@ -201,7 +266,11 @@ impl Engine<'_> {
 fn removal(meta: &ObjectMeta) -> Removal {
     let finalizers = meta.finalizers.as_deref().unwrap_or_default();
     let in_use = matches!(finalizers, [only] if only == "kubernetes.io/pvc-protection" || only == "kubernetes.io/pv-protection");
-    if meta.deletion_timestamp.is_none() || in_use { Removal::Gone } else { Removal::Terminating }
+    if meta.deletion_timestamp.is_none() || in_use {
+        Removal::Gone
+    } else {
+        Removal::Terminating
+    }
 }
 
 /// Whether a post-delete hook may need the object.

@@ -56,7 +56,11 @@ pub struct Rollout {
 impl Rollout {
     /// `run` must differ from that of any earlier rollout or uninstall of these objects.
     pub fn new(operation: Operation, run: String) -> Self {
-        Self { operation, stage: Stage::PreHooks, hooks: HookRun::new(run) }
+        Self {
+            operation,
+            stage: Stage::PreHooks,
+            hooks: HookRun::new(run),
+        }
     }
 }
 
@@ -73,7 +77,12 @@ pub struct Report {
 impl Engine<'_> {
     /// Moves a rollout on, or for one that is done, repairs drift. The plan has passed
     /// [`Engine::preflight`].
-    pub async fn advance(&self, plan: &Plan, rollout: &mut Rollout, pass: &mut Pass<'_>) -> Outcome {
+    pub async fn advance(
+        &self,
+        plan: &Plan,
+        rollout: &mut Rollout,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
         let [before, after] = rollout.operation.moments();
         if self.access == Access::Observe {
             return self.repair(&plan.objects, pass).await.into();
@@ -124,25 +133,40 @@ impl Engine<'_> {
                 return obstacles.into();
             }
             rollout.stage = Stage::Done;
-            pass.events.push(Event::InventorySet { objects: pass.inventory.entries().count() });
+            pass.events.push(Event::InventorySet {
+                objects: pass.inventory.entries().count(),
+            });
         }
         Outcome::Done
     }
 
     /// Puts in place the Namespaces and CRDs that the first hooks need.
     async fn prepare(&self, plan: &Plan, moment: Moment, pass: &mut Pass<'_>) -> Vec<Obstacle> {
-        let hooks: Vec<_> = plan.hooks_at(moment).map(|hook| (hook.id(), hook.manifest.text())).collect();
+        let hooks: Vec<_> = plan
+            .hooks_at(moment)
+            .map(|hook| (hook.id(), hook.manifest.text()))
+            .collect();
         let is_needed = |object: &&Desired| {
-            let is_new = pass.inventory.get(object.id()).is_none_or(|entry| entry.written.is_none());
-            hooks.iter().any(|(hook, text)| match object.defines.first() {
-                // A Job that works with a custom kind names its group, if only in its Role.
-                Some(kind) => hook.group == kind.group || (is_new && text.contains(&kind.group)),
-                None => object.id().is_namespace() && object.id().name == hook.namespace,
-            })
+            let is_new = pass
+                .inventory
+                .get(object.id())
+                .is_none_or(|entry| entry.written.is_none());
+            hooks
+                .iter()
+                .any(|(hook, text)| match object.defines.first() {
+                    // A Job that works with a custom kind names its group, if only in its Role.
+                    Some(kind) => {
+                        hook.group == kind.group || (is_new && text.contains(&kind.group))
+                    }
+                    None => object.id().is_namespace() && object.id().name == hook.namespace,
+                })
         };
         let needed: Vec<_> = plan.objects.iter().filter(is_needed).collect();
-        let ships = |object: &Desired| object.id().is_namespace() && object.id().name == self.namespace;
-        if !plan.objects.iter().any(ships) && let Err(obstacle) = self.ensure_namespace().await {
+        let ships =
+            |object: &Desired| object.id().is_namespace() && object.id().name == self.namespace;
+        if !plan.objects.iter().any(ships)
+            && let Err(obstacle) = self.ensure_namespace().await
+        {
             return vec![obstacle];
         }
         let report = self.converge_all(needed, pass).await;
@@ -150,7 +174,11 @@ impl Engine<'_> {
     }
 
     /// Applies step by step. `Ok` has what is not healthy yet once everything is applied.
-    async fn apply_waves(&self, plan: &Plan, pass: &mut Pass<'_>) -> Result<Vec<Obstacle>, Vec<Obstacle>> {
+    async fn apply_waves(
+        &self,
+        plan: &Plan,
+        pass: &mut Pass<'_>,
+    ) -> Result<Vec<Obstacle>, Vec<Obstacle>> {
         let (mut unhealthy, mut unready) = (Vec::new(), Vec::new());
         for wave in plan.waves() {
             if !unready.is_empty() {
@@ -164,7 +192,10 @@ impl Engine<'_> {
                     failures.extend(report.unhealthy.iter().cloned());
                 }
                 // A later step may be the very thing that brings a webhook up.
-                if failures.iter().any(|failure| failure.cause != Cause::WebhookDown) {
+                if failures
+                    .iter()
+                    .any(|failure| failure.cause != Cause::WebhookDown)
+                {
                     return Err(failures);
                 }
                 unhealthy.extend(report.unhealthy);
@@ -190,7 +221,12 @@ impl Engine<'_> {
     /// Hooks stay for as long as the installation does, since workloads may use what they made.
     /// A task is the exception: charts name theirs after the revision.
     async fn prune(&self, plan: &Plan, pass: &mut Pass<'_>) -> Vec<Obstacle> {
-        let wanted: HashSet<_> = plan.objects.iter().chain(&plan.hooks).map(Desired::id).collect();
+        let wanted: HashSet<_> = plan
+            .objects
+            .iter()
+            .chain(&plan.hooks)
+            .map(Desired::id)
+            .collect();
         let dropped = |entry: &Entry| {
             !wanted.contains(&entry.address.id) && (!entry.hook || entry.address.id.is_task())
         };
@@ -202,7 +238,10 @@ impl Engine<'_> {
         let results = concurrently(objects.iter().map(|object| async move {
             match inventory.get(object.id()) {
                 Some(entry) => self.converge(object, entry).await,
-                None => Err(Obstacle::new(Cause::Refused, format!("{} is not in the inventory", object.id()))),
+                None => Err(Obstacle::new(
+                    Cause::Refused,
+                    format!("{} is not in the inventory", object.id()),
+                )),
             }
         }))
         .await;
@@ -217,7 +256,10 @@ impl Engine<'_> {
                     converged.health
                 }
                 Err(obstacle) => {
-                    pass.events.push(Event::Applied { id: id.clone(), result: Err(obstacle.clone()) });
+                    pass.events.push(Event::Applied {
+                        id: id.clone(),
+                        result: Err(obstacle.clone()),
+                    });
                     let state = match obstacle.cause {
                         Cause::Terminating => State::Terminating,
                         cause if cause.needs_person() => State::Failed,
@@ -245,13 +287,23 @@ fn note(object: &Desired, converged: &Converged, pass: &mut Pass<'_>) {
     };
     if !entry.claimed && converged.health.state != State::NotFound {
         (entry.claimed, entry.last_action) = (true, Some(action));
-        pass.events.push(Event::Applied { id: id.clone(), result: Ok(action) });
+        pass.events.push(Event::Applied {
+            id: id.clone(),
+            result: Ok(action),
+        });
     } else if action != Action::Unchanged {
         entry.last_action = Some(action);
-        let same_marks = entry.written.map(|old| old.marks) == converged.written.map(|new| new.marks);
+        let same_marks =
+            entry.written.map(|old| old.marks) == converged.written.map(|new| new.marks);
         pass.events.push(match same_marks {
-            true => Event::Repaired { id: id.clone(), action },
-            false => Event::Applied { id: id.clone(), result: Ok(action) },
+            true => Event::Repaired {
+                id: id.clone(),
+                action,
+            },
+            false => Event::Applied {
+                id: id.clone(),
+                result: Ok(action),
+            },
         });
     }
     entry.written = converged.written.or(entry.written);
@@ -264,7 +316,11 @@ fn note(object: &Desired, converged: &Converged, pass: &mut Pass<'_>) {
 impl Report {
     fn judge(&mut self, object: &Desired, health: &Health) {
         let id = object.id();
-        let cause = if health.state == State::Failed { Cause::Unhealthy } else { Cause::NotHealthy };
+        let cause = if health.state == State::Failed {
+            Cause::Unhealthy
+        } else {
+            Cause::NotHealthy
+        };
         let obstacle = || Obstacle::new(cause, format!("{id}: {}", health.message));
         if health.state != State::Current {
             self.unhealthy.push(obstacle());

@@ -18,16 +18,31 @@ impl<'a> Schema<'a> {
     pub fn new(root: &'a Value) -> Self {
         let mut standard = root.clone();
         standardise(&mut standard);
-        let validator = jsonschema::draft4::options().should_validate_formats(false).build(&standard);
-        Self { root, validator: validator.ok(), rules: HashMap::new() }
+        let validator = jsonschema::draft4::options()
+            .should_validate_formats(false)
+            .build(&standard);
+        Self {
+            root,
+            validator: validator.ok(),
+            rules: HashMap::new(),
+        }
     }
 
     /// What would be refused or lost. No fault quotes a value, which may be a password.
     pub fn faults(&mut self, object: &Value) -> Vec<String> {
         let (mut object, mut faults) = (object.clone(), Vec::new());
         self.walk(self.root, &mut object, "", &mut faults);
-        let errors = self.validator.iter().flat_map(|validator| validator.iter_errors(&object));
-        faults.extend(errors.map(|error| format!("{} would be invalid: {}", error.instance_path(), error.masked())));
+        let errors = self
+            .validator
+            .iter()
+            .flat_map(|validator| validator.iter_errors(&object));
+        faults.extend(errors.map(|error| {
+            format!(
+                "{} would be invalid: {}",
+                error.instance_path(),
+                error.masked()
+            )
+        }));
         faults
     }
 
@@ -40,13 +55,17 @@ impl<'a> Schema<'a> {
                         map.entry(name).or_insert_with(|| default.clone());
                     }
                 }
-                let is_resource = path.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
-                let open = schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true;
+                let is_resource =
+                    path.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
+                let open = schema["x-kubernetes-preserve-unknown-fields"] == true
+                    || schema["additionalProperties"] == true;
                 for (name, value) in map {
                     if is_resource && matches!(name.as_str(), "apiVersion" | "kind" | "metadata") {
                         continue;
                     }
-                    let others = schema.get("additionalProperties").filter(|others| others.is_object());
+                    let others = schema
+                        .get("additionalProperties")
+                        .filter(|others| others.is_object());
                     match schema["properties"].get(name).or(others) {
                         Some(schema) => self.walk(schema, value, &format!("{path}/{name}"), faults),
                         None if open => {}
@@ -61,7 +80,10 @@ impl<'a> Schema<'a> {
             }
             _ => {}
         }
-        let rules = schema["x-kubernetes-validations"].as_array().into_iter().flatten();
+        let rules = schema["x-kubernetes-validations"]
+            .as_array()
+            .into_iter()
+            .flatten();
         for rule in rules.filter_map(|rule| rule["rule"].as_str()) {
             if self.breaks(rule, value) {
                 faults.push(format!("{path} fails the rule {rule}"));
@@ -71,10 +93,15 @@ impl<'a> Schema<'a> {
 
     /// A rule that needs `oldSelf` or Kubernetes's own functions gives an error, and no verdict.
     fn breaks(&mut self, rule: &'a str, value: &Value) -> bool {
-        let predicate = self.rules.entry(rule).or_insert_with(|| Predicate::compile(rule).ok());
+        let predicate = self
+            .rules
+            .entry(rule)
+            .or_insert_with(|| Predicate::compile(rule).ok());
         let mut context = ::cel::Context::default();
         context.add_variable_from_value("self", cel::value(value));
-        predicate.as_ref().is_some_and(|predicate| predicate.holds(&context) == Ok(false))
+        predicate
+            .as_ref()
+            .is_some_and(|predicate| predicate.holds(&context) == Ok(false))
     }
 }
 
@@ -85,7 +112,9 @@ fn standardise(schema: &mut Value) {
     }
     for (key, value) in schema.as_object_mut().into_iter().flatten() {
         match (key.as_str(), value) {
-            ("properties", Value::Object(properties)) => properties.values_mut().for_each(standardise),
+            ("properties", Value::Object(properties)) => {
+                properties.values_mut().for_each(standardise)
+            }
             ("items" | "additionalProperties", value) => standardise(value),
             _ => {}
         }

@@ -46,9 +46,15 @@ impl Engine<'_> {
         let rules = [
             (self.deletion == Deletion::Orphan, "everything is orphaned"),
             (entry.keep || is_kept(meta), "its lifecycle is keep"),
-            (id.is_namespace() && annotation(meta, MADE_FOR).is_some(), "it was made as an install namespace"),
+            (
+                id.is_namespace() && annotation(meta, MADE_FOR).is_some(),
+                "it was made as an install namespace",
+            ),
             (spares_data && id.is_claim(), "it may hold data"),
-            (spares_data && id.is_volume() && !object.spec()["claimRef"].is_null(), "it has been claimed"),
+            (
+                spares_data && id.is_volume() && !object.spec()["claimRef"].is_null(),
+                "it has been claimed",
+            ),
         ];
         if let Some((_, reason)) = rules.into_iter().find(|(holds, _)| *holds) {
             return Ok(Some(reason.into()));
@@ -58,28 +64,47 @@ impl Engine<'_> {
         }
 
         let kinds = self.cluster.discovery.fresh().await?;
-        let search = Search { engine: self, inventory, kinds: &kinds };
+        let search = Search {
+            engine: self,
+            inventory,
+            kinds: &kinds,
+        };
         let held = if id.is_crd() {
             let Some(resource) = definitions(&object.spec()).into_iter().next() else {
-                return Ok(Some("it serves no version, so its resources cannot be listed".into()));
+                return Ok(Some(
+                    "it serves no version, so its resources cannot be listed".into(),
+                ));
             };
             if !object.is_established() {
                 return Ok(None);
             }
             search.first_held(&resource, "").await
         } else {
-            let searches = kinds.namespace_contents().iter().map(|resource| search.first_held(resource, &id.name));
-            let found = concurrently(searches).await.into_iter().filter_map(Result::transpose);
+            let searches = kinds
+                .namespace_contents()
+                .iter()
+                .map(|resource| search.first_held(resource, &id.name));
+            let found = concurrently(searches)
+                .await
+                .into_iter()
+                .filter_map(Result::transpose);
             // One object in hand decides, whatever else could not be listed.
             found.min_by_key(Result::is_err).transpose()
         };
-        let unlisted = kinds.stale_groups().first().filter(|_| id.is_namespace() && spares_data);
+        let unlisted = kinds
+            .stale_groups()
+            .first()
+            .filter(|_| id.is_namespace() && spares_data);
         match (held, unlisted) {
             (Ok(Some(held)), _) => Ok(Some(format!("it holds {held}"))),
-            (Ok(None), Some(group)) => Ok(Some(format!("it may hold objects of {group}, whose server is down"))),
+            (Ok(None), Some(group)) => Ok(Some(format!(
+                "it may hold objects of {group}, whose server is down"
+            ))),
             (Ok(None), None) => Ok(None),
             // Often the operator that served the webhook has just been removed.
-            (Err(error), _) if error.is_webhook_down() => Ok(Some(format!("what it holds cannot be listed: {error}"))),
+            (Err(error), _) if error.is_webhook_down() => {
+                Ok(Some(format!("what it holds cannot be listed: {error}")))
+            }
             (Err(error), _) => Err(error),
         }
     }
@@ -87,13 +112,23 @@ impl Engine<'_> {
 
 impl Search<'_> {
     /// The first object of a collection that must not go with its container.
-    async fn first_held(&self, resource: &Resource, namespace: &str) -> Result<Option<ObjectId>, client::Error> {
+    async fn first_held(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+    ) -> Result<Option<ObjectId>, client::Error> {
         if resource.kind == "Event" && matches!(resource.group.as_str(), "" | "events.k8s.io") {
             return Ok(None);
         }
         let (collection, mut token) = (resource.address(namespace, "").collection(), None);
         loop {
-            let page = match self.engine.cluster.client.list_metadata(&collection, 200, token.as_deref()).await {
+            let page = match self
+                .engine
+                .cluster
+                .client
+                .list_metadata(&collection, 200, token.as_deref())
+                .await
+            {
                 // Its CRD has just been deleted.
                 Err(client::Error::NotServed) if !namespace.is_empty() => return Ok(None),
                 page => page?,
@@ -120,7 +155,10 @@ impl Search<'_> {
         if is_kept(meta) || self.inventory.get(id).is_some() {
             return Ok(true);
         }
-        let automatic = matches!((id.group_kind(), id.name.as_str()), (("", "ServiceAccount"), "default") | (("", "ConfigMap"), "kube-root-ca.crt"));
+        let automatic = matches!(
+            (id.group_kind(), id.name.as_str()),
+            (("", "ServiceAccount"), "default") | (("", "ConfigMap"), "kube-root-ca.crt")
+        );
         if automatic || self.engine.deletion == Deletion::All {
             return Ok(false);
         }
@@ -128,19 +166,30 @@ impl Search<'_> {
     }
 
     /// Whether each owner of an object is ours, or is gone, or depends on such in turn.
-    async fn depends_on_ours(&self, meta: &ObjectMeta, depth: usize) -> Result<bool, client::Error> {
+    async fn depends_on_ours(
+        &self,
+        meta: &ObjectMeta,
+        depth: usize,
+    ) -> Result<bool, client::Error> {
         let owners = meta.owner_references.as_deref().unwrap_or_default();
         for owner in owners {
             let (group, _) = super::id::split_api_version(&owner.api_version);
             let Some(resource) = self.kinds.preferred(group, &owner.kind) else {
                 return Ok(false);
             };
-            let address = resource.address(meta.namespace.as_deref().unwrap_or_default(), &owner.name);
+            let address =
+                resource.address(meta.namespace.as_deref().unwrap_or_default(), &owner.name);
             if depth == 0 || !address.is_addressable() {
                 return Ok(false);
             }
-            let found = self.engine.read(&address).await?.map(|(_, object)| object.metadata);
-            let standing = |found: &ObjectMeta| found.uid.as_ref() == Some(&owner.uid) && found.deletion_timestamp.is_none();
+            let found = self
+                .engine
+                .read(&address)
+                .await?
+                .map(|(_, object)| object.metadata);
+            let standing = |found: &ObjectMeta| {
+                found.uid.as_ref() == Some(&owner.uid) && found.deletion_timestamp.is_none()
+            };
             if let Some(found) = found.filter(standing)
                 && self.inventory.get(&address.id).is_none()
                 && !Box::pin(self.depends_on_ours(&found, depth - 1)).await?
@@ -154,5 +203,7 @@ impl Search<'_> {
 
 fn identify(resource: &Resource, meta: &ObjectMeta) -> ObjectId {
     let (namespace, name) = (meta.namespace.as_deref(), meta.name.as_deref());
-    resource.address(namespace.unwrap_or_default(), name.unwrap_or_default()).id
+    resource
+        .address(namespace.unwrap_or_default(), name.unwrap_or_default())
+        .id
 }

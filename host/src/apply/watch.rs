@@ -36,7 +36,11 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub(super) fn new(client: Client, owner_kind: &str, wake: impl Fn(&str) + Send + Sync + 'static) -> Self {
+    pub(super) fn new(
+        client: Client,
+        owner_kind: &str,
+        wake: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
         Self {
             client,
             selector: format!("{OWNER_KIND}={owner_kind}"),
@@ -49,12 +53,17 @@ impl Watches {
     pub(super) async fn of(&self, address: &Address, owner: &str) -> Arc<Watch> {
         let watch = {
             let mut running = self.running.lock();
-            let (watch, _) = running.entry(address.resource()).or_insert_with_key(|kind| self.start(kind));
+            let (watch, _) = running
+                .entry(address.resource())
+                .or_insert_with_key(|kind| self.start(kind));
             watch.cache.lock().users.insert(owner.into());
             watch.clone()
         };
         let mut tried = watch.tried.subscribe();
-        if tokio::time::timeout(FIRST_LIST, tried.wait_for(|tried| *tried)).await.is_err() {
+        if tokio::time::timeout(FIRST_LIST, tried.wait_for(|tried| *tried))
+            .await
+            .is_err()
+        {
             // Until the list comes, objects are read one by one.
             watch.tried.send_replace(true);
         }
@@ -63,12 +72,19 @@ impl Watches {
 
     /// What a running watch knows of an object.
     pub(super) fn peek(&self, address: &Address) -> Option<Arc<Live>> {
-        self.running.lock().get(&address.resource())?.0.get(&address.id)
+        self.running
+            .lock()
+            .get(&address.resource())?
+            .0
+            .get(&address.id)
     }
 
     /// Ends an owner's use of the kinds that its inventory lacks.
     pub fn retain(&self, owner: &str, inventory: &Inventory) {
-        let used: HashSet<_> = inventory.entries().map(|entry| entry.address.resource()).collect();
+        let used: HashSet<_> = inventory
+            .entries()
+            .map(|entry| entry.address.resource())
+            .collect();
         self.running.lock().retain(|kind, (watch, task)| {
             let users = &mut watch.cache.lock().users;
             if !used.contains(kind) && users.remove(owner) && users.is_empty() {
@@ -87,14 +103,31 @@ impl Watches {
         });
         let client = self.client.kube().clone();
         // Real CRDs reach a megabyte each.
-        let page = if kind.kind == "CustomResourceDefinition" { 10 } else { 500 };
-        let config = watcher::Config::default().labels(&self.selector).page_size(page);
+        let page = if kind.kind == "CustomResourceDefinition" {
+            10
+        } else {
+            500
+        };
+        let config = watcher::Config::default()
+            .labels(&self.selector)
+            .page_size(page);
         let task = if health::needs_status(&kind.group, &kind.kind) {
             let events = watcher(Api::<Object>::all_with(client, kind), config);
-            tokio::spawn(watch.clone().follow(events.default_backoff(), |object| object))
+            tokio::spawn(
+                watch
+                    .clone()
+                    .follow(events.default_backoff(), |object| object),
+            )
         } else {
-            let events = watcher(Api::<PartialObjectMeta<Object>>::all_with(client, kind), config);
-            tokio::spawn(watch.clone().follow(events.default_backoff(), |head| head.metadata.into()))
+            let events = watcher(
+                Api::<PartialObjectMeta<Object>>::all_with(client, kind),
+                config,
+            );
+            tokio::spawn(
+                watch
+                    .clone()
+                    .follow(events.default_backoff(), |head| head.metadata.into()),
+            )
         };
         (watch, task.abort_handle())
     }
@@ -128,12 +161,20 @@ fn version(object: &Object) -> u64 {
 impl Watch {
     /// `None` also for an object that has lost its label, so it is no proof of absence.
     pub fn get(&self, id: &ObjectId) -> Option<Arc<Live>> {
-        self.cache.lock().objects.get(id).map(|(_, live)| live.clone())
+        self.cache
+            .lock()
+            .objects
+            .get(id)
+            .map(|(_, live)| live.clone())
     }
 
     /// The last state of a task that has been deleted.
     pub fn ending(&self, id: &ObjectId) -> Option<Arc<Live>> {
-        self.cache.lock().endings.get(id).map(|(_, live)| live.clone())
+        self.cache
+            .lock()
+            .endings
+            .get(id)
+            .map(|(_, live)| live.clone())
     }
 
     /// Takes in the reply to a write.
@@ -189,7 +230,11 @@ impl Watch {
 
     fn replace(&self, objects: Objects) {
         let mut cache = self.cache.lock();
-        cache.reached = objects.values().map(|(version, _)| *version).max().unwrap_or(0);
+        cache.reached = objects
+            .values()
+            .map(|(version, _)| *version)
+            .max()
+            .unwrap_or(0);
         cache.objects = objects;
         cache.listed = true;
         // The users of a first list are waiting for it. Others may have missed anything.
@@ -202,21 +247,32 @@ impl Watch {
         let (id, version, live) = self.read(object);
         let mut cache = self.cache.lock();
         cache.reached = version;
-        if cache.objects.get(&id).is_some_and(|(known, _)| *known > version) {
+        if cache
+            .objects
+            .get(&id)
+            .is_some_and(|(known, _)| *known > version)
+        {
             return;
         }
         let former = if exists {
             cache.objects.insert(id, (version, live.clone()))
         } else {
             if id.is_task() {
-                cache.endings.retain(|_, (ended, _)| ended.elapsed() < ENDING_KEPT);
-                cache.endings.insert(id.clone(), (Instant::now(), live.clone()));
+                cache
+                    .endings
+                    .retain(|_, (ended, _)| ended.elapsed() < ENDING_KEPT);
+                cache
+                    .endings
+                    .insert(id.clone(), (Instant::now(), live.clone()));
             }
             cache.objects.remove(&id)
         };
         let former = former.map(|(_, former)| former);
         if !exists || former.as_ref() != Some(&live) {
-            former.iter().chain([&live]).for_each(|live| self.wake_holder(live));
+            former
+                .iter()
+                .chain([&live])
+                .for_each(|live| self.wake_holder(live));
         }
     }
 

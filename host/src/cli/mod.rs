@@ -1,5 +1,7 @@
 //! The command line. Each subcommand has a file; results go to stdout and all else to stderr.
 
+mod controller;
+mod manifests;
 mod options;
 mod push;
 mod render;
@@ -25,6 +27,10 @@ enum Command {
     Render(Box<render::Args>),
     /// Pack a bundle as a reproducible image and push it to a registry
     Push(push::Args),
+    /// Print what a cluster needs to run kitbag
+    Manifests(manifests::Args),
+    /// Install the cluster's BundleInstances, and keep them in place
+    Controller(Box<controller::Args>),
 }
 
 /// Runs `kitbag` with the arguments of this process.
@@ -32,6 +38,8 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Render(args) => render::run(*args),
         Command::Push(args) => push::run(args),
+        Command::Manifests(args) => manifests::run(args),
+        Command::Controller(args) => controller::run(*args),
     };
     terminal::report(outcome)
 }

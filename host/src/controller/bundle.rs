@@ -14,7 +14,9 @@ use super::interests::Topic;
 use super::objects::{self, Change, Queue};
 use super::provisioners::{self, Error};
 use super::{Context, retry};
-use crate::api::{Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, shorten};
+use crate::api::{
+    Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, shorten,
+};
 use crate::apply;
 
 /// A registry that hangs holds a worker until the pull's deadline.
@@ -53,7 +55,10 @@ pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
 }
 
 fn is_unpacked(bundle: &Bundle) -> bool {
-    bundle.status.as_ref().is_some_and(|status| status.phase == BundlePhase::Unpacked && status.digest.is_some())
+    bundle
+        .status
+        .as_ref()
+        .is_some_and(|status| status.phase == BundlePhase::Unpacked && status.digest.is_some())
 }
 
 async fn reconcile(context: Arc<Context>, attempts: Arc<Attempts>, stored: Arc<Bundle>) -> Action {
@@ -61,9 +66,18 @@ async fn reconcile(context: Arc<Context>, attempts: Arc<Attempts>, stored: Arc<B
         return Action::await_change();
     }
     let began = Instant::now();
-    let attempt = attempts.lock().entry(stored.uid()).or_insert(Attempt { first: began, written: None }).clone();
+    let attempt = attempts
+        .lock()
+        .entry(stored.uid())
+        .or_insert(Attempt {
+            first: began,
+            written: None,
+        })
+        .clone();
     let mut bundle = objects::newest(stored, attempt.written);
-    if !is_unpacked(&bundle) && let Err(error) = unpack(&context, &mut bundle).await {
+    if !is_unpacked(&bundle)
+        && let Err(error) = unpack(&context, &mut bundle).await
+    {
         tracing::warn!(bundle = bundle.name_any(), %error, "could not write the status");
     }
     if let Some(attempt) = attempts.lock().get_mut(&bundle.uid()) {
@@ -83,22 +97,50 @@ async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply
         Some(_) => {
             if bundle.status.is_none() {
                 let message = format!("pulling {}", bundle.spec.reference());
-                report(context, bundle, (BundlePhase::Unpacking, Reason::Unpacking), &message, None).await?;
+                report(
+                    context,
+                    bundle,
+                    (BundlePhase::Unpacking, Reason::Unpacking),
+                    &message,
+                    None,
+                )
+                .await?;
             }
             inspect(context, bundle).await
         }
     };
     match result {
-        Ok(found) => report(context, bundle, (BundlePhase::Unpacked, Reason::UnpackSuccessful), "", Some(found)).await,
+        Ok(found) => {
+            report(
+                context,
+                bundle,
+                (BundlePhase::Unpacked, Reason::UnpackSuccessful),
+                "",
+                Some(found),
+            )
+            .await
+        }
         // The digest stays open, so pushing a mended image under the same tag is enough.
-        Err(error) => report(context, bundle, (BundlePhase::Failing, Reason::UnpackFailed), &error.to_string(), None).await,
+        Err(error) => {
+            report(
+                context,
+                bundle,
+                (BundlePhase::Failing, Reason::UnpackFailed),
+                &error.to_string(),
+                None,
+            )
+            .await
+        }
     }
 }
 
 async fn inspect(context: &Context, bundle: &Bundle) -> Result<(String, BundleInfo), Error> {
     let pulled = context.provisioners.pull(bundle).await?;
     let (class, files) = (&bundle.spec.provisioner_class_name, pulled.files);
-    let metadata = context.provisioners.call(class, |plugin| plugin.inspect(files)).await?;
+    let metadata = context
+        .provisioners
+        .call(class, |plugin| plugin.inspect(files))
+        .await?;
     let short = |text: Option<String>| text.map(|text| shorten(&text, MAX_INFO));
     let info = BundleInfo {
         package: short(metadata.package),
@@ -119,11 +161,18 @@ async fn report(
     let mut conditions = Conditions::after(&previous.conditions, bundle.metadata.generation);
     conditions.set(ConditionKind::Unpacked, found.is_some(), reason, message);
     let (digest, info) = found.unzip();
-    let status = BundleStatus { phase, digest, info, conditions: conditions.finish() };
+    let status = BundleStatus {
+        phase,
+        digest,
+        info,
+        conditions: conditions.finish(),
+    };
     if status != previous {
         *bundle = Arc::new(objects::set_status(&context.cluster.client, &**bundle, &status).await?);
         if phase == BundlePhase::Failing && previous.phase != phase {
-            context.events.record(&**bundle, Level::Warning, "UnpackFailed", message);
+            context
+                .events
+                .record(&**bundle, Level::Warning, "UnpackFailed", message);
         }
     }
     Ok(())

@@ -32,14 +32,25 @@ pub const KINDS: [(&str, &str, &str); 13] = [
 ];
 
 pub async fn run(context: Arc<Context>, components: Arc<Components>) {
-    let kinds = KINDS.map(|(group, version, kind)| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)));
-    futures::future::select_all(kinds.iter().map(|kind| Box::pin(follow(&context, &components, kind)))).await;
+    let kinds = KINDS.map(|(group, version, kind)| {
+        ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+    });
+    futures::future::select_all(
+        kinds
+            .iter()
+            .map(|kind| Box::pin(follow(&context, &components, kind))),
+    )
+    .await;
 }
 
 async fn follow(context: &Context, components: &Components, kind: &ApiResource) {
-    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(context.cluster.client.kube().clone(), kind);
+    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(
+        context.cluster.client.kube().clone(),
+        kind,
+    );
     // Small pages, because kubectl copies a whole object into an annotation.
-    let mut events = pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
+    let mut events =
+        pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
     let mut listing = components.listing(kind);
     while let Some(event) = events.next().await {
         match event {
@@ -54,7 +65,13 @@ async fn follow(context: &Context, components: &Components, kind: &ApiResource) 
                 tell_instances(context, kind, Some(&object.metadata));
             }
             Ok(watcher::Event::Delete(object)) => {
-                components.update(kind, &ObjectMeta { labels: None, ..object.metadata.clone() });
+                components.update(
+                    kind,
+                    &ObjectMeta {
+                        labels: None,
+                        ..object.metadata.clone()
+                    },
+                );
                 tell_instances(context, kind, Some(&object.metadata));
             }
             Err(error) => tracing::warn!(kind = kind.kind, %error, "watch failed"),
@@ -76,7 +93,9 @@ fn tell_instances(context: &Context, kind: &ApiResource, object: Option<&ObjectM
             name: object.name.clone().unwrap_or_default(),
         }),
         ("Secret" | "ConfigMap", None) => {
-            interests.fire_all(|topic| matches!(topic, Topic::Config { kind: read, .. } if read == kind));
+            interests.fire_all(
+                |topic| matches!(topic, Topic::Config { kind: read, .. } if read == kind),
+            );
         }
         _ => {}
     }

@@ -32,7 +32,11 @@ impl Recorder {
             let post = |event| {
                 let client = &client;
                 // That is where the Events of cluster-scoped objects go.
-                async move { client.create("/api/v1/namespaces/default/events", &event).await }
+                async move {
+                    client
+                        .create("/api/v1/namespaces/default/events", &event)
+                        .await
+                }
             };
             let mut results = receiver.map(post).buffered(4);
             while let Some(result) = results.next().await {

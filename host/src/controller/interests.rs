@@ -14,7 +14,11 @@ pub enum Topic {
     Bundle(String),
     Instance(String),
     /// A Secret or a ConfigMap.
-    Config { kind: String, namespace: String, name: String },
+    Config {
+        kind: String,
+        namespace: String,
+        name: String,
+    },
     /// The kinds that the cluster serves.
     Kinds,
 }
@@ -26,26 +30,41 @@ pub struct Interests {
 
 impl Interests {
     pub fn new(queue: Queue) -> Self {
-        Self { queue, waiting: Mutex::default() }
+        Self {
+            queue,
+            waiting: Mutex::default(),
+        }
     }
 
     /// Returns whether the interest stood already, so that nothing has changed since it was stated.
     pub fn state(&self, topic: Topic, instance: &str) -> bool {
-        !self.waiting.lock().entry(topic).or_default().insert(instance.into())
+        !self
+            .waiting
+            .lock()
+            .entry(topic)
+            .or_default()
+            .insert(instance.into())
     }
 
     pub fn fire(&self, topic: &Topic) {
         let instances = self.waiting.lock().remove(topic);
-        instances.iter().flatten().for_each(|instance| self.queue.push(instance));
+        instances
+            .iter()
+            .flatten()
+            .for_each(|instance| self.queue.push(instance));
     }
 
     pub fn fire_all(&self, chosen: impl Fn(&Topic) -> bool) {
         for (_, instances) in self.waiting.lock().extract_if(|topic, _| chosen(topic)) {
-            instances.iter().for_each(|instance| self.queue.push(instance));
+            instances
+                .iter()
+                .for_each(|instance| self.queue.push(instance));
         }
     }
 
     pub fn forget(&self, instance: &str) {
-        self.waiting.lock().retain(|_, instances| !(instances.remove(instance) && instances.is_empty()));
+        self.waiting
+            .lock()
+            .retain(|_, instances| !(instances.remove(instance) && instances.is_empty()));
     }
 }

@@ -58,7 +58,12 @@ struct Context {
 }
 
 /// Runs until it is dropped, or until one of its tasks dies. It may be stopped at any point.
-pub async fn run(client: kube::Client, images: Images, runtime: Runtime, settings: Settings) -> Result<(), Error> {
+pub async fn run(
+    client: kube::Client,
+    images: Images,
+    runtime: Runtime,
+    settings: Settings,
+) -> Result<(), Error> {
     let client = Client::new(client);
     await_crds(&client).await?;
     ensure_namespace(&client, &settings.system_namespace)
@@ -71,8 +76,15 @@ pub async fn run(client: kube::Client, images: Images, runtime: Runtime, setting
     let (events, posting) = Recorder::new(client.clone());
     let watches_queue = queue.clone();
     let context = Arc::new(Context {
-        provisioners: Provisioners::new(client.clone(), &settings.system_namespace, images, runtime),
-        cluster: Cluster::new(client, "BundleInstance", move |name| watches_queue.push(name)),
+        provisioners: Provisioners::new(
+            client.clone(),
+            &settings.system_namespace,
+            images,
+            runtime,
+        ),
+        cluster: Cluster::new(client, "BundleInstance", move |name| {
+            watches_queue.push(name)
+        }),
         interests: Interests::new(queue.clone()),
         settings,
         bundles,
@@ -89,7 +101,9 @@ pub async fn run(client: kube::Client, images: Images, runtime: Runtime, setting
     tasks.spawn(instance::run(context, instance_writer, queue, woken));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");
     let ended = tasks.join_next().await.and_then(Result::err);
-    Err(Error::Task(ended.map_or("its input closed".into(), |error| error.to_string())))
+    Err(Error::Task(
+        ended.map_or("its input closed".into(), |error| error.to_string()),
+    ))
 }
 
 /// A script that has just applied the CRDs need not wait for them itself.
@@ -97,7 +111,10 @@ async fn await_crds(client: &Client) -> Result<(), Error> {
     let patience = tokio::time::Instant::now() + std::time::Duration::from_secs(5);
     for crd in api::crds() {
         let (spec, name) = (crd.spec, crd.metadata.name.unwrap_or_default());
-        let path = format!("/apis/{}/{}/{}?limit=1", spec.group, spec.versions[0].name, spec.names.plural);
+        let path = format!(
+            "/apis/{}/{}/{}?limit=1",
+            spec.group, spec.versions[0].name, spec.names.plural
+        );
         loop {
             match client.get(&path).await {
                 Ok(_) => break,

@@ -16,9 +16,15 @@ use serde_json::json;
 
 use crate::apply::{self, Client};
 
-pub trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
+pub trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
 
-impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Kind for K {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Kind
+    for K
+{
+}
 
 /// Names of objects to reconcile.
 #[derive(Clone)]
@@ -44,23 +50,48 @@ pub enum Change<'a, K> {
 }
 
 /// Keeps a store up to date, and tells of each change once the store has it.
-pub async fn follow<K: Kind>(client: &Client, mut writer: Writer<K>, mut tell: impl FnMut(Change<K>)) {
+pub async fn follow<K: Kind>(
+    client: &Client,
+    mut writer: Writer<K>,
+    mut tell: impl FnMut(Change<K>),
+) {
     let store = writer.as_reader();
-    let events = watcher(Api::<K>::all(client.kube().clone()), watcher::Config::default());
-    let mut events = pin!(events.default_backoff().modify(|object| object.meta_mut().managed_fields = None));
+    let events = watcher(
+        Api::<K>::all(client.kube().clone()),
+        watcher::Config::default(),
+    );
+    let mut events = pin!(
+        events
+            .default_backoff()
+            .modify(|object| object.meta_mut().managed_fields = None)
+    );
     while let Some(event) = events.next().await {
-        let Ok(event) = event.inspect_err(|error| tracing::warn!(kind = &*K::kind(&()), %error, "watch failed")) else {
+        let Ok(event) = event
+            .inspect_err(|error| tracing::warn!(kind = &*K::kind(&()), %error, "watch failed"))
+        else {
             continue;
         };
-        let before = if matches!(event, watcher::Event::InitDone) { store.state() } else { Vec::new() };
+        let before = if matches!(event, watcher::Event::InitDone) {
+            store.state()
+        } else {
+            Vec::new()
+        };
         writer.apply_watcher_event(&event);
         match &event {
             watcher::Event::Apply(object) => tell(Change::Applied(object)),
             watcher::Event::Delete(object) => tell(Change::Deleted(object)),
             watcher::Event::InitDone => {
-                let is_gone = |old: &&Arc<K>| get(&store, &old.name_any()).is_none_or(|new| new.uid() != old.uid());
-                before.iter().filter(is_gone).for_each(|object| tell(Change::Deleted(object)));
-                store.state().iter().for_each(|object| tell(Change::Applied(object)));
+                let is_gone = |old: &&Arc<K>| {
+                    get(&store, &old.name_any()).is_none_or(|new| new.uid() != old.uid())
+                };
+                before
+                    .iter()
+                    .filter(is_gone)
+                    .for_each(|object| tell(Change::Deleted(object)));
+                store
+                    .state()
+                    .iter()
+                    .for_each(|object| tell(Change::Applied(object)));
             }
             watcher::Event::Init | watcher::Event::InitApply(_) => {}
         }
@@ -72,8 +103,12 @@ pub fn get<K: Kind>(store: &Store<K>, name: &str) -> Option<Arc<K>> {
 }
 
 /// Reconciles the objects that are woken, each by one worker at a time.
-pub async fn work<K: Kind, F>(store: Store<K>, woken: Woken, workers: u16, mut reconcile: impl FnMut(Arc<K>) -> F)
-where
+pub async fn work<K: Kind, F>(
+    store: Store<K>,
+    woken: Woken,
+    workers: u16,
+    mut reconcile: impl FnMut(Arc<K>) -> F,
+) where
     F: Future<Output = Action> + Send + 'static,
 {
     let reconcile = |object, _| {
@@ -94,17 +129,29 @@ pub fn path<K: Kind>(object: &K) -> String {
 }
 
 /// Replaces the status of this very object, and not of a successor with its name.
-pub async fn set_status<K: Kind>(client: &Client, object: &K, status: &impl Serialize) -> Result<K, apply::Error> {
+pub async fn set_status<K: Kind>(
+    client: &Client,
+    object: &K,
+    status: &impl Serialize,
+) -> Result<K, apply::Error> {
     let patch = json!([
         {"op": "test", "path": "/metadata/uid", "value": object.uid()},
         {"op": "add", "path": "/status", "value": status},
     ]);
-    client.json_patch(&format!("{}/status", path(object)), &patch).await?.parse()
+    client
+        .json_patch(&format!("{}/status", path(object)), &patch)
+        .await?
+        .parse()
 }
 
 /// The newer of a stored object and the reply to our last write, which the watch may trail.
 pub fn newest<K: Kind>(stored: Arc<K>, written: Option<Arc<K>>) -> Arc<K> {
-    let version = |object: &K| object.resource_version().and_then(|version| version.parse::<u64>().ok());
-    let newer = |written: &Arc<K>| written.uid() == stored.uid() && version(written) > version(&stored);
+    let version = |object: &K| {
+        object
+            .resource_version()
+            .and_then(|version| version.parse::<u64>().ok())
+    };
+    let newer =
+        |written: &Arc<K>| written.uid() == stored.uid() && version(written) > version(&stored);
     written.filter(newer).unwrap_or(stored)
 }

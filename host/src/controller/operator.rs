@@ -44,7 +44,9 @@ fn component(kind: &ApiResource, meta: &ObjectMeta) -> (ComponentRef, BTreeSet<S
     let is_part = |part: &str| {
         !part.is_empty()
             && part.trim_matches('-') == part
-            && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && part
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     let keys = meta.labels.iter().flat_map(BTreeMap::keys);
     let names = keys.filter_map(|key| key.strip_prefix(Operator::LABEL_PREFIX));
@@ -54,12 +56,22 @@ fn component(kind: &ApiResource, meta: &ObjectMeta) -> (ComponentRef, BTreeSet<S
         name: meta.name.clone().unwrap_or_default(),
         api_version: kind.api_version.clone(),
     };
-    (reference, names.filter(|name| name.split('.').all(is_part)).map(Into::into).collect())
+    (
+        reference,
+        names
+            .filter(|name| name.split('.').all(is_part))
+            .map(Into::into)
+            .collect(),
+    )
 }
 
 impl Components {
     pub fn listing<'a>(&'a self, kind: &'a ApiResource) -> Listing<'a> {
-        Listing { components: self, kind, found: Labelled::new() }
+        Listing {
+            components: self,
+            kind,
+            found: Labelled::new(),
+        }
     }
 
     pub fn update(&self, kind: &ApiResource, meta: &ObjectMeta) {
@@ -72,12 +84,18 @@ impl Components {
             true => labelled.remove(&reference),
             false => labelled.insert(reference, operators.clone()),
         };
-        former.unwrap_or_default().symmetric_difference(&operators).for_each(|name| self.queue.push(name));
+        former
+            .unwrap_or_default()
+            .symmetric_difference(&operators)
+            .for_each(|name| self.queue.push(name));
     }
 
     /// The sorted components of each of some operators.
     fn of(&self, operators: BTreeSet<String>) -> BTreeMap<String, Vec<ComponentRef>> {
-        let mut found: BTreeMap<_, _> = operators.into_iter().map(|name| (name, Vec::new())).collect();
+        let mut found: BTreeMap<_, _> = operators
+            .into_iter()
+            .map(|name| (name, Vec::new()))
+            .collect();
         for (reference, names) in self.labelled.lock().values().flatten() {
             for name in names {
                 if let Some(refs) = found.get_mut(name) {
@@ -92,24 +110,38 @@ impl Components {
 
 impl Listing<'_> {
     pub fn add(&mut self, meta: &ObjectMeta) {
-        self.found.extend(Some(component(self.kind, meta)).filter(|(_, operators)| !operators.is_empty()));
+        self.found.extend(
+            Some(component(self.kind, meta)).filter(|(_, operators)| !operators.is_empty()),
+        );
     }
 
     pub fn finish(self) {
-        let Self { components, kind, found } = self;
+        let Self {
+            components,
+            kind,
+            found,
+        } = self;
         let mut labelled = components.labelled.lock();
         let former = labelled.remove(&kind.kind).unwrap_or_default();
         let touched: BTreeSet<_> = former.values().chain(found.values()).flatten().collect();
-        touched.into_iter().for_each(|name| components.queue.push(name));
+        touched
+            .into_iter()
+            .for_each(|name| components.queue.push(name));
         labelled.insert(kind.kind.clone(), found);
-        components.complete.send_replace(labelled.len() == census::KINDS.len());
+        components
+            .complete
+            .send_replace(labelled.len() == census::KINDS.len());
     }
 }
 
 /// The index for the census to fill, and the reconciler.
 pub fn start(client: Client) -> (Arc<Components>, impl Future<Output = ()>) {
     let (queue, woken) = Queue::new();
-    let components = Arc::new(Components { queue, labelled: Mutex::default(), complete: watch::Sender::new(false) });
+    let components = Arc::new(Components {
+        queue,
+        labelled: Mutex::default(),
+        complete: watch::Sender::new(false),
+    });
     let index = components.clone();
     let reconciling = async move {
         let (store, writer) = reflector::store();
@@ -128,12 +160,21 @@ pub fn start(client: Client) -> (Arc<Components>, impl Future<Output = ()>) {
 /// kube's controller reconciles only what exists, and this must also create.
 async fn work(client: &Client, store: &Store<Operator>, components: &Components, mut woken: Woken) {
     // A partial view would drop components at each start.
-    if store.wait_until_ready().await.is_err() || components.complete.subscribe().wait_for(|all| *all).await.is_err() {
+    if store.wait_until_ready().await.is_err()
+        || components
+            .complete
+            .subscribe()
+            .wait_for(|all| *all)
+            .await
+            .is_err()
+    {
         return;
     }
     while let Some(first) = woken.next().await {
         tokio::time::sleep(GATHERING).await;
-        let names = std::iter::from_fn(|| woken.try_recv().ok()).chain([first]).collect();
+        let names = std::iter::from_fn(|| woken.try_recv().ok())
+            .chain([first])
+            .collect();
         let mut failed = false;
         for (name, refs) in components.of(names) {
             if let Err(error) = reconcile(client, store, &name, refs).await {
@@ -148,13 +189,23 @@ async fn work(client: &Client, store: &Store<Operator>, components: &Components,
     }
 }
 
-async fn reconcile(client: &Client, store: &Store<Operator>, name: &str, refs: Vec<ComponentRef>) -> Result<(), apply::Error> {
+async fn reconcile(
+    client: &Client,
+    store: &Store<Operator>,
+    name: &str,
+    refs: Vec<ComponentRef>,
+) -> Result<(), apply::Error> {
     let operator = match objects::get(store, name) {
         Some(operator) => operator,
         None if refs.is_empty() => return Ok(()),
         None => {
             let operator = json!({"apiVersion": Operator::api_version(&()), "kind": "Operator", "metadata": {"name": name}});
-            Arc::new(client.create(&Operator::url_path(&(), None), &operator).await?.parse()?)
+            Arc::new(
+                client
+                    .create(&Operator::url_path(&(), None), &operator)
+                    .await?
+                    .parse()?,
+            )
         }
     };
     let status = OperatorStatus::new(name, refs);

@@ -57,21 +57,34 @@ impl Provisioners {
 
     /// By the digest in the Bundle's status, if it has one.
     pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, Error> {
-        let digest = bundle.status.as_ref().and_then(|status| status.digest.as_ref()?.parse::<Digest>().ok());
+        let digest = bundle
+            .status
+            .as_ref()
+            .and_then(|status| status.digest.as_ref()?.parse::<Digest>().ok());
         let credentials = match bundle.spec.pull_secret() {
             Some(name) => Credentials::DockerConfig(self.docker_config(name).await?),
             None => Credentials::Docker,
         };
-        Ok(self.images.pull(bundle.spec.reference(), digest.as_ref(), &credentials).await?)
+        Ok(self
+            .images
+            .pull(bundle.spec.reference(), digest.as_ref(), &credentials)
+            .await?)
     }
 
     async fn docker_config(&self, name: &str) -> Result<Vec<u8>, Error> {
         let shown = || format!("{}/{name}", self.system_namespace);
-        let reply = self.client.get(&Address::core("Secret", &self.system_namespace, name).path()).await;
+        let reply = self
+            .client
+            .get(&Address::core("Secret", &self.system_namespace, name).path())
+            .await;
         let secret = reply.and_then(|reply| reply.map(|reply| reply.parse::<Secret>()).transpose());
-        let secret = secret.map_err(|error| Error::Secret(shown(), error))?.ok_or_else(|| Error::NoSecret(shown()))?;
+        let secret = secret
+            .map_err(|error| Error::Secret(shown(), error))?
+            .ok_or_else(|| Error::NoSecret(shown()))?;
         let mut data = secret.data.unwrap_or_default();
-        let config = data.remove(".dockerconfigjson").or_else(|| data.remove(".dockercfg"));
+        let config = data
+            .remove(".dockerconfigjson")
+            .or_else(|| data.remove(".dockercfg"));
         Ok(config.ok_or_else(|| Error::NoCredentials(shown()))?.0)
     }
 
@@ -84,7 +97,9 @@ impl Provisioners {
         let _permit = self.calls.acquire().await;
         let (runtime, class) = (self.runtime.clone(), class.to_owned());
         tokio::task::spawn_blocking(move || {
-            let plugin = runtime.builtin(&class).ok_or(Error::UnknownClass(class))??;
+            let plugin = runtime
+                .builtin(&class)
+                .ok_or(Error::UnknownClass(class))??;
             Ok(work(&plugin)?)
         })
         .await?

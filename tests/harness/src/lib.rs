@@ -1,4 +1,6 @@
 //! The real programs that kitbag's tests and demo run against.
 
+pub mod control_plane;
+pub mod process;
 pub mod registry;
 pub mod tools;

@@ -44,7 +44,10 @@ impl Registry {
     pub fn with_auth(user: &str, password: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let file = folder.path().join("htpasswd");
-        fs::write(&file, htpasswd(user, password)?)?;
+        fs::write(
+            &file,
+            tools::evaluate(&format!("htpasswd {user:?} {password:?}"))?,
+        )?;
         let auth = format!("{{htpasswd: {{realm: test, path: {file:?}}}}}");
         Self::distribution(folder, &format!("auth: {auth}"), "")
     }
@@ -122,22 +125,4 @@ impl Drop for Registry {
         self.process.kill().ok();
         self.process.wait().ok();
     }
-}
-
-/// A line of an htpasswd file. Helm can make one, which spares installing Apache's tools.
-fn htpasswd(user: &str, password: &str) -> Result<String> {
-    let chart = tempfile::tempdir()?;
-    let path = chart.path();
-    fs::create_dir(path.join("templates"))?;
-    fs::write(
-        path.join("Chart.yaml"),
-        "{apiVersion: v2, name: a, version: 1.0.0}",
-    )?;
-    let template = format!("line: {{{{ htpasswd {user:?} {password:?} }}}}");
-    fs::write(path.join("templates/a.yaml"), template)?;
-    let rendered = tools::output(tools::command("helm")?.arg("template").arg(path))?;
-    let (_, line) = rendered
-        .split_once("line: ")
-        .context("helm printed no line")?;
-    Ok(line.to_owned())
 }

@@ -87,3 +87,22 @@ pub fn output(command: &mut Command) -> Result<String> {
     ensure!(output.status.success(), "{command:?} failed: {stderr}");
     Ok(String::from_utf8(output.stdout)?)
 }
+
+/// The text of a template expression. Helm makes keys, certificates and password files, which
+/// spares installing other tools.
+pub fn evaluate(expression: &str) -> Result<String> {
+    let chart = tempfile::tempdir()?;
+    let path = chart.path();
+    fs::create_dir(path.join("templates"))?;
+    fs::write(
+        path.join("Chart.yaml"),
+        "{apiVersion: v2, name: a, version: 1.0.0}",
+    )?;
+    let template = format!("text: |\n{{{{ {expression} | indent 1 }}}}");
+    fs::write(path.join("templates/a.yaml"), template)?;
+    let rendered = output(command("helm")?.arg("template").arg(path))?;
+    let (_, text) = rendered
+        .split_once("text: |\n")
+        .context("helm printed no text")?;
+    Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
+}

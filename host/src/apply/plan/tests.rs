@@ -17,11 +17,17 @@ fn object(api_version: &str, kind: &str, name: &str) -> Value {
 }
 
 fn input(object: &Value, lifecycle: Lifecycle) -> Input {
-    Input { json: object.to_string(), origin: "a.yaml".into(), lifecycle }
+    Input {
+        json: object.to_string(),
+        origin: "a.yaml".into(),
+        lifecycle,
+    }
 }
 
 fn plan(objects: &[Value]) -> Result<Plan, PlanError> {
-    let inputs = objects.iter().map(|object| input(object, Lifecycle::Managed));
+    let inputs = objects
+        .iter()
+        .map(|object| input(object, Lifecycle::Managed));
     Draft::new(inputs, "shop")?.plan(&Kinds::of(&KINDS))
 }
 
@@ -30,13 +36,27 @@ fn scope_decides_whether_an_object_gets_a_namespace() {
     let mut namespace = object("v1", "Namespace", "a");
     namespace["metadata"]["namespace"] = "stray".into();
     let plan = plan(&[object("v1", "ConfigMap", "a"), namespace]).unwrap();
-    let bodies: Vec<_> = plan.objects.iter().map(|object| object.body()["metadata"].clone()).collect();
-    assert_eq!(bodies, [json!({"name": "a"}), json!({"name": "a", "namespace": "shop"})]);
+    let bodies: Vec<_> = plan
+        .objects
+        .iter()
+        .map(|object| object.body()["metadata"].clone())
+        .collect();
+    assert_eq!(
+        bodies,
+        [
+            json!({"name": "a"}),
+            json!({"name": "a", "namespace": "shop"})
+        ]
+    );
 }
 
 #[test]
 fn a_crd_makes_its_served_versions_known_and_no_others() {
-    let mut crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice.a.test");
+    let mut crd = object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "mice.a.test",
+    );
     crd["spec"] = json!({
         "group": "a.test", "scope": "Cluster", "names": {"kind": "Mouse", "plural": "mice"},
         "versions": [{"name": "v1", "served": true}, {"name": "v0", "served": false}],
@@ -63,7 +83,10 @@ fn what_cannot_be_rolled_out_is_refused_by_name() {
     let cases = [
         (vec![], "no objects"),
         (versions.to_vec(), "Deployment shop/a is rendered twice"),
-        (vec![object("v1", "ConfigMap", "")], "a.yaml: a ConfigMap has no metadata.name"),
+        (
+            vec![object("v1", "ConfigMap", "")],
+            "a.yaml: a ConfigMap has no metadata.name",
+        ),
         (vec![object("v1", "ConfigMap", "../a")], "cannot be . or .."),
         (vec![json!([])], "not a JSON object"),
         (annotated(WAVE, json!(1)), "whole number in quotes"),
@@ -78,8 +101,15 @@ fn what_cannot_be_rolled_out_is_refused_by_name() {
 #[test]
 fn hooks_go_by_weight_then_kind_then_name_and_may_share_a_name_across_moments() {
     let hook = |kind: usize, name: &str, weight, moment| {
-        let hook = Hook { moments: vec![moment], weight, ..Hook::default() };
-        input(&object(KINDS[kind].0, KINDS[kind].1, name), Lifecycle::Hook(hook))
+        let hook = Hook {
+            moments: vec![moment],
+            weight,
+            ..Hook::default()
+        };
+        input(
+            &object(KINDS[kind].0, KINDS[kind].1, name),
+            Lifecycle::Hook(hook),
+        )
     };
     let inputs = [
         hook(2, "a", 0, Moment::PreInstall),
@@ -88,8 +118,14 @@ fn hooks_go_by_weight_then_kind_then_name_and_may_share_a_name_across_moments() 
         hook(2, "d", -1, Moment::PreInstall),
         hook(2, "a", -2, Moment::PostInstall),
     ];
-    let plan = Draft::new(inputs, "shop").unwrap().plan(&Kinds::of(&KINDS)).unwrap();
-    let names: String = plan.hooks_at(Moment::PreInstall).map(|hook| &*hook.id().name).collect();
+    let plan = Draft::new(inputs, "shop")
+        .unwrap()
+        .plan(&Kinds::of(&KINDS))
+        .unwrap();
+    let names: String = plan
+        .hooks_at(Moment::PreInstall)
+        .map(|hook| &*hook.id().name)
+        .collect();
     assert_eq!(names, "dbca");
 }
 

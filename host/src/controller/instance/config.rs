@@ -13,8 +13,14 @@ use crate::values;
 
 /// Of one source: the kind, the name and the key.
 fn parts(source: &ConfigSource) -> Option<(&'static str, &str, &str)> {
-    let secret = source.secret_ref.as_ref().map(|reference| ("Secret", reference));
-    let (kind, reference) = secret.or(source.config_map_ref.as_ref().map(|reference| ("ConfigMap", reference)))?;
+    let secret = source
+        .secret_ref
+        .as_ref()
+        .map(|reference| ("Secret", reference));
+    let (kind, reference) = secret.or(source
+        .config_map_ref
+        .as_ref()
+        .map(|reference| ("ConfigMap", reference)))?;
     Some((kind, &reference.name, &reference.key))
 }
 
@@ -25,38 +31,65 @@ impl Reconcile<'_> {
         let sources: Vec<_> = spec.config_from.iter().filter_map(parts).collect();
         let mut unchanged = true;
         for (kind, name, _) in &sources {
-            let topic = Topic::Config { kind: (*kind).into(), namespace: spec.install_namespace.clone(), name: (*name).into() };
+            let topic = Topic::Config {
+                kind: (*kind).into(),
+                namespace: spec.install_namespace.clone(),
+                name: (*name).into(),
+            };
             unchanged &= self.context.interests.state(topic, &self.name);
         }
-        if let Some((read_at, config)) = self.memory.config.take() && unchanged && read_at == generation {
+        if let Some((read_at, config)) = self.memory.config.take()
+            && unchanged
+            && read_at == generation
+        {
             return Ok(self.memory.config.insert((generation, config)).1.clone());
         }
 
         let mut config = json!({});
         for (kind, name, key) in sources {
             let address = Address::core(kind, &spec.install_namespace, name);
-            let failed = |why| Problem::failure(Reason::RenderFailed, format!("configFrom {}: {why}", address.id));
-            values::merge(&mut config, read(reader, &address, key).await.map_err(failed)?);
+            let failed = |why| {
+                Problem::failure(
+                    Reason::RenderFailed,
+                    format!("configFrom {}: {why}", address.id),
+                )
+            };
+            values::merge(
+                &mut config,
+                read(reader, &address, key).await.map_err(failed)?,
+            );
         }
         if let Some(inline) = &spec.config {
             values::merge(&mut config, inline.clone());
         }
-        Ok(self.memory.config.insert((generation, config.to_string())).1.clone())
+        Ok(self
+            .memory
+            .config
+            .insert((generation, config.to_string()))
+            .1
+            .clone())
     }
 }
 
 async fn read(reader: &Client, address: &Address, key: &str) -> Result<Value, String> {
-    let reply = reader.get(&address.path()).await.map_err(|error| error.to_string())?;
-    let object: Value = reply.ok_or("not found")?.parse().map_err(|error| error.to_string())?;
+    let reply = reader
+        .get(&address.path())
+        .await
+        .map_err(|error| error.to_string())?;
+    let object: Value = reply
+        .ok_or("not found")?
+        .parse()
+        .map_err(|error| error.to_string())?;
     let is_secret = address.id.kind == "Secret";
-    let bytes = match (object["data"][key].as_str(), object["binaryData"][key].as_str()) {
+    let bytes = match (
+        object["data"][key].as_str(),
+        object["binaryData"][key].as_str(),
+    ) {
         (Some(text), _) if !is_secret => text.into(),
-        (Some(encoded), _) | (_, Some(encoded)) => BASE64_STANDARD.decode(encoded).unwrap_or_default(),
+        (Some(encoded), _) | (_, Some(encoded)) => {
+            BASE64_STANDARD.decode(encoded).unwrap_or_default()
+        }
         (None, None) => return Err(format!("it has no key {key:?}")),
     };
-    values::parse(&bytes).map_err(|error| match is_secret {
-        // The parser's message may quote the text.
-        true => format!("the key {key:?} does not hold a YAML map"),
-        false => format!("{key}: {error}"),
-    })
+    values::parse(&bytes).map_err(|error| format!("{key}: {error}"))
 }

@@ -17,7 +17,11 @@ fn follow(context: &Context, asker: &str, name: &str) -> Option<Arc<BundleInstan
 }
 
 /// The shortest chain of dependencies that leads from `from` to `to`, with both ends.
-fn chain(from: &str, to: &str, mut depends_on: impl FnMut(&str) -> Vec<String>) -> Option<Vec<String>> {
+fn chain(
+    from: &str,
+    to: &str,
+    mut depends_on: impl FnMut(&str) -> Vec<String>,
+) -> Option<Vec<String>> {
     let (mut reached_by, mut open) = (HashMap::new(), VecDeque::from([from.to_owned()]));
     while let Some(name) = open.pop_front() {
         for next in depends_on(&name) {
@@ -40,12 +44,17 @@ fn chain_from(context: &Context, instance: &BundleInstance, to: &str) -> Option<
     let own = instance.name_any();
     chain(&own, to, |name| match name == own {
         true => instance.spec.depends_on.clone(),
-        false => follow(context, &own, name).map(|other| other.spec.depends_on.clone()).unwrap_or_default(),
+        false => follow(context, &own, name)
+            .map(|other| other.spec.depends_on.clone())
+            .unwrap_or_default(),
     })
 }
 
 fn is_ready(instance: &BundleInstance) -> bool {
-    let ready = instance.status.as_ref().and_then(|status| ConditionKind::Ready.holding(&status.conditions));
+    let ready = instance
+        .status
+        .as_ref()
+        .and_then(|status| ConditionKind::Ready.holding(&status.conditions));
     ready.is_some_and(|ready| ready.observed_generation == instance.metadata.generation)
 }
 
@@ -61,16 +70,32 @@ pub fn await_dependencies(context: &Context, instance: &BundleInstance) -> Resul
         Some(other) => (!is_ready(&other)).then(|| format!("the dependency {name:?} is not ready")),
     };
     let waits: Vec<_> = instance.spec.depends_on.iter().filter_map(state).collect();
-    if waits.is_empty() { Ok(()) } else { Err(Problem::waiting(Reason::DependencyNotReady, waits.join("; "))) }
+    if waits.is_empty() {
+        Ok(())
+    } else {
+        Err(Problem::waiting(
+            Reason::DependencyNotReady,
+            waits.join("; "),
+        ))
+    }
 }
 
 /// Whether an uninstall may start. Instances in a cycle do not wait for each other.
 pub fn await_dependents(context: &Context, instance: &BundleInstance) -> Result<(), Problem> {
     let own = instance.name_any();
     let depends = |other: &Arc<BundleInstance>| {
-        other.spec.depends_on.contains(&own) && other.status.as_ref().is_some_and(|status| status.revision.is_some())
+        other.spec.depends_on.contains(&own)
+            && other
+                .status
+                .as_ref()
+                .is_some_and(|status| status.revision.is_some())
     };
-    let found = context.instances.state().into_iter().filter(depends).map(|other| other.name_any());
+    let found = context
+        .instances
+        .state()
+        .into_iter()
+        .filter(depends)
+        .map(|other| other.name_any());
     let mut names: Vec<_> = found
         .filter(|name| follow(context, &own, name).is_some_and(|other| depends(&other)))
         .filter(|name| chain_from(context, instance, name).is_none())
@@ -79,7 +104,10 @@ pub fn await_dependents(context: &Context, instance: &BundleInstance) -> Result<
     if names.is_empty() {
         return Ok(());
     }
-    let message = format!("waiting for its dependents to be deleted, or to drop it from dependsOn: {}", names.join(", "));
+    let message = format!(
+        "waiting for its dependents to be deleted, or to drop it from dependsOn: {}",
+        names.join(", ")
+    );
     Err(Problem::waiting(Reason::Deleting, message))
 }
 
@@ -90,8 +118,19 @@ mod tests {
     #[test]
     fn a_cycle_is_found_only_from_within() {
         let depends_on = |name: &str| {
-            let edges = [("a", "b"), ("b", "c"), ("b", "e"), ("c", "a"), ("d", "a"), ("f", "f")];
-            edges.iter().filter(|(from, _)| *from == name).map(|(_, to)| (*to).to_owned()).collect()
+            let edges = [
+                ("a", "b"),
+                ("b", "c"),
+                ("b", "e"),
+                ("c", "a"),
+                ("d", "a"),
+                ("f", "f"),
+            ];
+            edges
+                .iter()
+                .filter(|(from, _)| *from == name)
+                .map(|(_, to)| (*to).to_owned())
+                .collect()
         };
         assert_eq!(chain("a", "a", depends_on).unwrap(), ["a", "b", "c", "a"]);
         assert_eq!(chain("f", "f", depends_on).unwrap(), ["f", "f"]);

@@ -49,14 +49,31 @@ impl Cluster for Lookup {
             return Err(format!("{}: not a valid name", address.id));
         }
         let is_list = address.id.name.is_empty();
-        let path = if is_list { address.collection() } else { address.path() };
-        let reading = async { tokio::time::timeout_at(deadline.into(), self.client.get(&path)).await };
-        match self.runtime.block_on(reading).map_err(|_| "the API server did not answer in time")? {
+        let path = if is_list {
+            address.collection()
+        } else {
+            address.path()
+        };
+        let reading =
+            async { tokio::time::timeout_at(deadline.into(), self.client.get(&path)).await };
+        match self
+            .runtime
+            .block_on(reading)
+            .map_err(|_| "the API server did not answer in time")?
+        {
             Ok(Some(reply)) if is_list => {
                 let mut list: Value = reply.parse().map_err(|error| error.to_string())?;
                 // The server leaves them out of the items of built-in kinds.
-                for item in list["items"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-                    item.extend([("apiVersion".into(), api_version.into()), ("kind".into(), kind.into())]);
+                for item in list["items"]
+                    .as_array_mut()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_object_mut)
+                {
+                    item.extend([
+                        ("apiVersion".into(), api_version.into()),
+                        ("kind".into(), kind.into()),
+                    ]);
                 }
                 Ok(Some(list.to_string()))
             }

@@ -43,7 +43,12 @@ struct Known {
     memory: Arc<tokio::sync::Mutex<Memory>>,
 }
 
-pub async fn run(context: Arc<Context>, writer: Writer<BundleInstance>, queue: Queue, woken: Woken) {
+pub async fn run(
+    context: Arc<Context>,
+    writer: Writer<BundleInstance>,
+    queue: Queue,
+    woken: Woken,
+) {
     // Or every instance would first be told that its Bundle is missing.
     if context.bundles.wait_until_ready().await.is_err() {
         return;
@@ -59,18 +64,40 @@ pub async fn run(context: Arc<Context>, writer: Writer<BundleInstance>, queue: Q
             context.cluster.watches.retain(&name, &Inventory::default());
             return;
         }
-        let inputs = Some(Hash::of(&(meta.generation, &meta.labels, &meta.annotations, &meta.deletion_timestamp)));
+        let inputs = Some(Hash::of(&(
+            meta.generation,
+            &meta.labels,
+            &meta.annotations,
+            &meta.deletion_timestamp,
+        )));
         let mut known = known.lock();
-        let new = || Known { uid: instance.uid(), inputs: None, memory: Arc::default() };
-        let changed = std::mem::replace(&mut known.entry(name.clone()).or_insert_with(new).inputs, inputs) != inputs;
-        if changed || !instance.finalizers().iter().any(|finalizer| finalizer == FINALIZER) {
+        let new = || Known {
+            uid: instance.uid(),
+            inputs: None,
+            memory: Arc::default(),
+        };
+        let changed = std::mem::replace(
+            &mut known.entry(name.clone()).or_insert_with(new).inputs,
+            inputs,
+        ) != inputs;
+        if changed
+            || !instance
+                .finalizers()
+                .iter()
+                .any(|finalizer| finalizer == FINALIZER)
+        {
             queue.push(&name);
         }
     });
     let working = objects::work(context.instances.clone(), woken, WORKERS, |instance| {
         let known = known.lock();
-        let known = known.get(&instance.name_any()).filter(|known| known.uid == instance.uid());
-        let (context, memory) = (context.clone(), known.map(|known| known.memory.clone()).unwrap_or_default());
+        let known = known
+            .get(&instance.name_any())
+            .filter(|known| known.uid == instance.uid());
+        let (context, memory) = (
+            context.clone(),
+            known.map(|known| known.memory.clone()).unwrap_or_default(),
+        );
         async move { reconcile::reconcile(&context, instance, &mut *memory.lock().await).await }
     });
     tokio::select! {

@@ -26,15 +26,26 @@ pub struct Circumstances {
 
 impl Problem {
     pub fn failure(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string(), needs_person: true }
+        Self {
+            reason,
+            message: message.to_string(),
+            needs_person: true,
+        }
     }
 
     pub fn waiting(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string(), needs_person: false }
+        Self {
+            reason,
+            message: message.to_string(),
+            needs_person: false,
+        }
     }
 
     /// The gravest obstacle gives the reason, and is listed first. `None` if there are none.
-    pub fn of(obstacles: &[Obstacle], Circumstances { failure, patient }: Circumstances) -> Option<Self> {
+    pub fn of(
+        obstacles: &[Obstacle],
+        Circumstances { failure, patient }: Circumstances,
+    ) -> Option<Self> {
         let mut obstacles: Vec<_> = obstacles.iter().collect();
         obstacles.sort_by_key(|obstacle| Reverse(obstacle.cause));
         let cause = obstacles.first()?.cause;
@@ -48,13 +59,26 @@ impl Problem {
             Cause::Unhealthy | Cause::NotHealthy => Reason::Unhealthy,
             Cause::Refused | Cause::Transient | Cause::WebhookDown | Cause::Terminating => failure,
         };
-        let mut parts: Vec<_> = obstacles.iter().take(LISTED).map(|obstacle| obstacle.message.clone()).collect();
-        parts.extend((obstacles.len() > LISTED).then(|| format!("and {} more", obstacles.len() - LISTED)));
-        Some(Self { reason, message: parts.join("; "), needs_person })
+        let mut parts: Vec<_> = obstacles
+            .iter()
+            .take(LISTED)
+            .map(|obstacle| obstacle.message.clone())
+            .collect();
+        parts.extend(
+            (obstacles.len() > LISTED).then(|| format!("and {} more", obstacles.len() - LISTED)),
+        );
+        Some(Self {
+            reason,
+            message: parts.join("; "),
+            needs_person,
+        })
     }
 
     #[must_use]
     pub fn explained(self, lead: impl std::fmt::Display) -> Self {
-        Self { message: format!("{lead}: {}", self.message), ..self }
+        Self {
+            message: format!("{lead}: {}", self.message),
+            ..self
+        }
     }
 }

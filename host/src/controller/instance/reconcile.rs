@@ -16,8 +16,13 @@ use super::serve::RepairBudget;
 use super::source::{self, Source};
 use super::status::{self, Facts};
 use super::storage::{self, Saved, Storage};
-use crate::api::{AdoptionPolicy, BundleInstance, ConditionKind, DeletionPolicy, InstanceStatus, Operator, Reason};
-use crate::apply::{self, Access, Address, Adoption, Client, Deletion, Engine, Event, Fate, Hash, Health, HealthChecks, Marks, ObjectId, Plan};
+use crate::api::{
+    AdoptionPolicy, BundleInstance, ConditionKind, DeletionPolicy, InstanceStatus, Operator, Reason,
+};
+use crate::apply::{
+    self, Access, Address, Adoption, Client, Deletion, Engine, Event, Fate, Hash, Health,
+    HealthChecks, Marks, ObjectId, Plan,
+};
 use crate::controller::events::Level;
 use crate::controller::{Context, objects, retry};
 
@@ -64,7 +69,11 @@ pub struct Reconcile<'a> {
     wake_after: Option<Duration>,
 }
 
-pub async fn reconcile(context: &Context, stored: Arc<BundleInstance>, memory: &mut Memory) -> Action {
+pub async fn reconcile(
+    context: &Context,
+    stored: Arc<BundleInstance>,
+    memory: &mut Memory,
+) -> Action {
     let instance = objects::newest(stored, memory.written.take());
     if instance.metadata.deletion_timestamp.is_some() && !has_finalizer(&instance) {
         memory.written = Some(instance);
@@ -84,7 +93,10 @@ pub async fn reconcile(context: &Context, stored: Arc<BundleInstance>, memory: &
     };
     match Box::pin(this.run()).await {
         Ok(()) => {
-            context.cluster.watches.retain(&this.name, &this.record.inventory);
+            context
+                .cluster
+                .watches
+                .retain(&this.name, &this.record.inventory);
             this.memory.record = Some(std::mem::take(&mut this.record));
         }
         // What is in memory may be ahead of the cluster or behind it, so it is read again.
@@ -99,11 +111,15 @@ pub async fn reconcile(context: &Context, stored: Arc<BundleInstance>, memory: &
     } else {
         this.memory.retrying_since = None;
     }
-    this.wake_after.map_or_else(Action::await_change, Action::requeue)
+    this.wake_after
+        .map_or_else(Action::await_change, Action::requeue)
 }
 
 fn has_finalizer(instance: &BundleInstance) -> bool {
-    instance.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+    instance
+        .finalizers()
+        .iter()
+        .any(|finalizer| finalizer == FINALIZER)
 }
 
 impl<'a> Reconcile<'a> {
@@ -113,14 +129,19 @@ impl<'a> Reconcile<'a> {
             return self.uninstall().await;
         }
         if !has_finalizer(&self.instance) {
-            self.set_finalizers([self.instance.finalizers(), &[FINALIZER.into()]].concat()).await?;
+            self.set_finalizers([self.instance.finalizers(), &[FINALIZER.into()]].concat())
+                .await?;
         }
         self.install().await
     }
 
     pub fn storage(&self) -> Storage<'a> {
         let context = self.context;
-        Storage { client: &context.cluster.client, namespace: &context.settings.system_namespace, instance: self.name.clone() }
+        Storage {
+            client: &context.cluster.client,
+            namespace: &context.settings.system_namespace,
+            instance: self.name.clone(),
+        }
     }
 
     async fn load_record(&mut self) -> Result<(), Error> {
@@ -131,8 +152,12 @@ impl<'a> Reconcile<'a> {
         let (storage, instance) = (self.storage(), &self.instance);
         let loaded = storage.load_record().await?;
         // Going on would render again, and replace the passwords that the bundle generated.
-        let had_one = instance.status.as_ref().is_some_and(|status| status.revision.is_some());
-        let may_start_over = instance.annotations().contains_key(RENDER_REQUESTED_AT) || instance.metadata.deletion_timestamp.is_some();
+        let had_one = instance
+            .status
+            .as_ref()
+            .is_some_and(|status| status.revision.is_some());
+        let may_start_over = instance.annotations().contains_key(RENDER_REQUESTED_AT)
+            || instance.metadata.deletion_timestamp.is_some();
         if loaded.is_none() && had_one && !may_start_over {
             return Err(Error::Lost(storage.missing_record()));
         }
@@ -147,14 +172,19 @@ impl<'a> Reconcile<'a> {
     /// An instance that has never started a rollout has nothing to save.
     pub async fn save(&mut self) -> Result<(), Error> {
         if !self.record.revisions.is_empty() {
-            self.storage().save_record(&self.record, &mut self.memory.saved).await?;
+            self.storage()
+                .save_record(&self.record, &mut self.memory.saved)
+                .await?;
         }
         Ok(())
     }
 
     /// The instance with what this reconcile has written.
     fn latest(&self) -> Arc<BundleInstance> {
-        self.memory.written.clone().unwrap_or_else(|| self.instance.clone())
+        self.memory
+            .written
+            .clone()
+            .unwrap_or_else(|| self.instance.clone())
     }
 
     pub async fn set_finalizers(&mut self, finalizers: Vec<String>) -> Result<(), Error> {
@@ -162,19 +192,30 @@ impl<'a> Reconcile<'a> {
         let meta = &self.instance.metadata;
         let unchanged = match &meta.finalizers {
             Some(old) => json!({"op": "test", "path": "/metadata/finalizers", "value": old}),
-            None => json!({"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version}),
+            None => {
+                json!({"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version})
+            }
         };
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": meta.uid},
             unchanged,
             {"op": "add", "path": "/metadata/finalizers", "value": finalizers},
         ]);
-        let reply = self.context.cluster.client.json_patch(&objects::path(&*self.instance), &patch).await?;
+        let reply = self
+            .context
+            .cluster
+            .client
+            .json_patch(&objects::path(&*self.instance), &patch)
+            .await?;
         self.memory.written = Some(Arc::new(reply.parse()?));
         Ok(())
     }
 
-    pub async fn report(&mut self, refusal: Option<&Problem>, trouble: Option<&Problem>) -> Result<(), Error> {
+    pub async fn report(
+        &mut self,
+        refusal: Option<&Problem>,
+        trouble: Option<&Problem>,
+    ) -> Result<(), Error> {
         let facts = Facts {
             instance: &self.instance,
             record: &self.record,
@@ -189,14 +230,19 @@ impl<'a> Reconcile<'a> {
 
     async fn report_error(&mut self, error: &Error) {
         let passing = match error {
-            Error::Storage(error) => matches!(&error.cause, storage::Cause::Request(error) if error.is_transient()),
+            Error::Storage(error) => {
+                matches!(&error.cause, storage::Cause::Request(error) if error.is_transient())
+            }
             Error::Lost(_) => false,
             Error::Instance(_) => true,
         };
         if passing {
             return tracing::info!(instance = self.name, %error, "will try again");
         }
-        let status = status::stalled(&self.latest(), &Problem::failure(Reason::StorageFailed, error));
+        let status = status::stalled(
+            &self.latest(),
+            &Problem::failure(Reason::StorageFailed, error),
+        );
         if let Err(unwritten) = self.write_status(status).await {
             tracing::warn!(instance = self.name, %error, %unwritten, "could not write the status");
         }
@@ -210,9 +256,15 @@ impl<'a> Reconcile<'a> {
         }
         let written = objects::set_status(&self.context.cluster.client, &*latest, &status).await?;
         self.memory.written = Some(Arc::new(written));
-        let before = latest.status.as_ref().and_then(|status| ConditionKind::Degraded.holding(&status.conditions));
+        let before = latest
+            .status
+            .as_ref()
+            .and_then(|status| ConditionKind::Degraded.holding(&status.conditions));
         if let Some(now) = ConditionKind::Degraded.holding(&status.conditions)
-            && before.is_none_or(|before| (&before.reason, before.observed_generation) != (&now.reason, now.observed_generation))
+            && before.is_none_or(|before| {
+                (&before.reason, before.observed_generation)
+                    != (&now.reason, now.observed_generation)
+            })
         {
             self.event(Level::Warning, &now.reason, &now.message);
         }
@@ -220,7 +272,9 @@ impl<'a> Reconcile<'a> {
     }
 
     pub fn event(&self, level: Level, reason: &str, message: &str) {
-        self.context.events.record(&*self.instance, level, reason, message);
+        self.context
+            .events
+            .record(&*self.instance, level, reason, message);
     }
 
     /// Takes the engine's account of a pass into the status and the Events.
@@ -233,13 +287,26 @@ impl<'a> Reconcile<'a> {
                     self.memory.repairs.spend();
                     self.event(Level::Normal, "DriftRepaired", &format!("{id}: {action:?}"));
                 }
-                Event::Pruned { id, result: Ok(Fate::Spared(why)) } => {
-                    self.event(Level::Normal, "Spared", &format!("{id} is spared and released: {why}"));
+                Event::Pruned {
+                    id,
+                    result: Ok(Fate::Spared(why)),
+                } => {
+                    self.event(
+                        Level::Normal,
+                        "Spared",
+                        &format!("{id} is spared and released: {why}"),
+                    );
                 }
-                Event::Pruned { id, result: Ok(Fate::Deleted) } if each_object => {
+                Event::Pruned {
+                    id,
+                    result: Ok(Fate::Deleted),
+                } if each_object => {
                     self.event(Level::Normal, "ObjectDeleted", &id.to_string());
                 }
-                Event::Applied { id, result: Ok(action) } if each_object => {
+                Event::Applied {
+                    id,
+                    result: Ok(action),
+                } if each_object => {
                     self.event(Level::Normal, &format!("Object{action:?}"), &id.to_string());
                 }
                 event => tracing::debug!(instance = self.name, ?event),
@@ -258,13 +325,20 @@ impl<'a> Reconcile<'a> {
 
     /// Whether a person has changed the spec or asked for a render since the last reconcile.
     pub fn is_new_attempt(&mut self) -> bool {
-        let attempt = Some(Hash::of(&(self.instance.metadata.generation, self.instance.annotations().get(RENDER_REQUESTED_AT))));
+        let attempt = Some(Hash::of(&(
+            self.instance.metadata.generation,
+            self.instance.annotations().get(RENDER_REQUESTED_AT),
+        )));
         std::mem::replace(&mut self.record.attempt, attempt) != attempt
     }
 
     /// The reason to give when the next rollout is refused.
     pub fn refusal_reason(&self) -> Reason {
-        if self.record.installed.is_some() { Reason::UpgradeFailed } else { Reason::InstallFailed }
+        if self.record.installed.is_some() {
+            Reason::UpgradeFailed
+        } else {
+            Reason::InstallFailed
+        }
     }
 
     /// The client that acts for the instance. There is no falling back on the controller's rights.
@@ -295,15 +369,31 @@ impl<'a> Reconcile<'a> {
 }
 
 /// The engine for an instance, by its spec.
-pub fn engine<'a>(context: &'a Context, instance: &'a BundleInstance, writer: Client, checks: &'a HealthChecks) -> Engine<'a> {
-    let is_copied = |key: &str| key == "app.kubernetes.io/part-of" || key.starts_with(Operator::LABEL_PREFIX);
-    let labels = instance.labels().clone().into_iter().filter(|(key, _)| is_copied(key));
-    let owner = OwnerReference { controller: Some(true), ..instance.owner_ref(&()).unwrap_or_default() };
+pub fn engine<'a>(
+    context: &'a Context,
+    instance: &'a BundleInstance,
+    writer: Client,
+    checks: &'a HealthChecks,
+) -> Engine<'a> {
+    let is_copied =
+        |key: &str| key == "app.kubernetes.io/part-of" || key.starts_with(Operator::LABEL_PREFIX);
+    let labels = instance
+        .labels()
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| is_copied(key));
+    let owner = OwnerReference {
+        controller: Some(true),
+        ..instance.owner_ref(&()).unwrap_or_default()
+    };
     Engine {
         cluster: &context.cluster,
         writer,
         access: Access::Write,
-        marks: Marks { owner, labels: labels.collect() },
+        marks: Marks {
+            owner,
+            labels: labels.collect(),
+        },
         namespace: &instance.spec.install_namespace,
         adoption: match instance.spec.adoption_policy {
             AdoptionPolicy::MustMatch => Adoption::Never,

@@ -71,7 +71,9 @@ pub struct Leaving {
 
 impl Record {
     pub fn revision(&self, number: Option<u32>) -> Option<&Revision> {
-        self.revisions.iter().find(|revision| Some(revision.number) == number)
+        self.revisions
+            .iter()
+            .find(|revision| Some(revision.number) == number)
     }
 
     pub fn served(&self) -> Option<&Revision> {
@@ -79,17 +81,25 @@ impl Record {
     }
 
     pub fn next_number(&self) -> u32 {
-        self.revisions.last().map_or(1, |revision| revision.number + 1)
+        self.revisions
+            .last()
+            .map_or(1, |revision| revision.number + 1)
     }
 
     /// The rollout that is not done yet.
     pub fn rolling(&self) -> Option<&Serving> {
-        self.serving.as_ref().filter(|serving| serving.rollout.stage != Stage::Done)
+        self.serving
+            .as_ref()
+            .filter(|serving| serving.rollout.stage != Stage::Done)
     }
 
     /// What a rollout that starts now is, if it is not a rollback.
     pub fn forwards(&self) -> Operation {
-        if self.installed.is_some() { Operation::Upgrade } else { Operation::Install }
+        if self.installed.is_some() {
+            Operation::Upgrade
+        } else {
+            Operation::Install
+        }
     }
 
     pub fn next_run(&mut self) -> String {
@@ -99,9 +109,19 @@ impl Record {
 
     /// The revisions beyond the last ten. One that is in use stays, in place of a newer one.
     pub fn surplus(&self) -> Vec<u32> {
-        let used = [self.served().map(|revision| revision.number), self.installed, self.healthy];
-        let unused = self.revisions.iter().map(|revision| revision.number).filter(|number| !used.contains(&Some(*number)));
-        unused.take(self.revisions.len().saturating_sub(REVISIONS_KEPT)).collect()
+        let used = [
+            self.served().map(|revision| revision.number),
+            self.installed,
+            self.healthy,
+        ];
+        let unused = self
+            .revisions
+            .iter()
+            .map(|revision| revision.number)
+            .filter(|number| !used.contains(&Some(*number)));
+        unused
+            .take(self.revisions.len().saturating_sub(REVISIONS_KEPT))
+            .collect()
     }
 
     /// Hands the record to a new instance of the same name. That rolls out afresh, but with the
@@ -129,7 +149,11 @@ mod tests {
             settings: Hash::of(&0),
             parts: 1,
         };
-        let record = |count| Record { revisions: (1..=count).map(revision).collect(), healthy: Some(1), ..Record::default() };
+        let record = |count| Record {
+            revisions: (1..=count).map(revision).collect(),
+            healthy: Some(1),
+            ..Record::default()
+        };
         assert!(record(10).surplus().is_empty());
         assert_eq!(record(12).surplus(), [2, 3]);
     }

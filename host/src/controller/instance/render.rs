@@ -14,11 +14,18 @@ use crate::plugin::{self, HookCleanup, HookEvent, Request};
 
 impl Reconcile<'_> {
     /// The next revision's content, and the warnings that go with it.
-    pub(super) async fn render(&self, source: &Source, config: String, reader: &Client) -> Result<(Content, Vec<String>), Problem> {
+    pub(super) async fn render(
+        &self,
+        source: &Source,
+        config: String,
+        reader: &Client,
+    ) -> Result<(Content, Vec<String>), Problem> {
         let failed = |error: provisioners::Error| Problem::failure(Reason::RenderFailed, error);
         let provisioners = &self.context.provisioners;
         let pulled = provisioners.pull(&source.bundle).await;
-        let files = pulled.map_err(|error| Problem::failure(Reason::BundleLoadFailed, error))?.files;
+        let files = pulled
+            .map_err(|error| Problem::failure(Reason::BundleLoadFailed, error))?
+            .files;
         let kinds = self.kinds().await?;
         let namespace = self.instance.spec.install_namespace.clone();
         let request = Request {
@@ -28,13 +35,18 @@ impl Reconcile<'_> {
             revision: self.record.next_number(),
             installed: self.record.installed.is_some(),
             config,
-            cluster: Arc::new(Lookup { client: reader.clone(), kinds: kinds.clone(), runtime: tokio::runtime::Handle::current() }),
+            cluster: Arc::new(Lookup {
+                client: reader.clone(),
+                kinds: kinds.clone(),
+                runtime: tokio::runtime::Handle::current(),
+            }),
         };
-        let rendering = provisioners.call(&source.bundle.spec.provisioner_class_name, move |plugin| {
-            let rendered = plugin.render(request)?;
-            let draft = Draft::new(rendered.objects.into_iter().map(input), &namespace);
-            Ok((draft, rendered.notes, rendered.warnings))
-        });
+        let rendering =
+            provisioners.call(&source.bundle.spec.provisioner_class_name, move |plugin| {
+                let rendered = plugin.render(request)?;
+                let draft = Draft::new(rendered.objects.into_iter().map(input), &namespace);
+                Ok((draft, rendered.notes, rendered.warnings))
+            });
         let (draft, notes, mut warnings) = rendering.await.map_err(failed)?;
 
         let draft = draft.map_err(|error| self.unplannable(&error))?;
@@ -48,11 +60,21 @@ impl Reconcile<'_> {
     }
 
     async fn kinds(&self) -> Result<Arc<Kinds>, Problem> {
-        self.context.cluster.discovery.kinds().await.map_err(undiscovered)
+        self.context
+            .cluster
+            .discovery
+            .kinds()
+            .await
+            .map_err(undiscovered)
     }
 
     pub(super) async fn fresh_kinds(&self) -> Result<Arc<Kinds>, Problem> {
-        self.context.cluster.discovery.fresh().await.map_err(undiscovered)
+        self.context
+            .cluster
+            .discovery
+            .fresh()
+            .await
+            .map_err(undiscovered)
     }
 
     pub(super) fn unplannable(&self, error: &PlanError) -> Problem {
@@ -64,7 +86,10 @@ impl Reconcile<'_> {
 }
 
 fn undiscovered(error: apply::Error) -> Problem {
-    Problem::waiting(Reason::Progressing, format!("discover the cluster's kinds: {error}"))
+    Problem::waiting(
+        Reason::Progressing,
+        format!("discover the cluster's kinds: {error}"),
+    )
 }
 
 fn input(object: plugin::Object) -> Input {
@@ -72,7 +97,11 @@ fn input(object: plugin::Object) -> Input {
         plugin::Lifecycle::Managed => apply::Lifecycle::Managed,
         plugin::Lifecycle::Keep => apply::Lifecycle::Keep,
         plugin::Lifecycle::CreateOnly => apply::Lifecycle::CreateOnly,
-        plugin::Lifecycle::Hook { events, weight, cleanup } => apply::Lifecycle::Hook(Hook {
+        plugin::Lifecycle::Hook {
+            events,
+            weight,
+            cleanup,
+        } => apply::Lifecycle::Hook(Hook {
             moments: events.into_iter().map(moment).collect(),
             weight,
             delete_before: cleanup.contains(&HookCleanup::BeforeCreation),
@@ -80,7 +109,11 @@ fn input(object: plugin::Object) -> Input {
             delete_on_failure: cleanup.contains(&HookCleanup::OnFailure),
         }),
     };
-    Input { json: object.json, origin: object.origin, lifecycle }
+    Input {
+        json: object.json,
+        origin: object.origin,
+        lifecycle,
+    }
 }
 
 fn moment(event: HookEvent) -> Moment {

@@ -40,7 +40,11 @@ pub enum Selection {
 
 pub enum Wanted {
     Stored(u32, Operation),
-    Rendered { source: Source, config: String, settings: Hash },
+    Rendered {
+        source: Source,
+        config: String,
+        settings: Hash,
+    },
 }
 
 /// A rollout that has passed its checks.
@@ -56,12 +60,22 @@ impl Reconcile<'_> {
     pub(super) async fn wanted(&mut self, engine: &Engine<'_>) -> Result<Option<Wanted>, Problem> {
         let served = self.record.served().map(|revision| revision.number);
         if let Some(pinned) = self.instance.spec.pinned_revision.map(i32::unsigned_abs) {
-            let operation = if self.record.installed.is_some() { Operation::Rollback } else { Operation::Install };
+            let operation = if self.record.installed.is_some() {
+                Operation::Rollback
+            } else {
+                Operation::Install
+            };
             return Ok((served != Some(pinned)).then_some(Wanted::Stored(pinned, operation)));
         }
 
-        let config = self.config(&engine.writer).await.inspect_err(|_| self.retry())?;
-        let (spec, requested) = (&self.instance.spec, self.instance.annotations().get(RENDER_REQUESTED_AT));
+        let config = self
+            .config(&engine.writer)
+            .await
+            .inspect_err(|_| self.retry())?;
+        let (spec, requested) = (
+            &self.instance.spec,
+            self.instance.annotations().get(RENDER_REQUESTED_AT),
+        );
         let settings = Hash::of(&(&config, &spec.install_namespace, requested));
         // With its Bundle gone, a revision is taken to be of the Bundle that had the name.
         let digest = self.source.as_ref().ok().map(|source| &source.digest);
@@ -73,17 +87,34 @@ impl Reconcile<'_> {
             self.record.rejected = None;
             return Ok(None);
         }
-        let newest = self.record.revisions.last().filter(fits).map(|revision| revision.number);
-        if let Some(rejected) = self.record.rejected.as_ref().filter(|rejected| Some(rejected.revision) == newest) {
+        let newest = self
+            .record
+            .revisions
+            .last()
+            .filter(fits)
+            .map(|revision| revision.number);
+        if let Some(rejected) = self
+            .record
+            .rejected
+            .as_ref()
+            .filter(|rejected| Some(rejected.revision) == newest)
+        {
             return Err(Problem::failure(Reason::UpgradeFailed, &rejected.message));
         }
         Ok(Some(match newest {
             Some(number) => Wanted::Stored(number, self.record.forwards()),
-            None => Wanted::Rendered { source: self.source.clone()?, config, settings },
+            None => Wanted::Rendered {
+                source: self.source.clone()?,
+                config,
+                settings,
+            },
         }))
     }
 
-    pub(super) async fn select(&mut self, engine: &Engine<'_>) -> Result<Result<Selection, Problem>, Error> {
+    pub(super) async fn select(
+        &mut self,
+        engine: &Engine<'_>,
+    ) -> Result<Result<Selection, Problem>, Error> {
         let wanted = match self.wanted(engine).await {
             Ok(Some(wanted)) => wanted,
             Ok(None) => return Ok(Ok(Selection::Served)),
@@ -102,14 +133,27 @@ impl Reconcile<'_> {
     }
 
     /// Starts a rollout unless it is refused, or was a moment ago. The record is then to be saved.
-    pub(super) async fn try_start(&mut self, engine: &Engine<'_>, wanted: Wanted) -> Result<Result<(), Problem>, Error> {
+    pub(super) async fn try_start(
+        &mut self,
+        engine: &Engine<'_>,
+        wanted: Wanted,
+    ) -> Result<Result<(), Problem>, Error> {
         self.context.interests.state(Topic::Kinds, &self.name);
         let inputs = match &wanted {
             Wanted::Stored(number, _) => Hash::of(&(self.record.attempt, number)),
-            Wanted::Rendered { source, settings, .. } => Hash::of(&(self.record.attempt, &source.digest, settings)),
+            Wanted::Rendered {
+                source, settings, ..
+            } => Hash::of(&(self.record.attempt, &source.digest, settings)),
         };
-        let (key, began) = ((inputs, self.context.cluster.discovery.changed()), Instant::now());
-        let mut refusal = self.memory.refusal.take().filter(|refusal| refusal.key == key);
+        let (key, began) = (
+            (inputs, self.context.cluster.discovery.changed()),
+            Instant::now(),
+        );
+        let mut refusal = self
+            .memory
+            .refusal
+            .take()
+            .filter(|refusal| refusal.key == key);
         let refusal = match refusal.take_if(|refusal| began < refusal.until) {
             Some(recent) => recent,
             None => match self.check(engine, &wanted).await {
@@ -117,8 +161,14 @@ impl Reconcile<'_> {
                 Err(problem) => {
                     let since = refusal.map_or(began, |refusal| refusal.since);
                     // A plugin that runs into its time limit must not keep a core busy.
-                    let pause = retry::delay(since).max((began.elapsed() * 2).min(Duration::from_secs(60)));
-                    Refusal { key, problem, since, until: Instant::now() + pause }
+                    let pause =
+                        retry::delay(since).max((began.elapsed() * 2).min(Duration::from_secs(60)));
+                    Refusal {
+                        key,
+                        problem,
+                        since,
+                        until: Instant::now() + pause,
+                    }
                 }
             },
         };
@@ -128,29 +178,57 @@ impl Reconcile<'_> {
 
     async fn check(&self, engine: &Engine<'_>, wanted: &Wanted) -> Result<Candidate, Problem> {
         let failure = self.refusal_reason();
-        self.check_service_account().await.map_err(|why| Problem::failure(failure, why))?;
+        self.check_service_account()
+            .await
+            .map_err(|why| Problem::failure(failure, why))?;
         let (content, warnings, operation) = match wanted {
-            Wanted::Stored(number, operation) => (self.stored(*number).await?, Vec::new(), *operation),
+            Wanted::Stored(number, operation) => {
+                (self.stored(*number).await?, Vec::new(), *operation)
+            }
             Wanted::Rendered { source, config, .. } => {
                 self.check_version(source)?;
-                let (content, warnings) = self.render(source, config.clone(), &engine.writer).await?;
+                let (content, warnings) =
+                    self.render(source, config.clone(), &engine.writer).await?;
                 (content, warnings, self.record.forwards())
             }
         };
-        let safety = if self.instance.spec.skip_crd_upgrade_safety { CrdSafety::Skip } else { CrdSafety::Check };
-        let survey = engine.preflight(&content.plan, operation, safety, &self.record.inventory).await;
+        let safety = if self.instance.spec.skip_crd_upgrade_safety {
+            CrdSafety::Skip
+        } else {
+            CrdSafety::Check
+        };
+        let survey = engine
+            .preflight(&content.plan, operation, safety, &self.record.inventory)
+            .await;
         let survey = survey.map_err(|obstacles| {
-            let problem = Problem::of(&obstacles, Circumstances { failure, patient: true });
+            let problem = Problem::of(
+                &obstacles,
+                Circumstances {
+                    failure,
+                    patient: true,
+                },
+            );
             problem.unwrap_or_else(|| Problem::failure(failure, "the checks failed"))
         })?;
-        Ok(Candidate { content, warnings, operation, survey })
+        Ok(Candidate {
+            content,
+            warnings,
+            operation,
+            survey,
+        })
     }
 
     fn check_version(&self, source: &Source) -> Result<(), Problem> {
-        let observed = self.record.revision(self.record.healthy).and_then(|revision| revision.version.as_ref());
+        let observed = self
+            .record
+            .revision(self.record.healthy)
+            .and_then(|revision| revision.version.as_ref());
         match observed.zip(source.version.as_ref()) {
-            Some((from, to)) if version::is_downgrade(from, to) && !self.instance.spec.allow_downgrade => {
-                let message = format!("{to} is a downgrade from {from}; allowDowngrade lets it through");
+            Some((from, to))
+                if version::is_downgrade(from, to) && !self.instance.spec.allow_downgrade =>
+            {
+                let message =
+                    format!("{to} is a downgrade from {from}; allowDowngrade lets it through");
                 Err(Problem::failure(Reason::DowngradeRefused, message))
             }
             _ => Ok(()),
@@ -159,42 +237,93 @@ impl Reconcile<'_> {
 
     async fn stored(&self, number: u32) -> Result<Content, Problem> {
         let Some(revision) = self.record.revision(Some(number)) else {
-            let stored: Vec<_> = self.record.revisions.iter().map(|revision| revision.number).collect();
+            let stored: Vec<_> = self
+                .record
+                .revisions
+                .iter()
+                .map(|revision| revision.number)
+                .collect();
             let message = format!("revision {number} is not found; the stored ones are {stored:?}");
             return Err(Problem::failure(self.refusal_reason(), message));
         };
         let content = self.storage().load_revision(revision).await;
         let content = content.map_err(|error| Problem::failure(Reason::StorageFailed, error))?;
-        content.plan.check_kinds(&*self.fresh_kinds().await?).map_err(|error| self.unplannable(&error))?;
+        content
+            .plan
+            .check_kinds(&*self.fresh_kinds().await?)
+            .map_err(|error| self.unplannable(&error))?;
         Ok(content)
     }
 
-    async fn start(&mut self, engine: &Engine<'_>, wanted: Wanted, candidate: Candidate) -> Result<(), Error> {
-        let Candidate { content, warnings, operation, survey } = candidate;
+    async fn start(
+        &mut self,
+        engine: &Engine<'_>,
+        wanted: Wanted,
+        candidate: Candidate,
+    ) -> Result<(), Error> {
+        let Candidate {
+            content,
+            warnings,
+            operation,
+            survey,
+        } = candidate;
         let number = match wanted {
             Wanted::Stored(number, _) => number,
-            Wanted::Rendered { source, settings, .. } => {
+            Wanted::Rendered {
+                source, settings, ..
+            } => {
                 let number = self.record.next_number();
                 let parts = self.storage().store_revision(number, &content).await?;
-                let (bundle_name, Source { digest, version, .. }) = (source.bundle.name_any(), source);
+                let (
+                    bundle_name,
+                    Source {
+                        digest, version, ..
+                    },
+                ) = (source.bundle.name_any(), source);
                 let created = Timestamp::now();
-                self.record.revisions.push(Revision { number, created, bundle_name, digest, version, settings, parts });
+                self.record.revisions.push(Revision {
+                    number,
+                    created,
+                    bundle_name,
+                    digest,
+                    version,
+                    settings,
+                    parts,
+                });
                 number
             }
         };
         let mut events = Vec::new();
-        engine.admit(&content.plan, operation, &survey, &mut Pass { inventory: &mut self.record.inventory, events: &mut events });
+        engine.admit(
+            &content.plan,
+            operation,
+            &survey,
+            &mut Pass {
+                inventory: &mut self.record.inventory,
+                events: &mut events,
+            },
+        );
         let rollout = Rollout::new(operation, self.record.next_run());
-        self.record.serving = Some(Serving { revision: number, started: Timestamp::now(), rollout });
+        self.record.serving = Some(Serving {
+            revision: number,
+            started: Timestamp::now(),
+            rollout,
+        });
         self.memory.plan = Some((number, Arc::<Plan>::new(content.plan)));
         for surplus in self.record.surplus() {
             self.storage().delete_revision(surplus).await?;
-            self.record.revisions.retain(|revision| revision.number != surplus);
+            self.record
+                .revisions
+                .retain(|revision| revision.number != surplus);
         }
 
         self.health.clear();
         self.absorb(events);
-        self.event(Level::Normal, &format!("{operation:?}Started"), &self.describe_served());
+        self.event(
+            Level::Normal,
+            &format!("{operation:?}Started"),
+            &self.describe_served(),
+        );
         for warning in warnings.iter().take(WARNINGS_SHOWN) {
             self.event(Level::Warning, "RenderWarning", warning);
         }
@@ -202,7 +331,12 @@ impl Reconcile<'_> {
     }
 
     pub(super) fn describe_served(&self) -> String {
-        let describe = |revision: &Revision| format!("revision {} of Bundle {}", revision.number, revision.bundle_name);
+        let describe = |revision: &Revision| {
+            format!(
+                "revision {} of Bundle {}",
+                revision.number, revision.bundle_name
+            )
+        };
         self.record.served().map(describe).unwrap_or_default()
     }
 }

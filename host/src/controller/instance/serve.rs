@@ -11,7 +11,9 @@ use super::record::Rejected;
 use super::select::{Selection, Wanted};
 use super::storage;
 use crate::api::{Reason, shorten};
-use crate::apply::{Access, Cause, Engine, HealthChecks, Obstacle, Operation, Outcome, Pass, Plan, Stage};
+use crate::apply::{
+    Access, Cause, Engine, HealthChecks, Obstacle, Operation, Outcome, Pass, Plan, Stage,
+};
 use crate::controller::events::Level;
 
 /// A look at what a watch should report, in case the kind cannot be watched.
@@ -30,11 +32,15 @@ impl RepairBudget {
 
     pub fn spend(&mut self) {
         let now = Instant::now();
-        self.paid_until = Some((self.paid_until.unwrap_or(now).max(now) + Self::COST).min(now + Self::BURST + Self::COST));
+        self.paid_until = Some(
+            (self.paid_until.unwrap_or(now).max(now) + Self::COST)
+                .min(now + Self::BURST + Self::COST),
+        );
     }
 
     fn pause(&self) -> Option<Duration> {
-        self.paid_until?.checked_duration_since(Instant::now() + Self::BURST)
+        self.paid_until?
+            .checked_duration_since(Instant::now() + Self::BURST)
     }
 }
 
@@ -47,12 +53,24 @@ impl Reconcile<'_> {
         let (context, instance) = (self.context, self.instance.clone());
         let mut checks = HealthChecks::default();
         let mut add = instance.spec.health_checks.iter().map(|check| {
-            checks.add(&check.api_version, &check.kind, &check.current, check.failed.as_deref())
+            checks.add(
+                &check.api_version,
+                &check.kind,
+                &check.current,
+                check.failed.as_deref(),
+            )
         });
         let invalid = add.find_map(Result::err);
         let writer = self.writer();
-        let invalid = invalid.or(writer.clone().err()).map(|why| Problem::failure(self.refusal_reason(), why));
-        let mut engine = reconcile::engine(context, &instance, writer.unwrap_or_else(|_| context.cluster.client.clone()), &checks);
+        let invalid = invalid
+            .or(writer.clone().err())
+            .map(|why| Problem::failure(self.refusal_reason(), why));
+        let mut engine = reconcile::engine(
+            context,
+            &instance,
+            writer.unwrap_or_else(|_| context.cluster.client.clone()),
+            &checks,
+        );
 
         if invalid.is_some() || instance.spec.suspend {
             engine.access = Access::Observe;
@@ -66,19 +84,35 @@ impl Reconcile<'_> {
 
         let mut refusal = self.choose(&engine).await?;
         let mut trouble = self.serve(&engine).await?;
-        if let Some(failure) = trouble.clone().filter(|trouble| trouble.needs_person && refusal.is_none())
+        if let Some(failure) = trouble
+            .clone()
+            .filter(|trouble| trouble.needs_person && refusal.is_none())
             && let Some(target) = self.rollback_target()
         {
             let failed = self.record.served().map_or(0, |revision| revision.number);
-            match self.try_start(&engine, Wanted::Stored(target, Operation::Rollback)).await? {
+            match self
+                .try_start(&engine, Wanted::Stored(target, Operation::Rollback))
+                .await?
+            {
                 Ok(()) => {
-                    let message = format!("revision {failed} failed and is rolled back to revision {target}: {}", failure.message);
+                    let message = format!(
+                        "revision {failed} failed and is rolled back to revision {target}: {}",
+                        failure.message
+                    );
                     refusal = Some(Problem::failure(Reason::UpgradeFailed, &message));
-                    self.record.rejected = Some(Rejected { revision: failed, message: shorten(&message, 2048) });
+                    self.record.rejected = Some(Rejected {
+                        revision: failed,
+                        message: shorten(&message, 2048),
+                    });
                     self.save().await?;
                     trouble = self.serve(&engine).await?;
                 }
-                Err(why) => trouble = Some(failure.explained(format_args!("it cannot be rolled back ({})", why.message))),
+                Err(why) => {
+                    trouble = Some(
+                        failure
+                            .explained(format_args!("it cannot be rolled back ({})", why.message)),
+                    )
+                }
             }
         }
         self.report(refusal.as_ref(), trouble.as_ref()).await
@@ -114,7 +148,10 @@ impl Reconcile<'_> {
     async fn held_back(&mut self, engine: &Engine<'_>) -> Option<Problem> {
         match self.wanted(engine).await {
             Ok(None) if self.record.rolling().is_none() => None,
-            Ok(_) => Some(Problem::waiting(Reason::Suspended, "it is suspended, with a rollout to come")),
+            Ok(_) => Some(Problem::waiting(
+                Reason::Suspended,
+                "it is suspended, with a rollout to come",
+            )),
             Err(problem) => Some(problem),
         }
     }
@@ -122,16 +159,26 @@ impl Reconcile<'_> {
     fn rollback_target(&self) -> Option<u32> {
         let (spec, rolling) = (&self.instance.spec, self.record.rolling()?);
         let wanted = spec.rollback_on_failure && spec.pinned_revision.is_none();
-        self.record.healthy.filter(|healthy| wanted && *healthy != rolling.revision)
+        self.record
+            .healthy
+            .filter(|healthy| wanted && *healthy != rolling.revision)
     }
 
     /// The plan of a stored revision.
     pub(super) async fn plan(&mut self, number: u32) -> Result<Arc<Plan>, storage::Error> {
-        if let Some((_, plan)) = self.memory.plan.as_ref().filter(|(known, _)| *known == number) {
+        if let Some((_, plan)) = self
+            .memory
+            .plan
+            .as_ref()
+            .filter(|(known, _)| *known == number)
+        {
             return Ok(plan.clone());
         }
         let storage = self.storage();
-        let revision = self.record.revision(Some(number)).ok_or_else(|| storage.missing_record())?;
+        let revision = self
+            .record
+            .revision(Some(number))
+            .ok_or_else(|| storage.missing_record())?;
         let plan = Arc::new(storage.load_revision(revision).await?.plan);
         Ok(self.memory.plan.insert((number, plan)).1.clone())
     }
@@ -141,14 +188,23 @@ impl Reconcile<'_> {
         let Some(mut serving) = self.record.serving.clone() else {
             return Ok(None);
         };
-        let plan = self.plan(serving.revision).await.map_err(|error| match error.cause {
-            storage::Cause::Missing | storage::Cause::Damaged => Error::Lost(error),
-            _ => error.into(),
-        })?;
-        let (operation, was_rolling) = (serving.rollout.operation, serving.rollout.stage != Stage::Done);
+        let plan = self
+            .plan(serving.revision)
+            .await
+            .map_err(|error| match error.cause {
+                storage::Cause::Missing | storage::Cause::Damaged => Error::Lost(error),
+                _ => error.into(),
+            })?;
+        let (operation, was_rolling) = (
+            serving.rollout.operation,
+            serving.rollout.stage != Stage::Done,
+        );
         let obstacles = loop {
             let mut events = Vec::new();
-            let mut pass = Pass { inventory: &mut self.record.inventory, events: &mut events };
+            let mut pass = Pass {
+                inventory: &mut self.record.inventory,
+                events: &mut events,
+            };
             let outcome = engine.advance(&plan, &mut serving.rollout, &mut pass).await;
             if serving.rollout.stage >= Stage::Health {
                 self.record.installed = Some(serving.revision);
@@ -172,31 +228,61 @@ impl Reconcile<'_> {
             _ => Reason::UpgradeFailed,
         };
         if serving.rollout.stage != Stage::Done {
-            let started = if engine.access == Access::Write { serving.started } else { Timestamp::now() };
+            let started = if engine.access == Access::Write {
+                serving.started
+            } else {
+                Timestamp::now()
+            };
             return Ok(self.judge(&obstacles, failure, Some(started)));
         }
         if was_rolling {
-            self.event(Level::Normal, &format!("{operation:?}Succeeded"), &self.describe_served());
+            self.event(
+                Level::Normal,
+                &format!("{operation:?}Succeeded"),
+                &self.describe_served(),
+            );
         }
         Ok(self.judge(&obstacles, failure, None))
     }
 
     /// Makes a problem of obstacles, and sees to the next reconcile. Work that `started` has until
     /// its timeout; even then it goes on, and recovers if it can.
-    pub(super) fn judge(&mut self, obstacles: &[Obstacle], failure: Reason, started: Option<Timestamp>) -> Option<Problem> {
+    pub(super) fn judge(
+        &mut self,
+        obstacles: &[Obstacle],
+        failure: Reason,
+        started: Option<Timestamp>,
+    ) -> Option<Problem> {
         let timeout = self.instance.spec.timeout();
-        let spent = |started| Duration::try_from(Timestamp::now().duration_since(started)).unwrap_or_default();
+        let spent = |started| {
+            Duration::try_from(Timestamp::now().duration_since(started)).unwrap_or_default()
+        };
         let left = started.and_then(|started| timeout.checked_sub(spent(started)));
-        let problem = Problem::of(obstacles, Circumstances { failure, patient: left.is_some() })?;
+        let problem = Problem::of(
+            obstacles,
+            Circumstances {
+                failure,
+                patient: left.is_some(),
+            },
+        )?;
         self.wake_after(left.unwrap_or(RECHECK).min(RECHECK));
 
-        let is_watched = |cause| matches!(cause, Cause::NotHealthy | Cause::Unhealthy | Cause::HookRunning | Cause::HookFailed);
+        let is_watched = |cause| {
+            matches!(
+                cause,
+                Cause::NotHealthy | Cause::Unhealthy | Cause::HookRunning | Cause::HookFailed
+            )
+        };
         if !obstacles.iter().all(|obstacle| is_watched(obstacle.cause)) {
             self.retry();
         }
-        let only_waits = !obstacles.iter().any(|obstacle| obstacle.cause.needs_person());
+        let only_waits = !obstacles
+            .iter()
+            .any(|obstacle| obstacle.cause.needs_person());
         Some(match started {
-            Some(_) if left.is_none() && only_waits => problem.explained(format_args!("timed out after {timeout:?}")),
+            Some(_) if left.is_none() && only_waits => {
+                problem.explained(format_args!("timed out after {timeout:?}"))
+            }
             _ => problem,
         })
     }

@@ -18,30 +18,53 @@ pub struct Source {
 
 pub fn resolve(context: &Context, instance: &BundleInstance) -> Result<Source, Problem> {
     let name = &instance.spec.bundle_name;
-    context.interests.state(Topic::Bundle(name.clone()), &instance.name_any());
-    let missing = || Problem::waiting(Reason::BundleLookupFailed, format!("Bundle.core.rukpak.io {name:?} not found"));
+    context
+        .interests
+        .state(Topic::Bundle(name.clone()), &instance.name_any());
+    let missing = || {
+        Problem::waiting(
+            Reason::BundleLookupFailed,
+            format!("Bundle.core.rukpak.io {name:?} not found"),
+        )
+    };
     let bundle = objects::get(&context.bundles, name).ok_or_else(missing)?;
 
     let known = |class: &str| {
         let unknown = provisioners::Error::UnknownClass(class.into());
-        provisioners::canonical(class).ok_or_else(|| Problem::failure(Reason::ProvisionerNotFound, unknown))
+        provisioners::canonical(class)
+            .ok_or_else(|| Problem::failure(Reason::ProvisionerNotFound, unknown))
     };
     let class = &bundle.spec.provisioner_class_name;
-    let asked = instance.spec.provisioner_class_name.as_ref().unwrap_or(class);
+    let asked = instance
+        .spec
+        .provisioner_class_name
+        .as_ref()
+        .unwrap_or(class);
     if known(class)? != known(asked)? {
-        let message = format!("provisionerClassName is {asked:?}, but that of Bundle {name:?} is {class:?}");
+        let message =
+            format!("provisionerClassName is {asked:?}, but that of Bundle {name:?} is {class:?}");
         return Err(Problem::failure(Reason::BundleLoadFailed, message));
     }
 
     let status = bundle.status.clone().unwrap_or_default();
     match (status.phase, status.digest) {
-        (BundlePhase::Unpacked, Some(digest)) => {
-            Ok(Source { bundle, digest, version: status.info.and_then(|info| info.version) })
-        }
+        (BundlePhase::Unpacked, Some(digest)) => Ok(Source {
+            bundle,
+            digest,
+            version: status.info.and_then(|info| info.version),
+        }),
         (BundlePhase::Failing, _) => {
-            let why = ConditionKind::Unpacked.find(&status.conditions).map_or("", |condition| &condition.message);
-            Err(Problem::failure(Reason::BundleLoadFailed, format!("Bundle {name:?} cannot be unpacked: {why}")))
+            let why = ConditionKind::Unpacked
+                .find(&status.conditions)
+                .map_or("", |condition| &condition.message);
+            Err(Problem::failure(
+                Reason::BundleLoadFailed,
+                format!("Bundle {name:?} cannot be unpacked: {why}"),
+            ))
         }
-        _ => Err(Problem::waiting(Reason::UnpackPending, format!("Bundle {name:?} is not unpacked yet"))),
+        _ => Err(Problem::waiting(
+            Reason::UnpackPending,
+            format!("Bundle {name:?} is not unpacked yet"),
+        )),
     }
 }

@@ -5,8 +5,12 @@ use std::collections::HashMap;
 use super::problem::Problem;
 use super::record::{Record, Revision};
 use super::source::Source;
-use crate::api::ConditionKind::{Available, Degraded, HasValidBundle, Installed, Progressing, Ready};
-use crate::api::{BundleInstance, Conditions, InstancePhase, InstanceStatus, ObjectStatus, Reason, shorten};
+use crate::api::ConditionKind::{
+    Available, Degraded, HasValidBundle, Installed, Progressing, Ready,
+};
+use crate::api::{
+    BundleInstance, Conditions, InstancePhase, InstanceStatus, ObjectStatus, Reason, shorten,
+};
 use crate::apply::{Health, ObjectId, Operation, State};
 
 const MAX_OBJECTS: usize = 500;
@@ -36,12 +40,19 @@ impl Facts<'_> {
         InstanceStatus {
             phase: self.phase(),
             observed_generation: generation,
-            installed_bundle_name: record.revision(record.installed).map(|revision| revision.bundle_name.clone()),
+            installed_bundle_name: record
+                .revision(record.installed)
+                .map(|revision| revision.bundle_name.clone()),
             revision: record.served().map(|revision| revision.number.into()),
             target_version: rejected.or(record.served()).map_or_else(offered, version),
             observed_version: record.revision(record.healthy).and_then(version),
             controller_version: Some(env!("CARGO_PKG_VERSION").into()),
-            object_count: record.inventory.entries().count().try_into().unwrap_or(i64::MAX),
+            object_count: record
+                .inventory
+                .entries()
+                .count()
+                .try_into()
+                .unwrap_or(i64::MAX),
             objects: self.objects(),
             conditions: conditions.finish(),
         }
@@ -52,29 +63,52 @@ impl Facts<'_> {
     }
 
     fn degradation(&self) -> Option<&Problem> {
-        self.refusal.into_iter().chain(self.trouble).find(|problem| problem.needs_person)
+        self.refusal
+            .into_iter()
+            .chain(self.trouble)
+            .find(|problem| problem.needs_person)
     }
 
     /// The operation that is under way, and has not failed.
     fn progress(&self) -> Option<Operation> {
-        let halted = self.instance.spec.suspend || self.is_deleting() || self.trouble.is_some_and(|trouble| trouble.needs_person);
-        self.record.rolling().filter(|_| !halted).map(|serving| serving.rollout.operation)
+        let halted = self.instance.spec.suspend
+            || self.is_deleting()
+            || self.trouble.is_some_and(|trouble| trouble.needs_person);
+        self.record
+            .rolling()
+            .filter(|_| !halted)
+            .map(|serving| serving.rollout.operation)
     }
 
     /// `None` if the instance is Ready.
     fn unreadiness(&self) -> Option<Problem> {
-        let problem = self.degradation().or(self.refusal).or(self.trouble).cloned();
+        let problem = self
+            .degradation()
+            .or(self.refusal)
+            .or(self.trouble)
+            .cloned();
         if self.is_deleting() {
-            let message = problem.as_ref().map_or("uninstalling", |problem| &problem.message);
-            return self.degradation().cloned().or(Some(Problem::waiting(Reason::Deleting, message)));
+            let message = problem
+                .as_ref()
+                .map_or("uninstalling", |problem| &problem.message);
+            return self
+                .degradation()
+                .cloned()
+                .or(Some(Problem::waiting(Reason::Deleting, message)));
         }
         let is_done = self.record.serving.is_some() && self.record.rolling().is_none();
         problem.or_else(|| (!is_done).then(|| Problem::waiting(Reason::Progressing, "applying")))
     }
 
     fn phase(&self) -> InstancePhase {
-        let has_failed = |problem: Option<&Problem>| problem.is_some_and(|problem| problem.needs_person);
-        match (self.record.rolling().map(|serving| serving.rollout.operation), &self.record.serving) {
+        let has_failed =
+            |problem: Option<&Problem>| problem.is_some_and(|problem| problem.needs_person);
+        match (
+            self.record
+                .rolling()
+                .map(|serving| serving.rollout.operation),
+            &self.record.serving,
+        ) {
             _ if self.is_deleting() => InstancePhase::Deleting,
             _ if has_failed(self.refusal) => InstancePhase::Error,
             (Some(_), _) if has_failed(self.trouble) => InstancePhase::Error,
@@ -93,7 +127,9 @@ impl Facts<'_> {
         let unready = self.unreadiness();
         match unready.as_ref().filter(|_| self.record.installed.is_none()) {
             None => conditions.set(Installed, true, Reason::InstallationSucceeded, ""),
-            Some(problem) if problem.needs_person && self.source.as_ref().err() != Some(problem) => {
+            Some(problem)
+                if problem.needs_person && self.source.as_ref().err() != Some(problem) =>
+            {
                 conditions.set(Installed, false, Reason::InstallFailed, &problem.message);
             }
             Some(problem) => conditions.set(Installed, false, problem.reason, &problem.message),
@@ -105,11 +141,29 @@ impl Facts<'_> {
         }
         match self.progress() {
             Some(operation) => {
-                let (reason, detail) = self.trouble.map_or((Reason::Progressing, "applying"), |trouble| (trouble.reason, &trouble.message));
-                conditions.set(Progressing, true, reason, &format!("{operation:?}: {detail}"));
+                let (reason, detail) = self
+                    .trouble
+                    .map_or((Reason::Progressing, "applying"), |trouble| {
+                        (trouble.reason, &trouble.message)
+                    });
+                conditions.set(
+                    Progressing,
+                    true,
+                    reason,
+                    &format!("{operation:?}: {detail}"),
+                );
             }
-            None if self.instance.spec.suspend => conditions.set(Progressing, false, Reason::Suspended, ""),
-            None => conditions.set(Progressing, false, unready.as_ref().map_or(Reason::AsExpected, |problem| problem.reason), ""),
+            None if self.instance.spec.suspend => {
+                conditions.set(Progressing, false, Reason::Suspended, "")
+            }
+            None => conditions.set(
+                Progressing,
+                false,
+                unready
+                    .as_ref()
+                    .map_or(Reason::AsExpected, |problem| problem.reason),
+                "",
+            ),
         }
         match self.degradation() {
             Some(problem) => conditions.set(Degraded, true, problem.reason, &problem.message),
@@ -123,9 +177,15 @@ impl Facts<'_> {
 
     /// A hook is listed while it is being waited for.
     fn objects(&self) -> Vec<ObjectStatus> {
-        let entries = self.record.inventory.entries().map(|entry| (entry, self.health.get(&entry.address.id)));
+        let entries = self
+            .record
+            .inventory
+            .entries()
+            .map(|entry| (entry, self.health.get(&entry.address.id)));
         let is_pending = |health: &Health| health.ending() != Some(true);
-        let mut listed: Vec<_> = entries.filter(|(entry, health)| !entry.hook || health.is_some_and(is_pending)).collect();
+        let mut listed: Vec<_> = entries
+            .filter(|(entry, health)| !entry.hook || health.is_some_and(is_pending))
+            .collect();
         listed.sort_by_key(|(_, health)| match health.map(|health| health.state) {
             Some(State::Failed) => 0,
             Some(State::Current) => 3,
@@ -133,7 +193,12 @@ impl Facts<'_> {
             None => 2,
         });
         let listed = listed.into_iter().take(MAX_OBJECTS).map(|(entry, health)| {
-            let ObjectId { group, kind, namespace, name } = entry.address.id.clone();
+            let ObjectId {
+                group,
+                kind,
+                namespace,
+                name,
+            } = entry.address.id.clone();
             ObjectStatus {
                 group,
                 kind,
@@ -141,7 +206,9 @@ impl Facts<'_> {
                 name,
                 action: entry.last_action.map(|action| format!("{action:?}")),
                 health: health.map(|health| format!("{:?}", health.state)),
-                message: health.map(|health| shorten(&health.message, MAX_OBJECT_MESSAGE)).unwrap_or_default(),
+                message: health
+                    .map(|health| shorten(&health.message, MAX_OBJECT_MESSAGE))
+                    .unwrap_or_default(),
             }
         });
         listed.collect()
@@ -150,11 +217,23 @@ impl Facts<'_> {
 
 /// The status of an instance whose record cannot be had. What it said of the past stays.
 pub fn stalled(instance: &BundleInstance, problem: &Problem) -> InstanceStatus {
-    let (previous, generation) = (instance.status.clone().unwrap_or_default(), instance.metadata.generation);
+    let (previous, generation) = (
+        instance.status.clone().unwrap_or_default(),
+        instance.metadata.generation,
+    );
     let mut conditions = Conditions::after(&previous.conditions, generation);
     conditions.set(Progressing, false, problem.reason, "");
     conditions.set(Degraded, true, problem.reason, &problem.message);
     conditions.set(Ready, false, problem.reason, &problem.message);
-    let phase = if instance.metadata.deletion_timestamp.is_some() { InstancePhase::Deleting } else { InstancePhase::Error };
-    InstanceStatus { phase, observed_generation: generation, conditions: conditions.finish(), ..previous }
+    let phase = if instance.metadata.deletion_timestamp.is_some() {
+        InstancePhase::Deleting
+    } else {
+        InstancePhase::Error
+    };
+    InstanceStatus {
+        phase,
+        observed_generation: generation,
+        conditions: conditions.finish(),
+        ..previous
+    }
 }

@@ -72,23 +72,32 @@ pub struct Storage<'a> {
 }
 
 fn wrap(content: &impl Serialize) -> Result<Vec<u8>, Cause> {
-    serde_json::to_vec(&Envelope { format: FORMAT, content }).map_err(|_| Cause::Damaged)
+    serde_json::to_vec(&Envelope {
+        format: FORMAT,
+        content,
+    })
+    .map_err(|_| Cause::Damaged)
 }
 
 fn compress(json: &[u8]) -> Result<Vec<u8>, Cause> {
     let mut bytes = Vec::new();
-    GzEncoder::new(json, Compression::new(3)).read_to_end(&mut bytes).map_err(|_| Cause::Damaged)?;
+    GzEncoder::new(json, Compression::new(3))
+        .read_to_end(&mut bytes)
+        .map_err(|_| Cause::Damaged)?;
     Ok(bytes)
 }
 
 fn open<T: DeserializeOwned>(compressed: &[u8]) -> Result<T, Cause> {
     let mut json = Vec::new();
-    GzDecoder::new(compressed).read_to_end(&mut json).map_err(|_| Cause::Damaged)?;
+    GzDecoder::new(compressed)
+        .read_to_end(&mut json)
+        .map_err(|_| Cause::Damaged)?;
     parse(&json)
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Cause> {
-    let envelope: Envelope<&serde_json::value::RawValue> = serde_json::from_slice(json).map_err(|_| Cause::Damaged)?;
+    let envelope: Envelope<&serde_json::value::RawValue> =
+        serde_json::from_slice(json).map_err(|_| Cause::Damaged)?;
     if envelope.format > FORMAT {
         return Err(Cause::Newer(envelope.format));
     }
@@ -98,7 +107,11 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Cause> {
 impl Storage<'_> {
     /// The suffix has no dot, so the Secrets of two instances cannot share a name.
     fn address(&self, suffix: &str) -> Address {
-        Address::core("Secret", self.namespace, &format!("kitbag.{}.{suffix}", self.instance))
+        Address::core(
+            "Secret",
+            self.namespace,
+            &format!("kitbag.{}.{suffix}", self.instance),
+        )
     }
 
     fn part(&self, number: u32, index: usize) -> Address {
@@ -117,9 +130,17 @@ impl Storage<'_> {
             };
             let record = open(&bytes)?;
             let digest = Some(Digest::of(&wrap(&record)?));
-            Ok(Some((record, Saved { resource_version, digest })))
+            Ok(Some((
+                record,
+                Saved {
+                    resource_version,
+                    digest,
+                },
+            )))
         };
-        loading.await.map_err(|cause: Cause| failure(&address, cause))
+        loading
+            .await
+            .map_err(|cause: Cause| failure(&address, cause))
     }
 
     /// Writes nothing if the record is as it was saved, and fails if another has written since.
@@ -138,14 +159,25 @@ impl Storage<'_> {
                 replacement["metadata"]["resourceVersion"] = version.as_str().into();
                 reply = Some(self.client.replace(&address.path(), &replacement).await);
             }
-            let reply = match reply.filter(|reply| !matches!(reply, Err(error) if error.code() == Some(404))) {
+            let reply = match reply
+                .filter(|reply| !matches!(reply, Err(error) if error.code() == Some(404)))
+            {
                 Some(reply) => reply?,
-                None => self.client.create(&address.collection(), &secret.take()).await?,
+                None => {
+                    self.client
+                        .create(&address.collection(), &secret.take())
+                        .await?
+                }
             };
-            *saved = Saved { resource_version: reply.parse::<Head>()?.metadata.resource_version, digest };
+            *saved = Saved {
+                resource_version: reply.parse::<Head>()?.metadata.resource_version,
+                digest,
+            };
             Ok(())
         };
-        saving.await.map_err(|cause: Cause| failure(&address, cause))
+        saving
+            .await
+            .map_err(|cause: Cause| failure(&address, cause))
     }
 
     /// Returns the number of parts. Parts that a crash left under this number are overwritten.
@@ -157,7 +189,9 @@ impl Storage<'_> {
             let mut secret = self.secret(&address, "revision", part);
             secret["metadata"]["labels"][REVISION] = number.to_string().into();
             match self.client.create(&address.collection(), &secret).await {
-                Err(error) if error.is_race() => self.client.replace(&address.path(), &secret).await,
+                Err(error) if error.is_race() => {
+                    self.client.replace(&address.path(), &secret).await
+                }
                 result => result,
             }
             .map_err(|error| failure(&address, error.into()))?;
@@ -169,14 +203,18 @@ impl Storage<'_> {
         let mut bytes = Vec::new();
         for index in 0..revision.parts {
             let address = self.part(revision.number, index);
-            let part = self.read(&address).await.and_then(|part| part.ok_or(Cause::Missing));
+            let part = self
+                .read(&address)
+                .await
+                .and_then(|part| part.ok_or(Cause::Missing));
             bytes.extend(part.map_err(|cause| failure(&address, cause))?.0);
         }
         open(&bytes).map_err(|cause| failure(&self.part(revision.number, 0), cause))
     }
 
     pub async fn delete_revision(&self, number: u32) -> Result<(), Error> {
-        self.delete(&self.part(number, 0), &format!(",{REVISION}={number}")).await
+        self.delete(&self.part(number, 0), &format!(",{REVISION}={number}"))
+            .await
     }
 
     pub async fn delete_all(&self) -> Result<(), Error> {
@@ -185,7 +223,10 @@ impl Storage<'_> {
 
     async fn delete(&self, example: &Address, narrowing: &str) -> Result<(), Error> {
         let selector = format!("{INSTANCE}={}{narrowing}", self.instance);
-        let deleted = self.client.delete_labelled(&example.collection(), &selector).await;
+        let deleted = self
+            .client
+            .delete_labelled(&example.collection(), &selector)
+            .await;
         deleted.map_err(|error| failure(example, error.into()))
     }
 
@@ -194,7 +235,11 @@ impl Storage<'_> {
             return Ok(None);
         };
         let secret: Secret = reply.parse()?;
-        let bytes = secret.data.unwrap_or_default().remove(KEY).ok_or(Cause::Damaged)?;
+        let bytes = secret
+            .data
+            .unwrap_or_default()
+            .remove(KEY)
+            .ok_or(Cause::Damaged)?;
         Ok(Some((bytes.0, secret.metadata.resource_version)))
     }
 
@@ -210,5 +255,8 @@ impl Storage<'_> {
 }
 
 fn failure(address: &Address, cause: Cause) -> Error {
-    Error { secret: format!("{}/{}", address.id.namespace, address.id.name), cause }
+    Error {
+        secret: format!("{}/{}", address.id.namespace, address.id.name),
+        cause,
+    }
 }

@@ -18,22 +18,30 @@ const WAY_OUT: &str = "deletionPolicy: Orphan would leave the objects and finish
 
 impl Reconcile<'_> {
     pub(super) async fn uninstall(&mut self) -> Result<(), Error> {
-        if !self.record.revisions.is_empty() && let Some(trouble) = self.remove_objects().await? {
+        if !self.record.revisions.is_empty()
+            && let Some(trouble) = self.remove_objects().await?
+        {
             self.save().await?;
             return self.report(None, Some(&trouble)).await;
         }
         // Even with no record, since a crash may have left a revision behind.
         self.storage().delete_all().await?;
         self.record = Default::default();
-        let others = self.instance.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER);
+        let others = self
+            .instance
+            .finalizers()
+            .iter()
+            .filter(|finalizer| *finalizer != FINALIZER);
         self.set_finalizers(others.cloned().collect()).await?;
         self.event(Level::Normal, "DeletionSucceeded", "uninstalled");
         Ok(())
     }
 
     async fn remove_objects(&mut self) -> Result<Option<Problem>, Error> {
-        let (context, instance, checks) = (self.context, self.instance.clone(), HealthChecks::default());
-        let mut engine = reconcile::engine(context, &instance, context.cluster.client.clone(), &checks);
+        let (context, instance, checks) =
+            (self.context, self.instance.clone(), HealthChecks::default());
+        let mut engine =
+            reconcile::engine(context, &instance, context.cluster.client.clone(), &checks);
         let mut leaving = self.leaving(&engine).await?;
         if leaving.orphaned || instance.spec.deletion_policy == DeletionPolicy::Orphan {
             engine.deletion = Deletion::Orphan;
@@ -43,11 +51,18 @@ impl Reconcile<'_> {
                 self.record.leaving = Some(leaving);
                 return Ok(Some(waiting));
             }
-            match self.check_service_account().await.and_then(|()| self.writer()) {
+            match self
+                .check_service_account()
+                .await
+                .and_then(|()| self.writer())
+            {
                 Ok(writer) => engine.writer = writer,
                 Err(why) => {
                     self.retry();
-                    return Ok(Some(Problem::failure(Reason::DeletionFailed, format!("{why}; {WAY_OUT}"))));
+                    return Ok(Some(Problem::failure(
+                        Reason::DeletionFailed,
+                        format!("{why}; {WAY_OUT}"),
+                    )));
                 }
             }
         }
@@ -55,8 +70,13 @@ impl Reconcile<'_> {
         let plan = self.hooks_plan(&engine).await?;
         let obstacles = loop {
             let mut events = Vec::new();
-            let mut pass = Pass { inventory: &mut self.record.inventory, events: &mut events };
-            let outcome = engine.uninstall(&plan, &mut leaving.uninstall, &mut pass).await;
+            let mut pass = Pass {
+                inventory: &mut self.record.inventory,
+                events: &mut events,
+            };
+            let outcome = engine
+                .uninstall(&plan, &mut leaving.uninstall, &mut pass)
+                .await;
             self.record.leaving = Some(leaving.clone());
             self.absorb(events);
             match outcome {
@@ -65,11 +85,14 @@ impl Reconcile<'_> {
                 Outcome::Done => return Ok(None),
             }
         };
-        let is_hook = obstacles.iter().any(|obstacle| matches!(obstacle.cause, Cause::HookFailed | Cause::HookRunning));
+        let is_hook = obstacles
+            .iter()
+            .any(|obstacle| matches!(obstacle.cause, Cause::HookFailed | Cause::HookRunning));
         let mut trouble = self.judge(&obstacles, Reason::DeletionFailed, Some(leaving.started));
         if let Some(trouble) = trouble.as_mut().filter(|trouble| trouble.needs_person) {
             if is_hook {
-                trouble.message += &format!("; the annotation {SKIP_HOOKS}: \"true\" would go on without hooks");
+                trouble.message +=
+                    &format!("; the annotation {SKIP_HOOKS}: \"true\" would go on without hooks");
             }
             trouble.message += &format!("; {WAY_OUT}");
         }
@@ -86,24 +109,53 @@ impl Reconcile<'_> {
             return Ok(leaving.clone());
         }
         // The garbage collector takes its finalizer off as soon as it has cut the objects loose.
-        let orphaned = self.instance.finalizers().iter().any(|finalizer| finalizer == "orphan")
+        let orphaned = self
+            .instance
+            .finalizers()
+            .iter()
+            .any(|finalizer| finalizer == "orphan")
             || engine.was_orphaned(&self.record.inventory).await;
         let uninstall = Uninstall::new(self.record.next_run());
-        let leaving = self.record.leaving.insert(Leaving { started: Timestamp::now(), orphaned, uninstall }).clone();
+        let leaving = self
+            .record
+            .leaving
+            .insert(Leaving {
+                started: Timestamp::now(),
+                orphaned,
+                uninstall,
+            })
+            .clone();
         self.save().await?;
-        self.event(Level::Normal, "DeletionStarted", &format!("uninstalling {}", self.describe_served()));
+        self.event(
+            Level::Normal,
+            "DeletionStarted",
+            &format!("uninstalling {}", self.describe_served()),
+        );
         self.report(None, None).await?;
         Ok(leaving)
     }
 
     /// The plan whose delete hooks run: that of the revision that was installed, if any was.
     async fn hooks_plan(&mut self, engine: &Engine<'_>) -> Result<Arc<Plan>, Error> {
-        let skipped = self.instance.annotations().get(SKIP_HOOKS).is_some_and(|value| value == "true");
-        let Some(number) = self.record.installed.filter(|_| !skipped && engine.deletion != Deletion::Orphan) else {
+        let skipped = self
+            .instance
+            .annotations()
+            .get(SKIP_HOOKS)
+            .is_some_and(|value| value == "true");
+        let Some(number) = self
+            .record
+            .installed
+            .filter(|_| !skipped && engine.deletion != Deletion::Orphan)
+        else {
             return Ok(Arc::default());
         };
         match self.plan(number).await {
-            Err(error) if matches!(error.cause, storage::Cause::Missing | storage::Cause::Damaged) => {
+            Err(error)
+                if matches!(
+                    error.cause,
+                    storage::Cause::Missing | storage::Cause::Damaged
+                ) =>
+            {
                 self.event(Level::Warning, "HooksSkipped", &error.to_string());
                 Ok(self.memory.plan.insert((number, Arc::default())).1.clone())
             }

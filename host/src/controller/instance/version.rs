@@ -4,12 +4,20 @@ use semver::Version;
 
 /// A tag cannot hold `+`, so registries spell it `_`.
 fn parse(text: &str) -> Option<Version> {
-    Version::parse(&text.strip_prefix(['v', 'V']).unwrap_or(text).replace('_', "+")).ok()
+    Version::parse(
+        &text
+            .strip_prefix(['v', 'V'])
+            .unwrap_or(text)
+            .replace('_', "+"),
+    )
+    .ok()
 }
 
 /// False if either is not semver.
 pub fn is_downgrade(from: &str, to: &str) -> bool {
-    parse(from).zip(parse(to)).is_some_and(|(from, to)| to.cmp_precedence(&from).is_lt())
+    parse(from)
+        .zip(parse(to))
+        .is_some_and(|(from, to)| to.cmp_precedence(&from).is_lt())
 }
 
 #[cfg(test)]

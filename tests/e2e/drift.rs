@@ -1,0 +1,259 @@
+//! Repair, and what is left alone.
+
+use serde_json::{Value, json};
+
+use crate::support::api::{MERGE, STRATEGIC};
+use crate::support::objects::*;
+use crate::support::test::Test;
+use crate::support::world::{WORLD, is_write};
+
+#[test]
+fn edits_by_kubectl_are_undone_and_deleted_objects_come_back() {
+    let t = Test::start("edits");
+    let (web, front, login) = (
+        annotated(deployment("web", 2), "note", "ours"),
+        service("web"),
+        secret("login", "ours"),
+    );
+    let app = t.install(&t.bundle(&[&web, &front, &login]), json!({}));
+    app.tended();
+    let shape = |live: &Value| {
+        json!([
+            live["metadata"]["labels"],
+            live["metadata"]["annotations"],
+            live["spec"],
+            live["data"]
+        ])
+    };
+    let pod = |spec: Value| json!({"spec": {"template": {"spec": spec}}}).to_string();
+    let edits: [(&Value, &[&str]); 12] = [
+        (&web, &["label", "deployment/web", "added=1"]),
+        (
+            &web,
+            &["label", "deployment/web", "core.rukpak.io/owner-kind-"],
+        ),
+        (
+            &web,
+            &[
+                "annotate",
+                "--overwrite",
+                "deployment/web",
+                "note=theirs",
+                "added=1",
+            ],
+        ),
+        (&web, &["annotate", "deployment/web", "note-"]),
+        (&web, &["set", "image", "deployment/web", "main=main:2"]),
+        (&web, &["set", "env", "deployment/web", "DEBUG=1"]),
+        (
+            &web,
+            &["set", "resources", "deployment/web", "--requests=cpu=2"],
+        ),
+        (&web, &["scale", "deployment/web", "--replicas=5"]),
+        (
+            &web,
+            &[
+                "patch",
+                "deployment/web",
+                "-p",
+                &pod(json!({"containers": [{"name": "side", "image": "side"}]})),
+            ],
+        ),
+        (
+            &front,
+            &[
+                "patch",
+                "service/web",
+                "-p",
+                r#"{"spec": {"ports": [{"name": "debug", "port": 81}]}}"#,
+            ],
+        ),
+        (
+            &front,
+            &[
+                "patch",
+                "service/web",
+                "--type=json",
+                "-p",
+                r#"[{"op": "replace", "path": "/spec/ports/0/port", "value": 82}]"#,
+            ],
+        ),
+        (
+            &login,
+            &[
+                "patch",
+                "secret/login",
+                "-p",
+                r#"{"stringData": {"key": "theirs", "added": "1"}}"#,
+            ],
+        ),
+    ];
+    for (object, edit) in edits {
+        let before = t.get(object);
+        t.kubectl(edit);
+        let version = &before["metadata"]["resourceVersion"];
+        t.wait(object, |live| {
+            shape(live) == shape(&before) && live["metadata"]["resourceVersion"] != *version
+        });
+    }
+    t.delete(&login);
+    t.appears(&login);
+    app.event("Normal DriftRepaired: Secret edits/login: Created");
+    assert_eq!(app.tended()["revision"], 1);
+}
+
+#[test]
+fn a_changed_value_is_put_right_whoever_changed_it_but_a_controllers_additions_stay() {
+    let t = Test::start("script");
+    let map = config_map("a", "ours");
+    t.install(&t.bundle(&[&map]), json!({})).ready();
+    t.edit(
+        &map,
+        "operator",
+        json!({"data": {"key": "theirs", "added": "1"}}),
+    );
+    t.wait(&map, |live| {
+        live["data"] == json!({"key": "ours", "added": "1"})
+    });
+}
+
+#[test]
+fn an_object_that_someone_put_in_place_of_ours_is_not_adopted_by_a_repair() {
+    let t = Test::alone("swapped");
+    let map = config_map("a", "ours");
+    let app = t.install(&t.bundle(&[&map]), json!({"adoptionPolicy": "AdoptAll"}));
+    app.ready();
+    WORLD.kill_controller();
+    t.delete(&map);
+    t.create(&config_map("a", "theirs"));
+    WORLD.start_controller(&[]);
+    app.has("Degraded", true, "OwnershipConflict");
+    app.uninstall();
+    assert_eq!(t.get(&map)["data"]["key"], "theirs");
+}
+
+#[test]
+fn an_autoscaler_and_an_injector_keep_their_fields_at_the_cost_of_no_write() {
+    let t = Test::alone("sharing");
+    let webhook = |timeout: u32| {
+        let client = json!({"url": "https://127.0.0.1:1", "caBundle": "Cg=="});
+        let hook = json!({"name": "a.sharing.test", "clientConfig": client, "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": timeout});
+        object(
+            "admissionregistration.k8s.io/v1",
+            "ValidatingWebhookConfiguration",
+            "sharing",
+            json!({"webhooks": [hook]}),
+        )
+    };
+    let web = deployment("web", 2);
+    let app = t.install(&t.bundle(&[&web, &webhook(1)]), json!({}));
+    app.tended();
+    let start = t.quiet();
+    let scale = format!(
+        "{}/scale?fieldManager=kube-controller-manager",
+        t.path(&web)
+    );
+    WORLD
+        .api
+        .send("PATCH", &scale, MERGE, &json!({"spec": {"replicas": 7}}))
+        .unwrap();
+    let inject =
+        json!({"webhooks": [{"name": "a.sharing.test", "clientConfig": {"caBundle": "Q0E="}}]});
+    WORLD
+        .api
+        .send(
+            "PATCH",
+            &format!("{}?fieldManager=injector", t.path(&webhook(1))),
+            STRATEGIC,
+            &inject,
+        )
+        .unwrap();
+    app.unready("Unhealthy");
+    app.tended();
+    t.quiet();
+    let requests = WORLD.requests().split_off(start);
+    let about_status =
+        |request: &&String| request.contains("/status") || request.contains("/events");
+    assert_eq!(
+        requests
+            .iter()
+            .filter(is_write)
+            .find(|request| !about_status(request)),
+        None
+    );
+
+    app.upgrade(&t.bundle(&[&annotated(deployment("web", 3), "new", "1"), &webhook(2)]));
+    app.tended();
+    let hook = &t.get(&webhook(2))["webhooks"][0];
+    assert_eq!(
+        json!([
+            t.get(&web)["spec"]["replicas"],
+            hook["clientConfig"]["caBundle"],
+            hook["timeoutSeconds"]
+        ]),
+        json!([7, "Q0E=", 2])
+    );
+}
+
+#[test]
+fn a_create_only_object_keeps_its_edits_but_comes_back() {
+    let t = Test::start("seeded");
+    let seed = |value| {
+        annotated(
+            config_map("a", value),
+            "core.rukpak.io/lifecycle",
+            "create-only",
+        )
+    };
+    let app = t.install(&t.bundle(&[&seed("first")]), json!({}));
+    app.ready();
+    t.edit(
+        &seed(""),
+        "kubectl-edit",
+        json!({"data": {"key": "edited"}}),
+    );
+    app.upgrade(&t.bundle(&[&seed("second")]));
+    app.ready();
+    assert_eq!(t.get(&seed(""))["data"]["key"], "edited");
+    t.delete(&seed(""));
+    assert_eq!(t.appears(&seed(""))["data"]["key"], "second");
+}
+
+#[test]
+fn a_finished_job_that_expires_is_not_run_again() {
+    let t = Test::alone("expiry");
+    let once = with(job("once"), json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    let app = t.install(&t.bundle(&[&once]), json!({}));
+    app.tended();
+    t.delete(&once);
+    t.let_it_work();
+    WORLD.start_controller(&[]);
+    app.upgrade(&t.bundle(&[&once, &config_map("a", "")]));
+    app.ready();
+    assert!(!t.has(&once));
+}
+
+#[test]
+fn the_instances_labels_are_copied_with_no_new_revision() {
+    let t = Test::start("copied");
+    let web = deployment("web", 1);
+    let app = t.install(&t.bundle(&[&web]), json!({}));
+    app.tended();
+    let part_of = "app.kubernetes.io/part-of";
+    app.patch(json!({"metadata": {"labels": {part_of: "shop", "operators.coreos.com/copied": "", "team": "a"}}}));
+    let live = t.wait(&web, |live| live["metadata"]["labels"][part_of] == "shop");
+    assert_eq!(
+        json!([
+            live["metadata"]["labels"]["operators.coreos.com/copied"],
+            live["metadata"]["labels"]["team"]
+        ]),
+        json!(["", null])
+    );
+    assert_eq!(
+        live["spec"]["template"]["metadata"]["labels"],
+        json!({"app": "web"})
+    );
+    app.patch(json!({"metadata": {"labels": null}}));
+    t.wait(&web, |live| live["metadata"]["labels"][part_of].is_null());
+    assert_eq!(app.tended()["revision"], 1);
+}

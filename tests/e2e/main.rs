@@ -1,0 +1,17 @@
+//! The controller, on a real API server with a real registry and the real components.
+
+mod crash;
+mod deletion;
+mod drift;
+mod health;
+mod helm;
+mod hooks;
+mod install;
+mod operator;
+mod ownership;
+mod privilege;
+mod sources;
+#[path = "../support/mod.rs"]
+mod support;
+mod upgrade;
+mod webhook;

@@ -1,0 +1,221 @@
+//! Adoption, conflict and races.
+
+use kitbag_harness::tools;
+use serde_json::{Value, json};
+
+use crate::support::instance::Instance;
+use crate::support::objects::*;
+use crate::support::test::Test;
+use crate::support::world::WORLD;
+use crate::support::{assert_has, until};
+
+#[test]
+fn only_adopt_all_takes_another_instances_object() {
+    let t = Test::start("rival");
+    let (web, other) = (deployment("web", 4), config_map("other", ""));
+    let first = t.install(&t.bundle(&[&web]), json!({}));
+    first.tended();
+    let six = t.bundle(&[&deployment("web", 6), &other]);
+    for policy in ["MustMatch", "AdoptIfNoInventory"] {
+        let second = t.install(&six, json!({"adoptionPolicy": policy}));
+        assert_has(
+            &second.unready("OwnershipConflict"),
+            &["Deployment rival/web", &first.name],
+        );
+        second.reaches("Error", "FFT");
+        assert!(!t.has(&other));
+        second.uninstall();
+        assert_eq!(t.get(&web)["spec"]["replicas"], 4);
+    }
+
+    let second = t.install(&six, json!({"adoptionPolicy": "AdoptAll"}));
+    second.tended();
+    assert_has(
+        &first.has("Degraded", true, "OwnershipConflict"),
+        &[&second.name],
+    );
+    first.uninstall();
+    t.let_it_work();
+    let live = t.get(&web);
+    assert_eq!(live["spec"]["replicas"], 6);
+    assert_eq!(
+        live["metadata"]["ownerReferences"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn two_that_adopt_all_do_not_fight() {
+    let t = Test::start("truce");
+    let web = deployment("web", 1);
+    // It stays in its rollout, since nothing makes it healthy.
+    let first = t.install(&t.bundle(&[&web]), json!({"adoptionPolicy": "AdoptAll"}));
+    first.installed();
+    let second = t.install(
+        &t.bundle(&[&deployment("web", 2)]),
+        json!({"adoptionPolicy": "AdoptAll"}),
+    );
+    first.unready("OwnershipConflict");
+    t.let_it_work();
+    let live = t.get(&web);
+    assert_eq!(
+        (
+            &live["metadata"]["labels"]["core.rukpak.io/owner-name"],
+            &live["metadata"]["generation"]
+        ),
+        (&json!(second.name), &json!(2))
+    );
+}
+
+#[test]
+fn what_kubectl_made_is_adopted_on_request_and_its_dropped_fields_go() {
+    let t = Test::start("adopt");
+    let labelled = |labels| {
+        with(
+            deployment("web", 4),
+            json!({"metadata": {"labels": labels}}),
+        )
+    };
+    let made = labelled(json!({"a": "1", "b": "2"}));
+    t.kubectl(&[
+        "apply",
+        "-f",
+        t.plain_folder(&[&made]).join("manifests").to_str().unwrap(),
+    ]);
+    let uid = t.get(&made)["metadata"]["uid"].clone();
+    let app = t.install(
+        &t.bundle(&[&with(made.clone(), json!({"spec": {"replicas": 6}}))]),
+        json!({}),
+    );
+    assert_has(
+        &app.unready("OwnershipConflict"),
+        &["has no owner", "AdoptIfNoInventory"],
+    );
+    app.set(json!({"adoptionPolicy": "AdoptIfNoInventory"}));
+    assert_eq!(app.tended()["objects"][0]["action"], "Adopted");
+    assert_eq!(t.get(&made)["spec"]["replicas"], 6);
+
+    app.upgrade(&t.bundle(&[&labelled(json!({"a": "1"}))]));
+    app.tended();
+    let meta = &t.get(&made)["metadata"];
+    assert_eq!(
+        [&meta["uid"], &meta["labels"]["a"], &meta["labels"]["b"]],
+        [&uid, &json!("1"), &Value::Null]
+    );
+}
+
+#[test]
+fn a_helm_release_is_adopted_without_touching_its_pods() {
+    let t = Test::start("release");
+    let map = |data| object("v1", "ConfigMap", "a", json!({"data": data}));
+    let web = deployment("web", 1);
+    let chart = t.chart_folder(&format!(
+        "{web:#}\n---\n{:#}",
+        map(json!({"a": "1", "b": "2"}))
+    ));
+    let mut helm = tools::command("helm").unwrap();
+    helm.env("KUBECONFIG", WORLD.plane.kubeconfig())
+        .env("HOME", WORLD.plane.path("helm"));
+    tools::output(
+        helm.args(["install", "release", "--namespace", "release"])
+            .arg(&chart),
+    )
+    .unwrap();
+    t.kubectl(&["rollout", "restart", "deployment/web"]);
+    let before = t.get(&web);
+
+    let app = t.install_as(
+        "release",
+        &t.bundle_of("helm", &chart, "1.0.0"),
+        json!({"adoptionPolicy": "AdoptIfNoInventory"}),
+    );
+    app.tended();
+    let after = t.get(&web);
+    assert_eq!(
+        (&after["spec"], &after["metadata"]["uid"]),
+        (&before["spec"], &before["metadata"]["uid"])
+    );
+
+    app.upgrade(&t.chart(&[&web, &map(json!({"a": "1"}))]));
+    app.tended();
+    assert_eq!(t.get(&map(Value::Null))["data"], json!({"a": "1"}));
+}
+
+#[test]
+fn another_controllers_object_is_taken_only_by_adopt_all() {
+    let t = Test::start("controlled");
+    let parent = t.create(&config_map("parent", ""));
+    let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": parent["metadata"]["uid"], "controller": true});
+    let child = config_map("child", "");
+    let mut made = with(
+        child.clone(),
+        json!({"metadata": {"ownerReferences": [reference]}}),
+    );
+    made = WORLD
+        .api
+        .send(
+            "POST",
+            "/api/v1/namespaces/controlled/configmaps?fieldManager=operator",
+            "application/json",
+            &made,
+        )
+        .unwrap();
+    let app = t.install(
+        &t.bundle(&[&child]),
+        json!({"adoptionPolicy": "AdoptIfNoInventory"}),
+    );
+    assert_has(
+        &app.unready("OwnershipConflict"),
+        &["controlled by ConfigMap parent"],
+    );
+    app.set(json!({"adoptionPolicy": "AdoptAll"}));
+    app.ready();
+    assert_eq!(
+        t.get(&made)["metadata"]["ownerReferences"][0]["name"],
+        app.name
+    );
+}
+
+#[test]
+fn a_terminating_object_is_waited_for() {
+    let t = Test::start("dying");
+    let map = config_map("a", "new");
+    t.create(&with(
+        config_map("a", "old"),
+        json!({"metadata": {"finalizers": ["a.test/hold"]}}),
+    ));
+    t.delete(&map);
+    let app = t.install(&t.bundle(&[&map]), json!({}));
+    app.says("waiting for ConfigMap dying/a to be deleted");
+    t.edit(&map, "operator", json!({"metadata": {"finalizers": null}}));
+    app.ready();
+    assert_eq!(t.get(&map)["data"], map["data"]);
+}
+
+#[test]
+fn of_eight_instances_at_once_exactly_one_gets_the_object() {
+    let t = Test::start("race");
+    let (map, reference) = (config_map("prize", ""), t.reference("1.0.0"));
+    t.push(&t.plain_folder(&[&map]), &reference);
+    // They all wake when the Bundle comes.
+    let racers: Vec<_> = (0..8).map(|_| t.install("race", json!({}))).collect();
+    t.create(&ours(
+        "Bundle",
+        "race",
+        json!({"provisionerClassName": "plain", "image": reference}),
+    ));
+
+    let owner = t.appears(&map)["metadata"]["labels"]["core.rukpak.io/owner-name"].clone();
+    let (winners, losers): (Vec<_>, Vec<_>) = racers.iter().partition(|racer| racer.name == owner);
+    winners[0].ready();
+    for loser in &losers {
+        assert_has(&loser.unready("OwnershipConflict"), &[&winners[0].name]);
+    }
+    losers.into_iter().for_each(Instance::uninstall);
+    until("the winner keeps it", || {
+        t.get(&map)["metadata"]["labels"]["core.rukpak.io/owner-name"] == owner
+    });
+}

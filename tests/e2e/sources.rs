@@ -1,0 +1,145 @@
+//! Bundles that cannot be unpacked say why, and recover.
+
+use std::fs;
+
+use kitbag_harness::registry::Registry;
+use serde_json::{Value, json};
+
+use crate::support::assert_has;
+use crate::support::objects::*;
+use crate::support::test::Test;
+use crate::support::world::WORLD;
+
+/// Waits for a Bundle to fail with this text.
+#[track_caller]
+fn fails(t: &Test, bundle: &str, text: &str) {
+    let says = |live: &Value| {
+        live["status"]["conditions"][0]["message"]
+            .as_str()
+            .is_some_and(|message| message.contains(text))
+    };
+    let status = &t.wait(&ours("Bundle", bundle, json!({})), |live| {
+        live["status"]["phase"] == "Failing" && says(live)
+    })["status"];
+    let condition = &status["conditions"][0];
+    assert_eq!(
+        [
+            &condition["type"],
+            &condition["status"],
+            &condition["reason"]
+        ],
+        ["Unpacked", "False", "UnpackFailed"]
+    );
+}
+
+#[test]
+fn a_missing_image_installs_once_it_is_pushed() {
+    let t = Test::start("absent");
+    let reference = t.reference("1.0.0");
+    let bundle = t.bundle_at("plain", &reference);
+    let app = t.install(&bundle, json!({}));
+    fails(&t, &bundle, "not found");
+    assert_has(
+        &app.has("HasValidBundle", false, "BundleLoadFailed"),
+        &[&reference, "not found"],
+    );
+    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+    app.ready();
+}
+
+#[test]
+fn a_registry_that_is_down_is_named_and_tried_again() {
+    let t = Test::start("down");
+    let port = Registry::free_port().unwrap();
+    let reference = format!("127.0.0.1:{port}/a:1.0.0");
+    let bundle = t.bundle_at("plain", &reference);
+    fails(&t, &bundle, "unreachable");
+    let _registry = Registry::start_at(port).unwrap();
+    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+    t.install(&bundle, json!({})).ready();
+}
+
+#[test]
+fn a_pull_secret_that_is_missing_or_wrong_is_named_and_can_be_mended() {
+    let t = Test::start("login");
+    let registry = Registry::with_auth("ann", "right").unwrap();
+    let config = |password: &str| {
+        json!({"auths": {registry.address(): {"username": "ann", "password": password}}})
+            .to_string()
+    };
+    let docker = WORLD.plane.path("docker-login");
+    fs::create_dir(&docker).unwrap();
+    fs::write(
+        docker.join("config.json"),
+        json!({"auths": {registry.address(): {"auth": "YW5uOnJpZ2h0"}}}).to_string(),
+    )
+    .unwrap();
+    let reference = format!("{}/a:1.0.0", registry.address());
+    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+
+    let source = json!({"type": "image", "image": {"ref": reference, "pullSecret": "login"}});
+    t.create(&ours(
+        "Bundle",
+        "login",
+        json!({"provisionerClassName": "plain", "source": source}),
+    ));
+    fails(
+        &t,
+        "login",
+        "the pull secret kitbag-system/login is not found",
+    );
+    let data = |password| json!({"stringData": {".dockerconfigjson": config(password)}});
+    let pull_secret = placed(
+        object("v1", "Secret", "login", data("wrong")),
+        "kitbag-system",
+    );
+    t.create(&pull_secret);
+    fails(&t, "login", "unauthorized");
+    t.edit(&pull_secret, "kubectl", data("right"));
+    t.install("login", json!({})).ready();
+}
+
+#[test]
+fn an_unknown_class_and_broken_yaml_are_named_until_the_bundle_is_replaced() {
+    let t = Test::start("broken");
+    let good = t.plain_folder(&[&config_map("a", "")]);
+    let unknown = t.bundle_of("kustomize", &good, "1.0.0");
+    let app = t.install(&unknown, json!({}));
+    fails(&t, &unknown, "kustomize");
+    assert_has(
+        &app.has("HasValidBundle", false, "ProvisionerNotFound"),
+        &["kustomize"],
+    );
+
+    let broken = t.folder(&[(
+        "manifests/a.yaml",
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: name: a\n",
+    )]);
+    app.upgrade(&t.bundle_of("plain", &broken, "1.0.0"));
+    app.says("manifests/a.yaml:3");
+
+    app.set(
+        json!({"bundleName": t.bundle_of("plain", &good, "1.0.0"), "provisionerClassName": "helm"}),
+    );
+    assert_has(
+        &app.has("HasValidBundle", false, "BundleLoadFailed"),
+        &["\"helm\"", "\"plain\""],
+    );
+    app.set(json!({"provisionerClassName": null}));
+    app.ready();
+}
+
+#[test]
+fn a_tag_that_moves_changes_nothing() {
+    let t = Test::start("moved");
+    let reference = t.reference("1.0.0");
+    t.push(&t.plain_folder(&[&config_map("a", "first")]), &reference);
+    let bundle = t.bundle_at("plain", &reference);
+    let unpacked = t.wait(&ours("Bundle", &bundle, json!({})), |live| {
+        live["status"]["phase"] == "Unpacked"
+    });
+    assert_has(unpacked["status"]["digest"].as_str().unwrap(), &["sha256:"]);
+    t.push(&t.plain_folder(&[&config_map("a", "second")]), &reference);
+    t.install(&bundle, json!({})).ready();
+    assert_eq!(t.get(&config_map("a", ""))["data"]["key"], "first");
+}

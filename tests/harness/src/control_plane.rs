@@ -1,0 +1,201 @@
+//! etcd, kube-apiserver, kube-controller-manager and a registry, all on loopback.
+//!
+//! There is no kubelet and no workload controller, so no pod runs and no workload gets a status.
+
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use crate::process::{Folder, Server};
+use crate::tools;
+
+const START_TIMEOUT: Duration = Duration::from_secs(180);
+const ADMIN: &str = "admin";
+/// The only user whose requests are audited.
+const CONTROLLER: &str = "controller";
+
+pub struct ControlPlane {
+    servers: Vec<Server>,
+    registry: String,
+    folder: Folder,
+}
+
+impl ControlPlane {
+    pub fn start() -> Result<Self> {
+        let listeners = [(); 4].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
+        let mut ports = [0; 4];
+        for (port, listener) in ports.iter_mut().zip(listeners) {
+            *port = listener?.local_addr()?.port();
+        }
+        let [store, peer, api, registry] = ports;
+        let mut plane = Self {
+            servers: Vec::new(),
+            registry: format!("127.0.0.1:{registry}"),
+            folder: Folder::new()?,
+        };
+        plane.write_credentials(api)?;
+
+        let (store, peer) = (
+            format!("http://127.0.0.1:{store}"),
+            format!("http://127.0.0.1:{peer}"),
+        );
+        plane.serve("etcd", &format!(
+            "--data-dir=@etcd --unsafe-no-fsync --listen-client-urls={store} --advertise-client-urls={store} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+        ))?;
+        plane.serve(
+            "crane",
+            &format!("registry serve --address 127.0.0.1:{registry}"),
+        )?;
+        // Without aggregator routing and a loopback range, it would dial the cluster IPs of
+        // webhooks and APIServices, which lie off this machine.
+        plane.serve("kube-apiserver", &format!(
+            "--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
+             --cert-dir=@certs --endpoint-reconciler-type=none --token-auth-file=@tokens.csv --authorization-mode=RBAC \
+             --enable-aggregator-routing=true --service-cluster-ip-range=127.1.0.0/16 --allow-privileged=true \
+             --service-account-issuer=https://127.0.0.1 --service-account-key-file=@accounts.key \
+             --service-account-signing-key-file=@accounts.key --audit-policy-file=@audit.yaml \
+             --audit-log-path=@audit.log --audit-log-maxsize=0"
+        ))?;
+        plane.wait("kube-apiserver", |plane| {
+            plane.kubectl(&["get", "--raw", "/readyz"]).is_ok()
+        })?;
+        plane.serve("kube-controller-manager", &format!(
+            "--kubeconfig=@{ADMIN} --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=500 \
+             --controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
+        ))?;
+        plane.wait("kube-controller-manager", |plane| {
+            plane.kubectl(&["get", "serviceaccount", "default"]).is_ok()
+        })?;
+        plane.wait("crane", |plane| TcpStream::connect(&plane.registry).is_ok())?;
+        Ok(plane)
+    }
+
+    /// `127.0.0.1:PORT`
+    pub fn registry(&self) -> &str {
+        &self.registry
+    }
+
+    /// A path in the folder that goes when the control plane does.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.path(ADMIN)
+    }
+
+    /// One JSON line for each request that kitbag's controller has begun.
+    pub fn audit_log(&self) -> PathBuf {
+        self.path("audit.log")
+    }
+
+    pub fn controller_log(&self) -> PathBuf {
+        self.path("kitbag.log")
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Result<String> {
+        let mut command = tools::command("kubectl")?;
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.path("kubectl-cache"));
+        tools::output(command.args(args))
+    }
+
+    pub fn install_crds(&self, kitbag: &Path) -> Result<()> {
+        let file = self.path("crds.yaml");
+        fs::write(
+            &file,
+            tools::output(Command::new(kitbag).args(["manifests", "--crds-only"]))?,
+        )?;
+        let file = file.to_string_lossy();
+        self.kubectl(&["apply", "--server-side", "-f", &file])?;
+        self.wait("kube-apiserver", |plane| {
+            plane.kubectl(&["get", "kitbag"]).is_ok()
+        })
+    }
+
+    /// It sees neither the user's kubeconfig nor the user's Docker credentials.
+    pub fn start_controller(&self, kitbag: &Path, flags: &[&str]) -> Result<Server> {
+        let mut command = Command::new(kitbag);
+        command
+            .arg("controller")
+            .arg("--cache-dir")
+            .arg(self.path("cache"))
+            .args(flags);
+        command
+            .env("KUBECONFIG", self.path(CONTROLLER))
+            .env("DOCKER_CONFIG", self.path("docker"));
+        Server::start(&command, &self.controller_log())
+    }
+
+    fn write_credentials(&self, port: u16) -> Result<()> {
+        let mut tokens = String::new();
+        for user in [ADMIN, CONTROLLER] {
+            let token = format!(
+                "{:x}{:x}",
+                RandomState::new().hash_one(0),
+                RandomState::new().hash_one(1)
+            );
+            tokens += &format!("{token},{user},{user},system:masters\n");
+            let authority = self.path("certs/apiserver.crt");
+            let config = [
+                "apiVersion: v1\nkind: Config\ncurrent-context: test".to_owned(),
+                format!(
+                    "clusters: [{{name: test, cluster: {{server: 'https://127.0.0.1:{port}', certificate-authority: {authority:?}}}}}]"
+                ),
+                format!("users: [{{name: test, user: {{token: '{token}'}}}}]"),
+                "contexts: [{name: test, context: {cluster: test, user: test}}]".to_owned(),
+            ];
+            fs::write(self.path(user), config.join("\n"))?;
+        }
+        fs::write(self.path("tokens.csv"), tokens)?;
+        fs::write(
+            self.path("accounts.key"),
+            tools::evaluate("genPrivateKey \"ecdsa\"")?,
+        )?;
+        let policy = format!(
+            "{{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [ResponseStarted, ResponseComplete], \
+             rules: [{{level: Metadata, users: [{CONTROLLER}]}}]}}"
+        );
+        Ok(fs::write(
+            self.path("audit.yaml"),
+            format!("---\n{policy}"),
+        )?)
+    }
+
+    /// In `args`, `@` stands for our folder.
+    fn serve(&mut self, program: &str, args: &str) -> Result<()> {
+        let folder = self.path("");
+        let mut command = tools::command(program)?;
+        command.args(
+            args.split_whitespace()
+                .map(|arg| arg.replace('@', &folder.to_string_lossy())),
+        );
+        self.servers.insert(
+            0,
+            Server::start(&command, &self.path(format!("{program}.log")))?,
+        );
+        Ok(())
+    }
+
+    fn wait(&self, program: &str, is_ready: impl Fn(&Self) -> bool) -> Result<()> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        while !is_ready(self) {
+            if Instant::now() > deadline {
+                bail!(
+                    "{program} is not ready:\n{}",
+                    fs::read_to_string(self.path(format!("{program}.log")))?
+                );
+            }
+            thread::sleep(Duration::from_millis(250));
+        }
+        Ok(())
+    }
+}
