@@ -83,9 +83,13 @@ fn a_resource_is_retried_until_the_webhook_serves() {
         CertificateDer::from_pem_slice(pem.as_bytes()),
         PrivateKeyDer::from_pem_slice(pem.as_bytes()),
     );
-    let tls = rustls::ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![chain.unwrap()], key.unwrap());
+    let tls = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_no_client_auth()
+    .with_single_cert(vec![chain.unwrap()], key.unwrap());
     let (tls, listener) = (
         Arc::new(tls.unwrap()),
         TcpListener::bind(("127.0.0.1", port)).unwrap(),
