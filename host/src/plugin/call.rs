@@ -40,16 +40,8 @@ impl Plugin {
 
     /// Checks that the files are a bundle of the plugin's format.
     pub fn inspect(&self, files: Arc<Files>) -> Result<Metadata, Error> {
-        let no_instance = Request {
-            files,
-            name: String::new(),
-            namespace: String::new(),
-            revision: 1,
-            installed: false,
-            config: "{}".to_owned(),
-            cluster: Arc::new(Offline::default()),
-        };
-        let (metadata, _) = self.call(no_instance, |guest, store| guest.call_inspect(store))?;
+        let request = without_instance(files);
+        let (metadata, _) = self.call(request, |guest, store| guest.call_inspect(store))?;
         Ok(metadata.into())
     }
 
@@ -127,10 +119,99 @@ impl Plugin {
     }
 }
 
+fn without_instance(files: Arc<Files>) -> Request {
+    Request {
+        files,
+        name: String::new(),
+        namespace: String::new(),
+        revision: 1,
+        installed: false,
+        config: "{}".to_owned(),
+        cluster: Arc::new(Offline::default()),
+    }
+}
+
 /// How much wasmtime may copy out of the guest at once. Many strings can share one stretch of guest
 /// memory, so the memory limit does not bound this. The exact limits are checked after the copy.
 fn copy_allowance(limits: &Limits) -> usize {
     let records = limits.objects.saturating_mul(size_of::<types::Object>());
     let text = usize::try_from(limits.output.0).unwrap_or(usize::MAX);
     text.saturating_add(records).saturating_add(1 << 20)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plugin::Runtime;
+    use crate::size::Size;
+
+    fn plugin(body: &str, time: Duration) -> Arc<Plugin> {
+        let room = Size(16 << 20);
+        let limits = Limits {
+            component: room,
+            time,
+            memory: room,
+            output: room,
+            objects: 1,
+        };
+        let wat = include_str!("../../tests/cli/guest.wat").replace("BODY", body);
+        let runtime = Runtime::new(None, limits).unwrap();
+        runtime.load(&wat::parse_str(wat).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn guest_that_timed_out_stops_and_lets_go() {
+        for body in [
+            "(loop $spin (br $spin))",
+            "(call $wait (call $timer (i64.const -1)))",
+        ] {
+            let files = Arc::new(Files::default());
+            let plugin = plugin(body, Duration::from_millis(50));
+            let outcome = plugin.render(without_instance(Arc::clone(&files)));
+            assert!(matches!(outcome, Err(Error::Timeout(_))));
+            let deadline = Instant::now() + Duration::from_secs(30);
+            while Arc::strong_count(&files) > 1 {
+                assert!(Instant::now() < deadline, "still running: {body}");
+                thread::yield_now();
+            }
+        }
+    }
+
+    #[test]
+    fn interrupts_meant_for_other_calls_do_no_harm() {
+        let naps = "(loop $again (call $wait (call $timer (i64.const 1_000_000)))
+            (local.set $i (i32.add (local.get $i) (i32.const 1)))
+            (br_if $again (i32.lt_u (local.get $i) (i32.const 50))))";
+        let plugin = plugin(naps, Duration::from_secs(60));
+        let engine = plugin.linked.engine().clone();
+        let call = thread::spawn(move || plugin.render(without_instance(Arc::default())));
+        while !call.is_finished() {
+            engine.increment_epoch();
+            thread::yield_now();
+        }
+        call.join().unwrap().unwrap();
+    }
+
+    #[test]
+    fn hook_keeps_its_events_weight_and_cleanup() {
+        use crate::plugin::{HookCleanup, HookEvent, Lifecycle};
+        let body = "(i32.store16 (i32.const 512) (i32.const 0x7d7b))
+            (call $objects (i32.const 512) (i32.const 2) (i32.const 1))
+            (i32.store (i32.const 0x80010) (i32.const 3))
+            (i32.store (i32.const 0x80014) (i32.const 0x49))
+            (i32.store (i32.const 0x80018) (i32.const -5))
+            (i32.store (i32.const 0x8001c) (i32.const 5))";
+        let plugin = plugin(body, Duration::from_secs(60));
+        let rendered = plugin.render(without_instance(Arc::default())).unwrap();
+        let expected = Lifecycle::Hook {
+            events: vec![
+                HookEvent::PreInstall,
+                HookEvent::PostUpgrade,
+                HookEvent::PreDelete,
+            ],
+            weight: -5,
+            cleanup: vec![HookCleanup::BeforeCreation, HookCleanup::OnFailure],
+        };
+        assert_eq!(rendered.objects[0].lifecycle, expected);
+    }
 }

@@ -19,6 +19,8 @@ const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const MAX_PATH: usize = 4096;
 /// The most that one entry's headers may take. The tar crate holds them in memory.
 const MAX_HEADERS: u64 = 1 << 20;
+/// How much is unpacked before it is known that the whole bundle is within the limits.
+const UNMEASURED: u64 = 32 << 20;
 
 /// Whether content that starts so is a tar archive, with or without gzip.
 pub fn is_archive(start: &[u8]) -> bool {
@@ -26,11 +28,31 @@ pub fn is_archive(start: &[u8]) -> bool {
     start.starts_with(GZIP_MAGIC) || matches!(tar_magic, Some(b"ustar\0" | b"ustar "))
 }
 
+/// Unpacks the archives that `feed` adds. It may be called twice.
+///
+/// A bundle that turns out large is first only measured, so that a small download which expands
+/// past the limits is refused without taking up the memory that they allow.
+pub fn unpack_measured(
+    limits: Limits,
+    feed: impl Fn(&mut Unpacker) -> Result<(), Cause>,
+) -> Result<Files, Cause> {
+    let mut unpacker = Unpacker::new(limits);
+    unpacker.room = Some(UNMEASURED);
+    feed(&mut unpacker)?;
+    if unpacker.room.is_none() {
+        unpacker = Unpacker::new(limits);
+        feed(&mut unpacker)?;
+    }
+    unpacker.finish()
+}
+
 pub struct Unpacker {
     tree: Tree,
     /// Files that a later layer deletes still count: they cost the same to unpack.
     budget: Budget,
     overhead_left: u64,
+    /// How much more content may be held. Once that is passed, files are only counted.
+    room: Option<u64>,
     /// Whether some archive has the entry `./`, which says where the bundle's root is.
     rooted: bool,
 }
@@ -45,6 +67,7 @@ impl Unpacker {
             tree: Tree::default(),
             budget: Budget::new(limits),
             overhead_left: limits.overhead(),
+            room: Some(u64::MAX),
             rooted: false,
         }
     }
@@ -143,10 +166,7 @@ impl Unpacker {
             EntryType::Regular if entry.path_bytes().ends_with(b"/") => Node::Folder,
             EntryType::Directory => Node::Folder,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                self.budget.add_file(entry.size())?;
-                let mut content = vec![0; entry.size() as usize];
-                entry.read_exact(&mut content).map_err(Cause::Archive)?;
-                Node::File(content.into())
+                Node::File(self.read_content(entry)?)
             }
             EntryType::Symlink => Node::Link(link_target(entry)?),
             // As copies, the hundreds of names of a base image's busybox would pass the size limit.
@@ -156,6 +176,18 @@ impl Unpacker {
             EntryType::Link => self.hard_link(path, link_target(entry)?, layer)?,
             _ => return Ok(None),
         }))
+    }
+
+    fn read_content(&mut self, entry: &mut tar::Entry<'_, impl Read>) -> Result<Bytes, Cause> {
+        self.budget.add_file(entry.size())?;
+        self.room = self.room.and_then(|room| room.checked_sub(entry.size()));
+        if self.room.is_none() {
+            io::copy(entry, &mut io::sink()).map_err(Cause::Archive)?;
+            return Ok(Bytes::new());
+        }
+        let mut content = vec![0; entry.size() as usize];
+        entry.read_exact(&mut content).map_err(Cause::Archive)?;
+        Ok(content.into())
     }
 
     fn hard_link(&mut self, path: &str, target: String, layer: &Layer) -> Result<Node, Cause> {

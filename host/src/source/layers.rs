@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::Limits;
-use super::archive::{Unpacker, is_archive};
+use super::archive::{Unpacker, is_archive, unpack_measured};
 use super::error::Cause;
 use super::manifest::Descriptor;
 use crate::files::Files;
@@ -34,14 +34,17 @@ pub fn select(mut layers: Vec<Descriptor>, limits: Limits) -> Result<Vec<Descrip
 }
 
 pub fn unpack(layers: Vec<(Descriptor, Bytes)>, limits: Limits) -> Result<Files, Cause> {
+    unpack_measured(limits, |unpacker| add_layers(&layers, unpacker))
+}
+
+fn add_layers(layers: &[(Descriptor, Bytes)], unpacker: &mut Unpacker) -> Result<(), Cause> {
     let alone = layers.len() == 1;
-    let mut unpacker = Unpacker::new(limits);
     for (layer, content) in layers {
         // An archive among other files is one of the bundle's files; alone, it is the bundle.
         let packed = layer.annotation(UNPACK) == Some("true")
-            || (is_archive(&content) && (alone || layer.media_type.ends_with("gzip")));
+            || (is_archive(content) && (alone || layer.media_type.ends_with("gzip")));
         match layer.annotation(TITLE) {
-            Some(name) if !packed => unpacker.add_file(name, content)?,
+            Some(name) if !packed => unpacker.add_file(name, content.clone())?,
             _ if content.starts_with(ZSTD_MAGIC) => {
                 let advice = "a layer is compressed with zstd; push it with gzip";
                 return Err(Cause::Image(advice.to_owned()));
@@ -49,5 +52,5 @@ pub fn unpack(layers: Vec<(Descriptor, Bytes)>, limits: Limits) -> Result<Files,
             _ => unpacker.add_archive(&content[..])?,
         }
     }
-    unpacker.finish()
+    Ok(())
 }

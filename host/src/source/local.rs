@@ -28,24 +28,36 @@ pub fn read_path(path: &Path, limits: Limits) -> Result<Files, Error> {
         if path.extension().is_none() {
             name.push_str(".yaml");
         }
+        // A pipe can be read only once.
+        if path.is_file() && archive::is_archive(&first_block(File::open(path)?)?) {
+            let feed = |unpacker: &mut Unpacker| unpacker.add_archive(buffered(File::open(path)?));
+            return archive::unpack_measured(limits, feed);
+        }
         read_stream(File::open(path)?, name, limits)
     };
     read().map_err(|cause| cause.during("read", path.display()))
 }
 
 fn read_stream(mut stream: impl Read, name: String, limits: Limits) -> Result<Files, Cause> {
-    let mut content = Vec::new();
-    (&mut stream)
-        .take(archive::BLOCK)
-        .read_to_end(&mut content)?;
+    let mut content = first_block(&mut stream)?;
     if archive::is_archive(&content) {
         let mut unpacker = Unpacker::new(limits);
-        unpacker.add_archive(BufReader::with_capacity(32 << 10, content.chain(stream)))?;
+        unpacker.add_archive(buffered(content.chain(stream)))?;
         return unpacker.finish();
     }
     stream.take(limits.size.0).read_to_end(&mut content)?;
     Budget::new(limits).add_file(content.len() as u64)?;
     Ok(Files::from_iter([(name, Content::Memory(content.into()))]))
+}
+
+fn first_block(stream: impl Read) -> io::Result<Vec<u8>> {
+    let mut block = Vec::new();
+    stream.take(archive::BLOCK).read_to_end(&mut block)?;
+    Ok(block)
+}
+
+fn buffered<R: Read>(stream: R) -> BufReader<R> {
+    BufReader::with_capacity(32 << 10, stream)
 }
 
 fn read_folder(folder: &Path, limits: Limits) -> Result<Files, Cause> {

@@ -197,3 +197,12 @@ fn damaged_archive_is_never_rendered_in_part() {
     let padded = [&packed[..], &[0; 4096]].concat();
     assert_eq!(render_bytes(&padded, "").origins(), ["a.yaml", "b.yaml"]);
 }
+
+#[test]
+fn bundle_that_is_measured_first_arrives_whole() {
+    let size = 40 << 20;
+    let ballast = header(EntryType::Regular, "ballast", "", size as u64);
+    let archive = [ballast.as_bytes(), &vec![0; size][..], &tar(&["a.yaml"])].concat();
+    assert_eq!(render_bytes(&archive, "").origins(), ["a.yaml"]);
+    render_bytes(&archive, "--max-bundle-size 40Mi").fails("--max-bundle-size");
+}
