@@ -1,5 +1,6 @@
 //! The provisioner as a whole, on variations of one small operator.
 
+mod cluster;
 mod config;
 mod fixture;
 mod objects;
