@@ -152,6 +152,8 @@ impl Builder {
     fn rustflags(&self) -> Result<String> {
         let flags = [
             "-Ctarget-feature=+simd128,+bulk-memory".to_owned(),
+            // Big numbers in 32-bit limbs: WASM has no 128-bit product, so RSA gains severalfold.
+            "--cfg=cpubits=\"32\"".to_owned(),
             format!("-Clink-arg=-zstack-size={STACK_BYTES}"),
             remap(&self.root, "/checkout"),
             // Of two prefixes that match, the later wins; cargo's home may lie inside the checkout.

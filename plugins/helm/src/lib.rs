@@ -20,6 +20,10 @@ use kitbag_sdk::{Failure, Host, Metadata, Provisioner, Rendered};
 use crate::chart::{Chart, ChartType};
 use crate::template::Capabilities;
 
+#[cfg(target_arch = "wasm32")]
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+
 /// The `helm` provisioner.
 #[derive(Debug)]
 pub struct Helm;
@@ -50,11 +54,19 @@ impl Provisioner for Helm {
             objects.add_manifests(path, text)
         })?;
         let objects = objects.into_sorted();
+        discard((chart, values));
         Ok(Rendered { objects, notes })
     }
 }
 
 kitbag_sdk::export!(Helm);
+
+/// A component's memory goes as a whole after one call, so freeing it piece by piece is wasted.
+fn discard<T>(value: T) {
+    if cfg!(target_arch = "wasm32") {
+        std::mem::forget(value);
+    }
+}
 
 fn check_installable(
     chart: &Chart,

@@ -127,7 +127,18 @@ impl Object for KubeVersion {
         ]
     }
 
+    /// The struct with its unexported field, which is what `toString` and `quote` give.
     fn string(&self) -> Option<String> {
+        let Self {
+            full,
+            release,
+            major,
+            minor,
+        } = self;
+        Some(format!("{{{full} {release} {major} {minor}}}"))
+    }
+
+    fn printed(&self) -> Option<String> {
         Some(self.release.clone())
     }
 }

@@ -79,6 +79,7 @@ pub fn render(
             emit(unit.file.path(), &output)?;
         }
     }
+    crate::discard((templates, state, units));
     Ok(notes.filter(|notes| !notes.is_empty()))
 }
 

@@ -104,10 +104,10 @@ fn kube_version_ignores_a_vendor_suffix() {
         .stating("kubeVersion: '>=1.30.0'")
         .kube_version("v1.30.2-gke.1");
     let body = "{{ with .Capabilities }}{{ .KubeVersion }} {{ .KubeVersion.GitVersion }} \
-        {{ toJson .KubeVersion }}{{ end }}";
+        {{ toString .KubeVersion }} {{ toJson .KubeVersion }}{{ end }}";
     assert_eq!(
         case.prints(body),
-        r#"v1.30.2 v1.30.2-gke.1 {"Version":"v1.30.2-gke.1","Major":"1","Minor":"30"}"#
+        r#"v1.30.2 v1.30.2-gke.1 {v1.30.2-gke.1 v1.30.2 1 30} {"Version":"v1.30.2-gke.1","Major":"1","Minor":"30"}"#
     );
 }
 
