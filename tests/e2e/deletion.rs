@@ -157,8 +157,7 @@ fn orphaning_by_policy_or_by_kubectl_releases_everything() {
         app.ready();
         t.kubectl(&[
             "delete",
-            "--cascade",
-            cascade,
+            &format!("--cascade={cascade}"),
             "--timeout=90s",
             "bundleinstance",
             &app.name,
@@ -210,7 +209,7 @@ fn a_deletion_at_any_moment_leaves_no_cluster_role_whether_or_not_the_controller
         hook(job("task"), "pre-install,pre-upgrade"),
         rbac("hook").map(|object| hook(object, "pre-install,pre-upgrade")),
     );
-    // Nothing here has an ownerReference, so the garbage collector cannot hide a leak.
+    // Under Orphan nothing gets an ownerReference, so the garbage collector cannot hide a leak.
     let chart = |name, replicas| {
         let (own, web) = (rbac(name), deployment("web", replicas));
         t.chart(&[&own[0], &own[1], &hooked[0], &hooked[1], &task, &web])
@@ -228,7 +227,12 @@ fn a_deletion_at_any_moment_leaves_no_cluster_role_whether_or_not_the_controller
         let app = t.install(&first, json!({"deletionPolicy": "Orphan"}));
         for (index, moment) in moments[..stop].iter().enumerate() {
             match (index, *moment) {
-                (_, "ready") => drop(app.tended()),
+                (2, _) => drop(app.tended()),
+                // Under Orphan, the prune would release.
+                (5, _) => {
+                    app.set(json!({"deletionPolicy": "Delete"}));
+                    app.tended();
+                }
                 (3, _) => app.upgrade(&second),
                 (_, "Deployment") => t.heal(&task),
                 _ => {}

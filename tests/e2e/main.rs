@@ -7,9 +7,11 @@ mod health;
 mod helm;
 mod hooks;
 mod install;
+mod layout;
 mod operator;
 mod ownership;
 mod privilege;
+mod registry;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;

@@ -290,10 +290,13 @@ fn an_api_service_that_is_down_stops_no_rollout_and_its_objects_are_not_forgotte
         json!({"metadata": {"labels": null}, "spec": spec}),
     );
     crate::support::until("the group is down", || {
-        WORLD
-            .plane
-            .kubectl(&["api-resources"])
-            .is_err_and(|error| error.to_string().contains("aggregated.test"))
+        let groups = WORLD
+            .api
+            .runtime
+            .block_on(WORLD.api.client.list_api_groups_aggregated())
+            .unwrap();
+        let mut versions = groups.items.iter().flat_map(|group| &group.versions);
+        versions.any(|version| version.freshness.as_deref() == Some("Stale"))
     });
 
     let app = t.install(&t.bundle(&[&config_map("a", ""), &own]), json!({}));

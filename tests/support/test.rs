@@ -267,7 +267,9 @@ impl Drop for Test {
             let log = WORLD.log();
             let lines: Vec<_> = log
                 .lines()
-                .filter(|line| line.contains(&self.name) || line.contains("panic"))
+                .filter(|line| {
+                    line.contains(&format!("name={}", self.name)) || line.contains("panic")
+                })
                 .collect();
             eprintln!("the controller's log:\n{}", lines.join("\n"));
         }

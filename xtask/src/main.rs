@@ -1,5 +1,9 @@
 //! Development tasks, run as `cargo xtask TASK`. Each task has a module of its own.
 
+mod cargo;
+mod corpus;
+mod crds;
+mod demo;
 mod plugins;
 
 use std::path::PathBuf;
@@ -13,6 +17,17 @@ use kitbag_harness::tools;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Install the examples on a control plane of their own
+    Demo(demo::Args),
+    /// Write crds/ from the API types
+    Crds,
+    /// Render and install real bundles
+    Corpus(corpus::Args),
+    /// Measure the controller
+    Bench {
+        /// drift, unrelated or instances [default: all]
+        names: Vec<String>,
+    },
     /// Rebuild the components that the host embeds
     Plugins(plugins::Args),
 }
@@ -22,6 +37,14 @@ fn main() -> Result<()> {
         return plugins::wrap_rustc();
     }
     match Task::parse() {
+        Task::Demo(args) => demo::run(&args),
+        Task::Crds => crds::run(),
+        Task::Corpus(args) => corpus::run(&args),
+        Task::Bench { names } => cargo::run(
+            Command::new("cargo")
+                .args(["bench", "-p", "kitbag", "--bench", "controller", "--"])
+                .args(names),
+        ),
         Task::Plugins(args) => plugins::run(&args),
     }
 }

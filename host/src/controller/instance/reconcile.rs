@@ -42,6 +42,8 @@ pub struct Memory {
     pub refusal: Option<Refusal>,
     pub repairs: RepairBudget,
     retrying_since: Option<Instant>,
+    /// The watch may show the instance for a moment after its finalizer is off.
+    pub uninstalled: bool,
 }
 
 /// What ends a reconcile early.
@@ -75,8 +77,9 @@ pub async fn reconcile(
     memory: &mut Memory,
 ) -> Action {
     let instance = objects::newest(stored, memory.written.take());
-    if instance.metadata.deletion_timestamp.is_some() && !has_finalizer(&instance) {
-        memory.written = Some(instance);
+    if memory.uninstalled
+        || (instance.metadata.deletion_timestamp.is_some() && !has_finalizer(&instance))
+    {
         return Action::await_change();
     }
     memory.written = Some(instance.clone());
@@ -151,17 +154,21 @@ impl<'a> Reconcile<'a> {
         }
         let (storage, instance) = (self.storage(), &self.instance);
         let loaded = storage.load_record().await?;
-        // Going on would render again, and replace the passwords that the bundle generated.
-        let had_one = instance
+        let last_status = instance
             .status
             .as_ref()
-            .is_some_and(|status| status.revision.is_some());
-        let may_start_over = instance.annotations().contains_key(RENDER_REQUESTED_AT)
-            || instance.metadata.deletion_timestamp.is_some();
-        if loaded.is_none() && had_one && !may_start_over {
-            return Err(Error::Lost(storage.missing_record()));
-        }
-        (self.record, self.memory.saved) = loaded.unwrap_or_default();
+            .filter(|status| status.revision.is_some());
+        (self.record, self.memory.saved) = match (loaded, last_status) {
+            (Some(loaded), _) => loaded,
+            (None, Some(status)) if instance.annotations().contains_key(RENDER_REQUESTED_AT) => {
+                (Record::recalled(status), Saved::default())
+            }
+            // Going on would render again, and replace the passwords that the bundle generated.
+            (None, Some(_)) if instance.metadata.deletion_timestamp.is_none() => {
+                return Err(Error::Lost(storage.missing_record()));
+            }
+            (None, _) => Default::default(),
+        };
         let uid = instance.uid().unwrap_or_default();
         if self.record.uid != uid {
             self.record.pass_to(uid);

@@ -260,3 +260,46 @@ fn failure(address: &Address, cause: Cause) -> Error {
         cause,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether `written` has all of `sample`. Later releases may add fields.
+    fn keeps(written: &Value, sample: &Value) -> bool {
+        match (written, sample) {
+            (_, Value::Object(map)) => map.iter().all(|(key, value)| keeps(&written[key], value)),
+            (Value::Array(written), Value::Array(sample)) => {
+                written.len() == sample.len()
+                    && written.iter().zip(sample).all(|(a, b)| keeps(a, b))
+            }
+            _ => written == sample,
+        }
+    }
+
+    fn opens_whole<T: Serialize + DeserializeOwned>(sample: &[u8]) -> bool {
+        let opened: T = open(&compress(sample).unwrap()).unwrap();
+        let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap()["content"].take();
+        keeps(&json(&wrap(&opened).unwrap()), &json(sample))
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        assert!(opens_whole::<Record>(include_bytes!(
+            "formats/record-1.json"
+        )));
+        assert!(opens_whole::<Content>(include_bytes!(
+            "formats/revision-1.json"
+        )));
+    }
+
+    #[test]
+    fn a_newer_format_is_told_from_damage() {
+        let newer = compress(br#"{"format": 2, "content": "other"}"#).unwrap();
+        assert!(matches!(open::<Record>(&newer), Err(Cause::Newer(2))));
+        assert!(matches!(
+            open::<Record>(&newer[..newer.len() - 1]),
+            Err(Cause::Damaged)
+        ));
+    }
+}

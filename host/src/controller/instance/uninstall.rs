@@ -33,6 +33,7 @@ impl Reconcile<'_> {
             .iter()
             .filter(|finalizer| *finalizer != FINALIZER);
         self.set_finalizers(others.cloned().collect()).await?;
+        self.memory.uninstalled = true;
         self.event(Level::Normal, "DeletionSucceeded", "uninstalled");
         Ok(())
     }

@@ -1,0 +1,54 @@
+//! Building kitbag for a task.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use kitbag_harness::tools;
+use serde_json::Value;
+
+/// Runs a command with our stdout and stderr.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command
+        .status()
+        .with_context(|| format!("start {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed");
+    Ok(())
+}
+
+/// A cargo command that builds dependencies as `cargo test --workspace` does, so that they are
+/// built once. Features are unified over the chosen packages and their dev-dependencies.
+pub fn test(args: &[&str]) -> Result<Command> {
+    let mut command = Command::new("cargo");
+    command
+        .current_dir(crate::workspace_root()?)
+        .args(["test", "--workspace", "--locked"])
+        .args(args);
+    // `cargo run` sets these for us, and build scripts that read them would run again.
+    for (name, _) in std::env::vars_os() {
+        let is_ours =
+            |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        if name.to_str().is_some_and(is_ours) {
+            command.env_remove(name);
+        }
+    }
+    Ok(command)
+}
+
+/// The path of a debug build of kitbag.
+pub fn kitbag() -> Result<PathBuf> {
+    let mut build = test(&[
+        "--test",
+        "e2e",
+        "--no-run",
+        "--message-format=json-render-diagnostics",
+    ])?;
+    let messages = tools::output(build.stderr(Stdio::inherit()))?;
+    let artifacts = messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let mut programs = artifacts.filter(|artifact| artifact["target"]["name"] == "kitbag");
+    programs
+        .find_map(|program| program["executable"].as_str().map(Into::into))
+        .context("cargo built no kitbag")
+}
