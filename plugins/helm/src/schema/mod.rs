@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use kitbag_gotmpl::{Map, Str, Value};
-use kitbag_sdk::{Failure, Host};
+use kitbag_sdk::{Failure, Host, serde_json};
 
 use self::references::{Index, Scope};
 use crate::chart::{Chart, File};
@@ -47,8 +47,13 @@ fn check_at(chart: &Chart, values: &Map, at: &Path<'_>, host: &dyn Host) -> Resu
 }
 
 fn check_against(file: &File, values: &Map, at: &Path<'_>, host: &dyn Host) -> Result<(), Failure> {
-    let schema = kitbag_sprig::json::decode(&file.read(host)?);
-    let schema = schema.map_err(|error| file.fault(format_args!("not JSON: {error}")))?;
+    let text = file.read(host)?;
+    let schema = kitbag_sprig::json::decode(&text).map_err(|error| {
+        // Go's messages, which that reader keeps to, have no place in them.
+        let place = serde_json::from_slice::<serde_json::Value>(&text).err();
+        let line = place.map_or(1, |place| place.line() as u32);
+        file.fault(format_args!("not JSON: {error}")).at_line(line)
+    })?;
     if !matches!(schema, Value::Map(_) | Value::Bool(_)) {
         return Err(file.fault("a schema must be a JSON object"));
     }

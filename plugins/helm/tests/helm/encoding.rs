@@ -71,6 +71,14 @@ fn keys_are_in_go_yamls_order() {
 }
 
 #[test]
+fn many_numbered_keys_sort_by_their_numbers() {
+    let body = "{{ $d := dict }}{{ range until 300 }}{{ $_ := set $d (printf `k%d` .) . }}{{ end }}\
+        {{ toYaml $d }}";
+    let expected: Vec<_> = (0..300).map(|n| format!("k{n}: {n}")).collect();
+    assert_eq!(chart().prints(body), expected.join("\n"));
+}
+
+#[test]
 fn large_numbers_print_as_floats_but_convert_as_integers() {
     let case = chart()
         .file("values.yaml", "a: 12345678")

@@ -105,7 +105,7 @@ fn a_violation_names_the_key_and_not_the_value() {
 #[test]
 fn a_broken_schema_is_named() {
     for (schema, cause) in [
-        ("", "not JSON"),
+        ("{\n\"a\": 1,\n}", ":3: not JSON"),
         ("[]", "must be a JSON object"),
         (r##"{"$ref": "#/nope"}"##, "leads nowhere"),
         (r#"{"$ref": "no-such-schema.json"}"#, "leads nowhere"),
@@ -121,7 +121,7 @@ fn a_broken_schema_is_named() {
             .config(json!({"a": 1}))
             .refusal();
         assert!(
-            message.starts_with("values.schema.json: ") && message.contains(cause),
+            message.starts_with("values.schema.json:") && message.contains(cause),
             "{message}"
         );
     }

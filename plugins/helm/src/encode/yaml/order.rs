@@ -6,15 +6,27 @@ use super::Dialect;
 
 /// Sorts pairs that are in byte order, which is nearly the same.
 ///
-/// The order is not a total one, which the standard library's sorts may answer with a panic.
+/// A merge sort, because the order is not a total one and the standard library's sorts may answer
+/// that with a panic.
 pub fn sort(pairs: &mut [(&Str, &Value)], dialect: Dialect) {
     let precedes = |a: &Str, b: &Str| precedes(&a.text(), &b.text(), dialect);
-    for next in 1..pairs.len() {
-        let key = pairs[next].0;
-        if precedes(key, pairs[next - 1].0) {
-            let place = pairs[..next].partition_point(|(other, _)| !precedes(key, other));
-            pairs[place..=next].rotate_right(1);
+    let middle = pairs.len() / 2;
+    if middle == 0 {
+        return;
+    }
+    sort(&mut pairs[..middle], dialect);
+    sort(&mut pairs[middle..], dialect);
+    if !precedes(pairs[middle].0, pairs[middle - 1].0) {
+        return;
+    }
+    let (mut next, mut right) = (0, middle);
+    for pair in Vec::from(&pairs[..middle]) {
+        while right < pairs.len() && precedes(pairs[right].0, pair.0) {
+            pairs[next] = pairs[right];
+            (next, right) = (next + 1, right + 1);
         }
+        pairs[next] = pair;
+        next += 1;
     }
 }
 
