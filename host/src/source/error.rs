@@ -23,6 +23,8 @@ pub enum Cause {
     Archive(io::Error),
     #[error("the bundle is larger than the limit of {0} (--max-bundle-size)")]
     TooLarge(Size),
+    #[error("the plugin is larger than the limit of {0} (--max-plugin-size)")]
+    PluginTooLarge(Size),
     #[error("the bundle has more files than the limit of {0} (--max-bundle-files)")]
     TooManyFiles(u64),
     #[error(

@@ -58,15 +58,7 @@ impl Images {
         pinned: Option<&Digest>,
         credentials: &Credentials,
     ) -> Result<Pulled, Error> {
-        let pull = async {
-            let pull = Pull {
-                images: self,
-                image: parse(reference)?,
-                credentials,
-                session: OnceCell::new(),
-            };
-            pull.run(pinned).await
-        };
+        let pull = async { Pull::new(self, reference, credentials)?.run(pinned).await };
         (self.in_time(pull).await).map_err(|cause| cause.during("pull", reference))
     }
 
@@ -77,12 +69,21 @@ impl Images {
         reference: &str,
         credentials: &Credentials,
     ) -> Result<String, Error> {
+        (self.push_packed(move || pack::pack(&files), reference, credentials)).await
+    }
+
+    pub(super) async fn push_packed(
+        &self,
+        pack: impl FnOnce() -> Result<pack::Image, Cause> + Send + 'static,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<String, Error> {
         let push = async {
             let target = parse(reference)?;
             if target.digest().is_some() {
                 return Err(Cause::Reference("a push takes a tag, not a digest".into()));
             }
-            let image = blocking(move || pack::pack(&files)).await?;
+            let image = blocking(pack).await?;
             let operation = RegistryOperation::Push;
             let session = Session::open(&self.network, &target, credentials, operation).await?;
             for blob in &image.blobs {
@@ -94,7 +95,10 @@ impl Images {
         (self.in_time(push).await).map_err(|cause| cause.during("push", reference))
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
+    pub(super) async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, Cause>>,
+    ) -> Result<T, Cause> {
         let limit = self.network.timeout;
         (tokio::time::timeout(limit, work).await).map_err(|_| Cause::Timeout(limit))?
     }
@@ -129,15 +133,32 @@ pub fn read_authorities(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
 }
 
 /// One pull, which opens a session only when the cache falls short.
-struct Pull<'a> {
+pub(super) struct Pull<'a> {
     images: &'a Images,
     image: Reference,
     credentials: &'a Credentials,
     session: OnceCell<Session>,
 }
 
-impl Pull<'_> {
-    async fn run(&self, pinned: Option<&Digest>) -> Result<Pulled, Cause> {
+impl<'a> Pull<'a> {
+    pub fn new(
+        images: &'a Images,
+        reference: &str,
+        credentials: &'a Credentials,
+    ) -> Result<Self, Cause> {
+        Ok(Self {
+            images,
+            image: parse(reference)?,
+            credentials,
+            session: OnceCell::new(),
+        })
+    }
+
+    /// The digest that the reference names, the image's manifest behind any index, and its version.
+    pub async fn resolve(
+        &self,
+        pinned: Option<&Digest>,
+    ) -> Result<(Digest, Manifest, Option<String>), Cause> {
         let named = self.image.digest().map(str::parse::<Digest>).transpose();
         let named = named.map_err(|error| Cause::Reference(error.to_string()))?;
         let (digest, mut manifest) = self.manifest(pinned.or(named.as_ref())).await?;
@@ -147,7 +168,11 @@ impl Pull<'_> {
             (_, manifest) = self.manifest(Some(&entry.digest()?)).await?;
             version = manifest.version().or(version);
         }
+        Ok((digest, manifest, version))
+    }
 
+    async fn run(&self, pinned: Option<&Digest>) -> Result<Pulled, Cause> {
+        let (digest, manifest, version) = self.resolve(pinned).await?;
         let limits = self.images.limits;
         let layers = stream::iter(layers::select(manifest.layers.unwrap_or_default(), limits)?)
             .map(|layer| self.layer(layer))
@@ -176,7 +201,7 @@ impl Pull<'_> {
         Ok((digest, manifest))
     }
 
-    async fn layer(&self, layer: Descriptor) -> Result<(Descriptor, Bytes), Cause> {
+    pub async fn layer(&self, layer: Descriptor) -> Result<(Descriptor, Bytes), Cause> {
         let digest = layer.digest()?;
         let content = match self.images.cached(&digest).await {
             Some(content) => content,

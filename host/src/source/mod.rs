@@ -5,6 +5,7 @@
 
 mod archive;
 mod budget;
+mod component;
 mod credentials;
 mod error;
 mod images;
@@ -16,6 +17,7 @@ mod session;
 mod tree;
 
 pub use self::budget::Limits;
+pub use self::component::{Component, World};
 pub use self::credentials::Credentials;
 pub use self::error::Error;
 pub use self::images::{Images, Pulled, read_authorities};

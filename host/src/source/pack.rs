@@ -76,6 +76,6 @@ fn header(kind: EntryType, mode: u32, size: usize) -> Header {
     header
 }
 
-fn describe(media_type: &str, blob: &[u8]) -> Value {
+pub fn describe(media_type: &str, blob: &[u8]) -> Value {
     json!({"digest": Digest::of(blob).to_string(), "mediaType": media_type, "size": blob.len()})
 }
