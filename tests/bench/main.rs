@@ -90,7 +90,8 @@ fn drift() {
     let set =
         |map: &Value, value: &str| t.edit(map, "kubectl-edit", json!({"data": {"key": value}}));
 
-    let changes: [(&str, &dyn Fn(&Value)); 3] = [
+    type Change<'a> = &'a dyn Fn(&Value);
+    let changes: [(&str, Change); 3] = [
         ("an edit", &|map| set(map, "theirs")),
         ("a deletion", &|map| t.delete(map)),
         ("baseline", &|_| {

@@ -22,6 +22,12 @@ fn rukpak(t: &Test, class: &str, path: &str) -> String {
     t.bundle_of(class, &corpus("rukpak").join(path), "1.0.0")
 }
 
+/// Has every object applied over its created self, as a repair or an upgrade would.
+fn reapply(app: &Instance) {
+    app.patch(json!({"metadata": {"labels": {"app.kubernetes.io/part-of": "corpus"}}, "spec": {"timeout": "6m"}}));
+    app.tended();
+}
+
 /// Uninstalls, and checks that nothing still bears the instance's name.
 fn remove(app: &Instance) {
     app.delete();
@@ -134,6 +140,7 @@ fn charts_install_upgrade_and_uninstall() {
                 .any(|object| object["action"] == "Configured")
         );
         assert!(secrets().eq(before), "{chart} keeps its passwords");
+        reapply(&app);
         let crds: Vec<_> = status["objects"]
             .as_array()
             .unwrap()
@@ -196,8 +203,15 @@ fn every_operator_installs_in_every_mode_that_renders() {
             }
             others.iter().for_each(|crd| drop(t.try_create(crd)));
             t.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]);
-            // cert-manager itself ships two of the others' CRDs.
-            let spec = json!({"installNamespace": "demo-ns", "config": {"watchNamespace": watched}, "adoptionPolicy": "AdoptIfNoInventory", "skipCRDUpgradeSafety": true});
+            let mut spec =
+                json!({"installNamespace": "demo-ns", "config": {"watchNamespace": watched}});
+            // It ships two of those CRDs, and cannot issue the certificate that it needs to start.
+            if folder.ends_with("cert-manager") {
+                others[..2]
+                    .iter()
+                    .for_each(|crd| drop(t.kubectl(&["delete", "crd", support::api::name(crd)])));
+                spec["config"]["certificates"] = "self-signed".into();
+            }
             let app = t.install(&bundle, spec);
             let status = app.wait(|status| {
                 support::kubelet::tend(&app.name);
@@ -206,6 +220,7 @@ fn every_operator_installs_in_every_mode_that_renders() {
             let why = status["conditions"].as_array().unwrap().last().unwrap();
             if status["phase"] == "Deployed" {
                 installed += 1;
+                reapply(&app);
             } else if beyond_reference.is_err() || why["reason"] != "RenderFailed" {
                 failed.push(format!("{} {mode}: {}", folder.display(), why["message"]));
             }

@@ -144,7 +144,12 @@ fn a_failed_hook_stops_the_upgrade_until_a_person_acts() {
     app.reaches("Error", "TFT");
     app.event("Warning HookFailed");
     app.installed();
-    assert_eq!(t.get(&map)["data"]["key"], "1");
+    t.delete(&map);
+    assert_eq!(
+        t.appears(&map)["data"]["key"],
+        "1",
+        "the revision before is still repaired"
+    );
 
     app.set(json!({"timeout": "6m"}));
     assert_eq!(app.tended()["revision"], 2);

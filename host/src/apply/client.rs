@@ -17,6 +17,7 @@ use super::id::{Address, escape};
 
 /// The server gives up after 60 s, and its reason says more than ours would.
 const DEADLINE: Duration = Duration::from_secs(65);
+const THROTTLED_ATTEMPTS: usize = 4;
 const JSON: &str = "application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -67,7 +68,8 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Refused(status) => {
-                matches!(status.code, 401 | 404 | 405 | 408..=410 | 429 | 500..)
+                (matches!(status.code, 401 | 404 | 405 | 408..=410 | 429 | 500..)
+                    && !self.is_missing_namespace())
                     || status.message.contains("because it is being terminated")
                     || status.message.contains("error looking up service account")
             }
@@ -287,13 +289,29 @@ impl Client {
             .body(body.unwrap_or_default())
             .map_err(kube::Error::HttpError)?;
         // Boxed, or every future that makes a request would carry kube's large one inline.
-        within_deadline(Box::pin(self.inner.request_text(request)))
+        within_deadline(Box::pin(self.when_admitted(request)))
             .await
             .map(Reply)
     }
+
+    /// A server that sheds load has not begun the request, and says when to come back.
+    async fn when_admitted(&self, request: Request<Vec<u8>>) -> kube::Result<String> {
+        for _ in 0..THROTTLED_ATTEMPTS {
+            match self.inner.request_text(request.clone()).await {
+                Err(kube::Error::Api(status)) if status.code == 429 => {
+                    let seconds = status
+                        .details
+                        .map_or(0, |details| details.retry_after_seconds);
+                    tokio::time::sleep(Duration::from_secs(seconds.clamp(1, 10).into())).await;
+                }
+                reply => return reply,
+            }
+        }
+        self.inner.request_text(request).await
+    }
 }
 
-/// kube retries with no deadline of its own.
+/// kube has no deadline of its own.
 pub async fn within_deadline<T>(
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, Error> {

@@ -58,6 +58,7 @@ pub enum Access {
 }
 
 /// The rules of one owner, for one pass.
+#[derive(Clone)]
 pub struct Engine<'a> {
     pub cluster: &'a Cluster,
     /// Makes every create, change and delete.

@@ -140,6 +140,20 @@ impl Engine<'_> {
         Outcome::Done
     }
 
+    /// Repairs those objects of an earlier plan that a rollout which is stuck has not replaced.
+    pub async fn hold(&self, earlier: &Plan, pass: &mut Pass<'_>) {
+        for step in steps(&earlier.objects) {
+            let is_as_it_was = |object: &&Desired| {
+                let entry = pass.inventory.get(object.id()).filter(|entry| !entry.hook);
+                entry
+                    .and_then(|entry| entry.written)
+                    .is_some_and(|written| written.manifest == object.hash)
+            };
+            self.converge_all(step.iter().filter(is_as_it_was).collect(), pass)
+                .await;
+        }
+    }
+
     /// Puts in place the Namespaces and CRDs that the first hooks need.
     async fn prepare(&self, plan: &Plan, moment: Moment, pass: &mut Pass<'_>) -> Vec<Obstacle> {
         let hooks: Vec<_> = plan

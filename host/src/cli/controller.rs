@@ -67,6 +67,8 @@ async fn connect(context: Option<String>) -> Result<kube::Client> {
         }
         None => kube::Config::infer().await?,
     };
+    // kube would retry a 503 for minutes, so that one APIService that is down held a worker.
+    config.default_retry = false;
     // The server's audit log and its metrics tell clients apart by this.
     let agent = concat!("kitbag/", env!("CARGO_PKG_VERSION"));
     config.headers.push((

@@ -1,7 +1,6 @@
 //! Real OCI registries on loopback, stopped when dropped.
 //!
-//! An open one is `crane registry serve`. One with logins or TLS is `docker-registry`, which must be
-//! on `PATH`.
+//! An open one is `crane registry serve`. One with logins or TLS is Debian's `docker-registry`.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
@@ -70,8 +69,7 @@ impl Registry {
     }
 
     fn distribution(folder: TempDir, top: &str, http: &str) -> Result<Self> {
-        let program = tools::on_path("docker-registry")
-            .context("`docker-registry` is not on PATH: apt-get install docker-registry")?;
+        let program = tools::debian("docker-registry")?;
         let config = folder.path().join("config.yml");
         let lines = [
             "version: 0.1",

@@ -32,10 +32,7 @@ pub fn command(program: &str) -> Result<Command> {
 pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     file.hash(&mut hasher);
-    let root = dirs::cache_dir()
-        .context("no cache folder")?
-        .join("kitbag-dev");
-    let prefix = root.join(format!("{name}-{:016x}", hasher.finish()));
+    let prefix = cache()?.join(format!("{name}-{:016x}", hasher.finish()));
     let complete = prefix.join("complete");
     if complete.exists() {
         return Ok(prefix);
@@ -47,10 +44,7 @@ pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
     else {
         bail!("install micromamba, mamba or conda, or else put these on PATH:\n{file}");
     };
-    fs::create_dir_all(&root)?;
-    // Test binaries run side by side; one installs and the others wait.
-    let lock = File::create(root.join("lock"))?;
-    lock.lock()?;
+    let _lock = lock_cache()?;
     if !complete.exists() {
         eprintln!("installing {name} into {}", prefix.display());
         let spec = prefix.with_extension("yml");
@@ -69,6 +63,44 @@ pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
         File::create(complete)?;
     }
     Ok(prefix)
+}
+
+/// A program that conda-forge lacks: the one on `PATH`, or else the one in the Debian package of
+/// its name, which is unpacked into the cache. That needs apt, but not root.
+pub fn debian(program: &str) -> Result<PathBuf> {
+    if let Some(path) = on_path(program) {
+        return Ok(path);
+    }
+    let (root, _lock) = lock_cache()?;
+    let path = root.join(program);
+    if !path.exists() {
+        let folder = tempfile::tempdir_in(&root)?;
+        let script = r#"mkdir -p lists/partial; apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
+            $apt update && $apt download "$0" && dpkg -x ./*.deb ."#;
+        output(
+            Command::new("sh")
+                .args(["-c", script, program])
+                .current_dir(&folder),
+        )
+        .with_context(|| format!("put `{program}` on PATH; it could not be had through apt"))?;
+        fs::rename(folder.path().join("usr/bin").join(program), &path)?;
+    }
+    Ok(path)
+}
+
+fn cache() -> Result<PathBuf> {
+    Ok(dirs::cache_dir()
+        .context("no cache folder")?
+        .join("kitbag-dev"))
+}
+
+/// Test binaries run side by side; one installs and the others wait.
+fn lock_cache() -> Result<(PathBuf, File)> {
+    let root = cache()?;
+    fs::create_dir_all(&root)?;
+    let lock = File::create(root.join("lock"))?;
+    lock.lock()?;
+    Ok((root, lock))
 }
 
 /// Looks a program up as a shell would.

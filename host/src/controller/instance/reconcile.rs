@@ -35,8 +35,8 @@ pub struct Memory {
     written: Option<Arc<BundleInstance>>,
     record: Option<Record>,
     saved: Saved,
-    /// With the number of its revision.
-    pub plan: Option<(u32, Arc<Plan>)>,
+    /// By revision.
+    pub plans: HashMap<u32, Arc<Plan>>,
     /// With the generation that it was read for.
     pub config: Option<(Option<i64>, String)>,
     pub refusal: Option<Refusal>,
@@ -104,7 +104,8 @@ pub async fn reconcile(
         }
         // What is in memory may be ahead of the cluster or behind it, so it is read again.
         Err(error) => {
-            (this.memory.plan, this.retry) = (None, true);
+            this.memory.plans.clear();
+            this.retry = true;
             this.report_error(&error).await;
         }
     }

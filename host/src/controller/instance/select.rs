@@ -16,7 +16,7 @@ use super::source::Source;
 use super::storage::Content;
 use super::{dependencies, version};
 use crate::api::Reason;
-use crate::apply::{CrdSafety, Engine, Hash, Operation, Pass, Plan, Rollout, Survey};
+use crate::apply::{CrdSafety, Engine, Hash, Operation, Pass, Rollout, Survey};
 use crate::controller::events::Level;
 use crate::controller::interests::Topic;
 use crate::controller::retry;
@@ -309,7 +309,7 @@ impl Reconcile<'_> {
             started: Timestamp::now(),
             rollout,
         });
-        self.memory.plan = Some((number, Arc::<Plan>::new(content.plan)));
+        self.memory.plans = [(number, Arc::new(content.plan))].into();
         for surplus in self.record.surplus() {
             self.storage().delete_revision(surplus).await?;
             self.record

@@ -12,7 +12,7 @@ use super::select::{Selection, Wanted};
 use super::storage;
 use crate::api::{Reason, shorten};
 use crate::apply::{
-    Access, Cause, Engine, HealthChecks, Obstacle, Operation, Outcome, Pass, Plan, Stage,
+    Access, Adoption, Cause, Engine, HealthChecks, Obstacle, Operation, Outcome, Pass, Plan, Stage,
 };
 use crate::controller::events::Level;
 
@@ -166,12 +166,7 @@ impl Reconcile<'_> {
 
     /// The plan of a stored revision.
     pub(super) async fn plan(&mut self, number: u32) -> Result<Arc<Plan>, storage::Error> {
-        if let Some((_, plan)) = self
-            .memory
-            .plan
-            .as_ref()
-            .filter(|(known, _)| *known == number)
-        {
+        if let Some(plan) = self.memory.plans.get(&number) {
             return Ok(plan.clone());
         }
         let storage = self.storage();
@@ -180,7 +175,7 @@ impl Reconcile<'_> {
             .revision(Some(number))
             .ok_or_else(|| storage.missing_record())?;
         let plan = Arc::new(storage.load_revision(revision).await?.plan);
-        Ok(self.memory.plan.insert((number, plan)).1.clone())
+        Ok(self.memory.plans.entry(number).or_insert(plan).clone())
     }
 
     /// What keeps the served revision from being installed and healthy.
@@ -233,9 +228,16 @@ impl Reconcile<'_> {
             } else {
                 Timestamp::now()
             };
-            return Ok(self.judge(&obstacles, failure, Some(started)));
+            let trouble = self.judge(&obstacles, failure, Some(started));
+            if trouble.as_ref().is_some_and(|trouble| trouble.needs_person) {
+                self.hold_healthy(engine, serving.revision).await?;
+            }
+            return Ok(trouble);
         }
         if was_rolling {
+            self.memory
+                .plans
+                .retain(|number, _| *number == serving.revision);
             self.event(
                 Level::Normal,
                 &format!("{operation:?}Succeeded"),
@@ -243,6 +245,35 @@ impl Reconcile<'_> {
             );
         }
         Ok(self.judge(&obstacles, failure, None))
+    }
+
+    /// A failed upgrade may stand for days, and what is left of the revision before it still serves.
+    async fn hold_healthy(&mut self, engine: &Engine<'_>, failed: u32) -> Result<(), Error> {
+        let Some(healthy) = self.record.healthy.filter(|healthy| *healthy != failed) else {
+            return Ok(());
+        };
+        let Ok(plan) = self.plan(healthy).await else {
+            return Ok(());
+        };
+        let engine = Engine {
+            adoption: Adoption::Never,
+            ..engine.clone()
+        };
+        let mut events = Vec::new();
+        engine
+            .hold(
+                &plan,
+                &mut Pass {
+                    inventory: &mut self.record.inventory,
+                    events: &mut events,
+                },
+            )
+            .await;
+        // Where the rollout has looked at an object, its verdict stands.
+        let judged = std::mem::take(&mut self.health);
+        self.absorb(events);
+        self.health.extend(judged);
+        self.save().await
     }
 
     /// Makes a problem of obstacles, and sees to the next reconcile. Work that `started` has until

@@ -158,7 +158,7 @@ impl Reconcile<'_> {
                 ) =>
             {
                 self.event(Level::Warning, "HooksSkipped", &error.to_string());
-                Ok(self.memory.plan.insert((number, Arc::default())).1.clone())
+                Ok(self.memory.plans.entry(number).or_default().clone())
             }
             plan => Ok(plan?),
         }
