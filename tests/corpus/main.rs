@@ -90,10 +90,10 @@ fn rukpaks_plain_bundles() {
 
 #[test]
 fn rukpaks_operator_bundles() {
-    let t = Test::alone("olm");
+    let t = Test::alone("prometheus");
     let app = t.install(
         &rukpak(&t, "registry", "registry/valid"),
-        json!({"config": {"watchNamespace": "olm"}}),
+        json!({"config": {"watchNamespace": "prometheus"}}),
     );
     app.tended();
     remove(&app);
@@ -174,7 +174,7 @@ fn others_crd(group: &str, kind: &str) -> Value {
 
 #[test]
 fn every_operator_installs_in_every_mode_that_renders() {
-    let t = Test::alone("operators");
+    let t = Test::alone("hub");
     t.create(&namespace("watched-ns"));
     let others = [
         ("cert-manager.io", "Certificate"),
