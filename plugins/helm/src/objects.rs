@@ -46,7 +46,7 @@ impl<'a> Objects<'a> {
     }
 
     fn add_crd_file(&mut self, file: &File) -> Result<(), Failure> {
-        let text = file.read_text(self.host)?;
+        let text = file.read_stream(self.host)?;
         for document in yaml::documents(&text) {
             let document = document.map_err(|error| file.yaml_fault(error))?;
             let items = items(document.root());

@@ -61,7 +61,7 @@ pub fn scalar_text(node: Node<'_>) -> Option<Cow<'_, str>> {
 
 /// Reads a `values.yaml`, whose later documents override the earlier.
 pub fn defaults(file: &File, host: &dyn Host) -> Result<Map, Failure> {
-    let text = file.read_text(host)?;
+    let text = file.read_stream(host)?;
     let values = Map::new();
     for document in yaml::documents(&text) {
         let document = document.map_err(|error| file.yaml_fault(error))?;

@@ -78,6 +78,16 @@ impl File {
         text.map_err(|error| self.fault(format_args!("the file is not UTF-8 text: {error}")))
     }
 
+    /// The text of a stream of documents. Helm reads one by lines, and ends the last like the others,
+    /// which shows in a block scalar at the end of the file.
+    pub fn read_stream(&self, host: &dyn Host) -> Result<String, Failure> {
+        let mut text = self.read_text(host)?;
+        if !text.ends_with('\n') {
+            text.push('\n');
+        }
+        Ok(text)
+    }
+
     /// A failure that lies in this file.
     pub fn fault(&self, message: impl fmt::Display) -> Failure {
         Failure::new(message).in_file(&self.path)

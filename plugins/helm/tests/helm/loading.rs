@@ -231,6 +231,15 @@ fn later_documents_of_values_yaml_override_earlier() {
 }
 
 #[test]
+fn a_file_without_a_final_line_break_gets_one() {
+    let case = chart()
+        .file("values.yaml", "a: |\n  x")
+        .file("crds/a.yaml", "a: |\n  x");
+    assert_eq!(case.compared().unwrap()[0]["a"], "x\n");
+    assert_eq!(case.prints("{{ .Values.a }}"), "x\n");
+}
+
+#[test]
 fn the_example_renders_as_in_helm() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/helm");
     let mut case = chart().config(kitbag_sdk::serde_json::json!({"password": "fixed"}));
