@@ -48,7 +48,7 @@ spec:
                 nullable: true
                 type: string
               provisionerClassName:
-                description: "The bundle's format: plain, helm or registry."
+                description: "The bundle's format: plain, helm, registry or the name of a ProvisionerClass."
                 maxLength: 253
                 minLength: 1
                 type: string
@@ -80,6 +80,18 @@ spec:
                 required:
                 - image
                 - type
+                type: object
+              verify:
+                description: Unpack the image only if cosign has signed it with a trusted key.
+                nullable: true
+                properties:
+                  secretName:
+                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    maxLength: 253
+                    pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                    type: string
+                required:
+                - secretName
                 type: object
             required:
             - provisionerClassName
@@ -560,6 +572,159 @@ spec:
             type: object
         title: Operator
         type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: provisionerclasses.core.rukpak.io
+spec:
+  group: core.rukpak.io
+  names:
+    categories:
+    - kitbag
+    kind: ProvisionerClass
+    plural: provisionerclasses
+    singular: provisionerclass
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".spec.image"
+      name: Image
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+      name: Ready
+      type: string
+    - jsonPath: ".status.digest"
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      type: date
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A ProvisionerClass is a plugin for a bundle format. Bundles select it by its name.
+        properties:
+          spec:
+            description: Where the plugin is, and what it may do. Changes apply to later renders only.
+            properties:
+              image:
+                description: A WASM component in an OCI registry. A tag is resolved once for each value of this field.
+                maxLength: 1024
+                minLength: 1
+                type: string
+              limits:
+                default: {}
+                description: For one call of the plugin. The controller's flags are the defaults and the caps.
+                properties:
+                  memory:
+                    description: A whole number with a unit, such as 64Mi or 1G.
+                    nullable: true
+                    pattern: "^[1-9][0-9]{0,8}(Ki|Mi|Gi|k|M|G)$"
+                    type: string
+                  timeout:
+                    description: Wall time, such as 500ms or 10s.
+                    maxLength: 32
+                    nullable: true
+                    pattern: "^([0-9]{1,5}(\\.[0-9]+)?(ms|s|m|h))+$"
+                    type: string
+                type: object
+              permissions:
+                default:
+                  lookup: false
+                description: What the plugin may do besides reading the bundle and its config.
+                properties:
+                  lookup:
+                    default: false
+                    description: Read objects on the cluster, with the rights of the instance's service account.
+                    type: boolean
+                type: object
+              pullSecret:
+                description: A Secret of Docker credentials in the system namespace.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+              verify:
+                description: Load the plugin only if cosign has signed it with a trusted key.
+                nullable: true
+                properties:
+                  secretName:
+                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    maxLength: 253
+                    pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                    type: string
+                required:
+                - secretName
+                type: object
+            required:
+            - image
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Ready.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              digest:
+                description: Of the last image that loaded, which serves until another one does.
+                nullable: true
+                type: string
+              image:
+                description: The reference that resolved to the digest.
+                nullable: true
+                type: string
+              pullSecret:
+                description: The Secret that it was pulled with.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ProvisionerClass
+        type: object
+        x-kubernetes-validations:
+        - message: plain, helm, registry and core-rukpak-io-* are the names of built-in classes
+          rule: "!(self.metadata.name in ['plain', 'helm', 'registry']) && !self.metadata.name.startsWith('core-rukpak-io-')"
     served: true
     storage: true
     subresources:

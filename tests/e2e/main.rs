@@ -1,5 +1,7 @@
 //! The controller, on a real API server with a real registry and the real components.
 
+mod classes;
+mod containment;
 mod crash;
 mod deletion;
 mod drift;
@@ -12,6 +14,7 @@ mod operator;
 mod ownership;
 mod privilege;
 mod registry;
+mod signatures;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct BundleSpec {
-    /// The bundle's format: plain, helm or registry.
+    /// The bundle's format: plain, helm, registry or the name of a ProvisionerClass.
     #[schemars(length(min = 1, max = 253))]
     pub provisioner_class_name: String,
     /// Short for source.image.ref.
@@ -37,6 +37,17 @@ pub struct BundleSpec {
     /// Where the content is.
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<Source>,
+    /// Unpack the image only if cosign has signed it with a trusted key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
+}
+
+#[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verify {
+    /// A Secret in the system namespace. Every entry named *.pub is a trusted key.
+    #[schemars(length(max = 253), pattern(super::NAME))]
+    pub secret_name: String,
 }
 
 #[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 //! The server validates with CEL; there is no webhook.
 
 mod bundle;
+mod class;
 mod condition;
 mod instance;
 mod operator;
@@ -11,7 +12,8 @@ mod operator;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-pub use bundle::{Bundle, BundleInfo, BundlePhase, BundleStatus};
+pub use bundle::{Bundle, BundleInfo, BundlePhase, BundleStatus, Verify};
+pub use class::{ClassStatus, ProvisionerClass};
 pub use condition::{ConditionKind, Conditions, Reason, shorten};
 pub use instance::{
     AdoptionPolicy, BundleInstance, ConfigSource, DeletionPolicy, InstancePhase, InstanceStatus,
@@ -20,7 +22,12 @@ pub use instance::{
 pub use operator::{ComponentRef, Operator, OperatorStatus};
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![Bundle::crd(), BundleInstance::crd(), Operator::crd()]
+    vec![
+        Bundle::crd(),
+        BundleInstance::crd(),
+        Operator::crd(),
+        ProvisionerClass::crd(),
+    ]
 }
 
 /// An object's name.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::plugin::{self, Runtime};
 use crate::size::Size;
-use crate::source::{self, Images, Network};
+use crate::source::{self, Images, Keys, Network};
 
 /// All that it takes to get from a reference to objects.
 #[derive(clap::Args)]
@@ -74,6 +74,10 @@ pub struct Sources {
     #[arg(long, value_name = "FILE", help_heading = "Registries")]
     ca_file: Vec<PathBuf>,
 
+    /// Pull only images that cosign has signed with this public key; may be repeated, and any one suffices
+    #[arg(long, value_name = "FILE", help_heading = "Registries")]
+    verify_key: Vec<PathBuf>,
+
     /// The longest that a pull or push may take, retries included
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration, help_heading = "Registries")]
     registry_timeout: Duration,
@@ -125,11 +129,24 @@ impl Sources {
             authorities,
             timeout: self.registry_timeout,
         };
-        Ok(Images::new(
-            self.cache_dir().as_deref(),
-            network,
-            self.limits(),
-        ))
+        let images = Images::new(self.cache_dir().as_deref(), network, self.limits());
+        if self.verify_key.is_empty() {
+            return Ok(images);
+        }
+        let mut keys = Keys::default();
+        for file in &self.verify_key {
+            keys.add_file(file)?;
+        }
+        Ok(images.requiring(keys))
+    }
+
+    /// For a run that pulls nothing, where a key would only seem to protect.
+    pub fn refuse_keys(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.verify_key.is_empty(),
+            "--verify-key checks only what is pulled from oci://, and this command pulls nothing"
+        );
+        Ok(())
     }
 
     pub fn limits(&self) -> source::Limits {

@@ -34,6 +34,7 @@ pub fn run(
         target.starts_with("oci://"),
         "the target must start with oci://, as in oci://registry.example/shop:1.2.0"
     );
+    sources.refuse_keys()?;
     let files = source::read_path(&path, sources.limits())?;
     let pushed = block_on(sources.images()?.push(files, &target, &Credentials::Docker))??;
     Ok(writeln!(io::stdout(), "{pushed}")?)

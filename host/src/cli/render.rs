@@ -66,6 +66,10 @@ pub fn run(args: Args) -> Result<()> {
         args.source != Path::new("-") || !args.values.reads_stdin(),
         "standard input can hold the bundle or values, but not both"
     );
+    let is_pulled = |path: &PathBuf| path.to_string_lossy().starts_with("oci://");
+    if !is_pulled(&args.source) && !args.plugin.as_ref().is_some_and(is_pulled) {
+        args.engine.sources.refuse_keys()?;
+    }
     let config = args.values.config()?;
     let files = args.files()?;
     let rendered = args.plugin(&files)?.render(Request {

@@ -12,12 +12,13 @@ use parking_lot::Mutex;
 use super::events::Level;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue};
-use super::provisioners::{self, Error};
+use super::provisioners::{Class, Error};
 use super::{Context, retry};
 use crate::api::{
     Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, shorten,
 };
 use crate::apply;
+use crate::plugin::builtin_name;
 
 /// A registry that hangs holds a worker until the pull's deadline.
 const WORKERS: u16 = 16;
@@ -33,6 +34,7 @@ struct Attempt {
 }
 
 pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
+    context.provisioners.started().await;
     let (queue, woken) = Queue::new();
     let attempts = Arc::new(Attempts::default());
     let following = objects::follow(&context.cluster.client, writer, |change| {
@@ -48,7 +50,15 @@ pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
     let working = objects::work(context.bundles.clone(), woken, WORKERS, |bundle| {
         reconcile(context.clone(), attempts.clone(), bundle)
     });
+    let waking = context.provisioners.on_change(|| {
+        let awaits_class = |bundle: &Arc<Bundle>| {
+            !is_unpacked(bundle) && builtin_name(&bundle.spec.provisioner_class_name).is_none()
+        };
+        let waiting = context.bundles.state().into_iter().filter(awaits_class);
+        waiting.for_each(|bundle| queue.push(&bundle.name_any()));
+    });
     tokio::select! {
+        () = waking => {}
         () = following => {}
         () = working => {}
     }
@@ -87,14 +97,18 @@ async fn reconcile(context: Arc<Context>, attempts: Arc<Attempts>, stored: Arc<B
         return Action::await_change();
     }
     // Registries count requests, so the pause is longer than for the API server.
-    Action::requeue((retry::delay(attempt.first) * 2).max(Duration::from_secs(1)))
+    // A plugin that runs into its time limit must not keep a core busy either.
+    let pause = retry::delay(attempt.first).max(began.elapsed().min(Duration::from_secs(30)));
+    Action::requeue((pause * 2).max(Duration::from_secs(1)))
 }
 
 async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply::Error> {
-    let class = bundle.spec.provisioner_class_name.clone();
-    let result = match provisioners::canonical(&class) {
-        None => Err(Error::UnknownClass(class)),
-        Some(_) => {
+    let result = match context
+        .provisioners
+        .find(&bundle.spec.provisioner_class_name)
+    {
+        Err(error) => Err(error),
+        Ok(class) => {
             if bundle.status.is_none() {
                 let message = format!("pulling {}", bundle.spec.reference());
                 report(
@@ -106,7 +120,7 @@ async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply
                 )
                 .await?;
             }
-            inspect(context, bundle).await
+            inspect(context, &class, bundle).await
         }
     };
     match result {
@@ -119,6 +133,11 @@ async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply
                 Some(found),
             )
             .await
+        }
+        Err(Error::Busy(_)) => Ok(()),
+        Err(error @ Error::Loading(_)) => {
+            let pending = (BundlePhase::Pending, Reason::UnpackPending);
+            report(context, bundle, pending, &error.to_string(), None).await
         }
         // The digest stays open, so pushing a mended image under the same tag is enough.
         Err(error) => {
@@ -134,9 +153,13 @@ async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply
     }
 }
 
-async fn inspect(context: &Context, bundle: &Bundle) -> Result<(String, BundleInfo), Error> {
+async fn inspect(
+    context: &Context,
+    class: &Class,
+    bundle: &Bundle,
+) -> Result<(String, BundleInfo), Error> {
     let pulled = context.provisioners.pull(bundle).await?;
-    let (class, files) = (&bundle.spec.provisioner_class_name, pulled.files);
+    let files = pulled.files;
     let metadata = context
         .provisioners
         .call(class, |plugin| plugin.inspect(files))

@@ -12,6 +12,7 @@ use super::objects::Queue;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
     Bundle(String),
+    Class(String),
     Instance(String),
     /// A Secret or a ConfigMap.
     Config {

@@ -5,11 +5,13 @@
 
 mod bundle;
 mod census;
+mod class;
 mod events;
 mod instance;
 mod interests;
 mod objects;
 mod operator;
+mod origin;
 mod provisioners;
 mod retry;
 
@@ -22,6 +24,7 @@ use tokio::task::JoinSet;
 use self::events::Recorder;
 use self::interests::Interests;
 use self::objects::Queue;
+use self::origin::Registries;
 use self::provisioners::Provisioners;
 use crate::api::{self, Bundle, BundleInstance};
 use crate::apply::{self, Address, Client, Cluster};
@@ -72,16 +75,17 @@ pub async fn run(
 
     let (bundles, bundle_writer) = reflector::store();
     let (instances, instance_writer) = reflector::store();
+    let (classes, class_writer) = reflector::store();
+    let registries = Registries {
+        client: client.clone(),
+        system_namespace: settings.system_namespace.clone(),
+        images,
+    };
     let (queue, woken) = Queue::new();
     let (events, posting) = Recorder::new(client.clone());
     let watches_queue = queue.clone();
     let context = Arc::new(Context {
-        provisioners: Provisioners::new(
-            client.clone(),
-            &settings.system_namespace,
-            images,
-            runtime,
-        ),
+        provisioners: Provisioners::new(classes, registries, runtime),
         cluster: Cluster::new(client, "BundleInstance", move |name| {
             watches_queue.push(name)
         }),
@@ -97,6 +101,7 @@ pub async fn run(
     tasks.spawn(posting);
     tasks.spawn(reconciling_operators);
     tasks.spawn(census::run(context.clone(), components));
+    tasks.spawn(class::run(context.clone(), class_writer));
     tasks.spawn(bundle::run(context.clone(), bundle_writer));
     tasks.spawn(instance::run(context, instance_writer, queue, woken));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");

@@ -1,26 +1,45 @@
-//! From a Bundle to what its plugin makes of it: the pull, and the call on a thread of its own.
+//! The plugins that are ready to run, and calls of them within each class's share.
+//!
+//! A call of a built-in plugin waits for its turn. One of a third-party plugin never waits: it
+//! would hold a reconcile worker, and a plugin that spins could then take all of them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Secret;
-use tokio::sync::Semaphore;
+use kube::ResourceExt;
+use kube::runtime::reflector::Store;
+use tokio::sync::{Semaphore, watch};
 
-use crate::api::Bundle;
-use crate::apply::{self, Address, Client};
+use super::objects;
+use super::origin::{self, Origin, Registries};
+use crate::api::{Bundle, ConditionKind, ProvisionerClass, Verify};
 use crate::digest::Digest;
 use crate::plugin::{self, Plugin, Runtime};
-use crate::source::{self, Credentials, Images, Pulled};
+use crate::source::{self, Pulled};
+
+/// Calls at once, of one third-party class and of all of them.
+const CALLS_OF_CLASS: usize = 4;
+const THIRD_PARTY_CALLS: usize = 8;
+/// Ample for plugins that are in the cache.
+const START_UP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("there is no provisioner class {0:?}; the built-in ones are plain, helm and registry")]
+    #[error(
+        "there is no provisioner class {0:?}: no ProvisionerClass has that name, and the built-in ones are plain, helm and registry"
+    )]
     UnknownClass(String),
-    #[error("read the pull secret {0}: {1}")]
-    Secret(String, apply::Error),
-    #[error("the pull secret {0} is not found")]
-    NoSecret(String),
-    #[error("the pull secret {0} has no key .dockerconfigjson")]
-    NoCredentials(String),
+    #[error("ProvisionerClass {0:?} is not ready: {1}")]
+    BrokenClass(String, String),
+    #[error("ProvisionerClass {0:?} is being loaded")]
+    Loading(String),
+    #[error("ProvisionerClass {0:?} has no turn free for another call")]
+    Busy(String),
+    #[error("under spec.limits of ProvisionerClass {0:?}, {1}")]
+    ClassLimit(String, plugin::Error),
+    #[error(transparent)]
+    Origin(#[from] origin::Error),
     #[error(transparent)]
     Pull(#[from] source::Error),
     #[error(transparent)]
@@ -29,79 +48,202 @@ pub enum Error {
     Thread(#[from] tokio::task::JoinError),
 }
 
-pub struct Provisioners {
-    client: Client,
-    system_namespace: String,
-    images: Images,
-    runtime: Arc<Runtime>,
-    /// Each call may take a core and the whole memory limit.
-    calls: Semaphore,
+/// A provisioner class that has a plugin.
+#[derive(Clone)]
+pub enum Class {
+    Builtin(&'static str),
+    Custom(Arc<ProvisionerClass>),
 }
 
-/// One name for all spellings of a class. `None` if there is no such class.
-pub fn canonical(class: &str) -> Option<&'static str> {
-    plugin::builtin_name(class)
-}
-
-impl Provisioners {
-    pub fn new(client: Client, system_namespace: &str, images: Images, runtime: Runtime) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self {
-            client,
-            system_namespace: system_namespace.into(),
-            images,
-            runtime: Arc::new(runtime),
-            calls: Semaphore::new(cores.clamp(2, 8)),
+impl Class {
+    /// One name for all spellings.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Builtin(name) => (*name).into(),
+            Self::Custom(class) => class.name_any(),
         }
     }
 
-    /// By the digest in the Bundle's status, if it has one.
-    pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, Error> {
-        let digest = bundle
-            .status
-            .as_ref()
-            .and_then(|status| status.digest.as_ref()?.parse::<Digest>().ok());
-        let credentials = match bundle.spec.pull_secret() {
-            Some(name) => Credentials::DockerConfig(self.docker_config(name).await?),
-            None => Credentials::Docker,
-        };
-        Ok(self
-            .images
-            .pull(bundle.spec.reference(), digest.as_ref(), &credentials)
-            .await?)
+    pub fn may_look_up(&self) -> bool {
+        match self {
+            Self::Builtin(_) => true,
+            Self::Custom(class) => class.spec.permissions.lookup,
+        }
     }
 
-    async fn docker_config(&self, name: &str) -> Result<Vec<u8>, Error> {
-        let shown = || format!("{}/{name}", self.system_namespace);
-        let reply = self
-            .client
-            .get(&Address::core("Secret", &self.system_namespace, name).path())
-            .await;
-        let secret = reply.and_then(|reply| reply.map(|reply| reply.parse::<Secret>()).transpose());
-        let secret = secret
-            .map_err(|error| Error::Secret(shown(), error))?
-            .ok_or_else(|| Error::NoSecret(shown()))?;
-        let mut data = secret.data.unwrap_or_default();
-        let config = data
-            .remove(".dockerconfigjson")
-            .or_else(|| data.remove(".dockercfg"));
-        Ok(config.ok_or_else(|| Error::NoCredentials(shown()))?.0)
+    /// Changes whenever a call may come out differently.
+    pub fn version(&self) -> Option<String> {
+        match self {
+            Self::Builtin(_) => None,
+            Self::Custom(class) => class.resource_version(),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Loaded {
+    digest: Digest,
+    /// What it has passed.
+    verify: Option<Verify>,
+    plugin: Arc<Plugin>,
+    turns: Arc<Semaphore>,
+}
+
+pub struct Provisioners {
+    pub classes: Store<ProvisionerClass>,
+    registries: Registries,
+    runtime: Arc<Runtime>,
+    /// By the uid of the class.
+    loaded: watch::Sender<HashMap<Option<String>, Loaded>>,
+    /// Each call may take a core and the whole memory limit.
+    builtin_turns: Semaphore,
+    third_party_turns: Semaphore,
+}
+
+impl Provisioners {
+    pub fn new(classes: Store<ProvisionerClass>, registries: Registries, runtime: Runtime) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            classes,
+            registries,
+            runtime: Arc::new(runtime),
+            loaded: watch::Sender::default(),
+            builtin_turns: Semaphore::new(cores.clamp(2, 8)),
+            third_party_turns: Semaphore::new(THIRD_PARTY_CALLS),
+        }
+    }
+
+    /// Waits for the list of classes and, briefly, for their plugins. Without that, a restart would
+    /// tell Bundles and instances that their class is missing.
+    pub async fn started(&self) {
+        // It fails only as the controller stops.
+        self.classes.wait_until_ready().await.ok();
+        let mut changes = self.loaded.subscribe();
+        let all_loaded = changes.wait_for(|loaded| {
+            (self.classes.state().iter())
+                .all(|class| digest_of(class).is_none() || loaded.contains_key(&class.uid()))
+        });
+        tokio::time::timeout(START_UP, all_loaded).await.ok();
+    }
+
+    /// Calls `tell` whenever a class or its plugin has changed. Never returns.
+    pub async fn on_change(&self, mut tell: impl FnMut()) {
+        let mut changes = self.loaded.subscribe();
+        while changes.changed().await.is_ok() {
+            tell();
+        }
+    }
+
+    /// Lets go of the plugins of deleted classes.
+    pub fn classes_changed(&self) {
+        self.loaded.send_modify(|loaded| {
+            let classes = self.classes.state();
+            loaded.retain(|uid, _| classes.iter().any(|class| class.metadata.uid == *uid));
+        });
+    }
+
+    /// A built-in class comes first, so none can be shadowed.
+    pub fn find(&self, name: &str) -> Result<Class, Error> {
+        if let Some(name) = plugin::builtin_name(name) {
+            return Ok(Class::Builtin(name));
+        }
+        match objects::get(&self.classes, name) {
+            None => Err(Error::UnknownClass(name.into())),
+            Some(class) if digest_of(&class).is_none() => Err(unavailable(&class)),
+            Some(class) => Ok(Class::Custom(class)),
+        }
+    }
+
+    pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, Error> {
+        let origin = Origin::of(bundle);
+        let (images, credentials) = self.registries.access(&origin).await?;
+        Ok((images.pull(origin.reference, origin.digest.as_ref(), &credentials)).await?)
+    }
+
+    /// Makes the component at `origin` the class's plugin. A failure leaves the present one.
+    pub async fn load(
+        &self,
+        class: &ProvisionerClass,
+        origin: &Origin<'_>,
+    ) -> Result<Digest, Error> {
+        let present = self.loaded.borrow().get(&class.uid()).cloned();
+        if let Some(present) = &present
+            && Some(&present.digest) == origin.digest.as_ref()
+            && present.verify.as_ref() == origin.verify
+        {
+            return Ok(present.digest.clone());
+        }
+        let (images, credentials) = self.registries.access(origin).await?;
+        let limit = self.runtime.limits().component;
+        let pinned = origin.digest.as_ref();
+        let component = images.pull_component(origin.reference, pinned, &credentials, limit);
+        let (component, runtime) = (component.await?, self.runtime.clone());
+        let (digest, wasm) = (component.digest, component.wasm);
+        let new_turns = || Arc::new(Semaphore::new(CALLS_OF_CLASS));
+        let loaded = Loaded {
+            digest: digest.clone(),
+            verify: origin.verify.cloned(),
+            plugin: tokio::task::spawn_blocking(move || runtime.load(&wasm)).await??,
+            turns: present.map_or_else(new_turns, |present| present.turns),
+        };
+        (self.loaded).send_modify(|all| drop(all.insert(class.uid(), loaded)));
+        // The class may have gone during the compile.
+        self.classes_changed();
+        Ok(digest)
     }
 
     /// Runs `work` with the plugin of a class, where it may block.
     pub async fn call<T: Send + 'static>(
         &self,
-        class: &str,
-        work: impl FnOnce(&Arc<Plugin>) -> Result<T, plugin::Error> + Send + 'static,
+        class: &Class,
+        work: impl FnOnce(&Plugin) -> Result<T, plugin::Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let _permit = self.calls.acquire().await;
-        let (runtime, class) = (self.runtime.clone(), class.to_owned());
-        tokio::task::spawn_blocking(move || {
-            let plugin = runtime
-                .builtin(&class)
-                .ok_or(Error::UnknownClass(class))??;
-            Ok(work(&plugin)?)
+        let class = match class {
+            Class::Custom(class) => class,
+            &Class::Builtin(name) => {
+                let _turn = self.builtin_turns.acquire().await;
+                let runtime = self.runtime.clone();
+                let call = move || {
+                    let plugin = runtime.builtin(name);
+                    let plugin = plugin.ok_or_else(|| Error::UnknownClass(name.into()))??;
+                    Ok(work(&plugin)?)
+                };
+                return tokio::task::spawn_blocking(call).await?;
+            }
+        };
+        let loaded = (self.loaded.borrow().get(&class.uid()).cloned())
+            .filter(|loaded| loaded.verify == class.spec.verify)
+            .ok_or_else(|| unavailable(class))?;
+        let busy = |_| Error::Busy(class.name_any());
+        let _own_turn = loaded.turns.try_acquire().map_err(busy)?;
+        let _turn = self.third_party_turns.try_acquire().map_err(busy)?;
+        let limits = &class.spec.limits;
+        let plugin = loaded.plugin.within(limits.timeout(), limits.memory());
+        let outcome = tokio::task::spawn_blocking(move || work(&plugin)).await?;
+        outcome.map_err(|error| {
+            let is_own_limit = match *error.cause() {
+                plugin::Error::Timeout(time) => limits.timeout() == Some(time),
+                plugin::Error::Memory(size) => limits.memory() == Some(size),
+                _ => false,
+            };
+            if is_own_limit {
+                Error::ClassLimit(class.name_any(), error)
+            } else {
+                error.into()
+            }
         })
-        .await?
+    }
+}
+
+fn digest_of(class: &ProvisionerClass) -> Option<&String> {
+    class.status.as_ref()?.digest.as_ref()
+}
+
+/// Why a class has no plugin to run.
+fn unavailable(class: &ProvisionerClass) -> Error {
+    let ready = (class.status.as_ref()).and_then(|s| ConditionKind::Ready.find(&s.conditions));
+    match ready.filter(|ready| ready.reason == "LoadFailed") {
+        Some(ready) => Error::BrokenClass(class.name_any(), ready.message.clone()),
+        None => Error::Loading(class.name_any()),
     }
 }

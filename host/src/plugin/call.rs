@@ -14,6 +14,7 @@ use super::bindings::{Provisioner, ProvisionerPre, types};
 use super::sandbox::Sandbox;
 use super::{Error, Limits, Metadata, Offline, Rendered, Request};
 use crate::files::Files;
+use crate::size::Size;
 
 /// As deep as a native program's main thread may go. Only the pages in use cost memory.
 pub const GUEST_STACK: usize = 8 << 20;
@@ -38,27 +39,54 @@ impl Plugin {
         Self { linked, limits }
     }
 
+    /// The same plugin with lower limits. Higher ones have no effect.
+    pub fn within(&self, time: Option<Duration>, memory: Option<Size>) -> Self {
+        let mut limits = self.limits;
+        limits.time = limits.time.min(time.unwrap_or(Duration::MAX));
+        limits.memory.0 = limits.memory.0.min(memory.map_or(u64::MAX, |size| size.0));
+        Self::new(self.linked.clone(), limits)
+    }
+
     /// Checks that the files are a bundle of the plugin's format.
     pub fn inspect(&self, files: Arc<Files>) -> Result<Metadata, Error> {
         let request = without_instance(files);
-        let (metadata, _) = self.call(request, |guest, store| guest.call_inspect(store))?;
-        Ok(metadata.into())
+        self.call(
+            request,
+            |guest, store| guest.call_inspect(store),
+            |metadata, _| Ok(metadata.into()),
+        )
     }
 
     /// Turns the bundle into the objects of one installation.
     pub fn render(&self, request: Request) -> Result<Rendered, Error> {
-        let (rendered, warnings) = self.call(request, |guest, store| guest.call_render(store))?;
-        Rendered::check(rendered, warnings, &self.limits)
+        self.call(
+            request,
+            |guest, store| guest.call_render(store),
+            |rendered, warnings| Rendered::check(rendered, warnings, &self.limits),
+        )
     }
 
-    /// Returns the export's value, and the warnings given on the way.
-    fn call<T: Send + 'static>(
+    /// Runs an export and checks its value. Any failure carries the end of the guest's stderr.
+    fn call<T: Send + 'static, U>(
         &self,
         request: Request,
         export: Export<T>,
+        check: impl FnOnce(T, Vec<String>) -> Result<U, Error>,
+    ) -> Result<U, Error> {
+        let sandbox = Sandbox::new(request, self.limits, Instant::now() + self.limits.time);
+        let stderr = sandbox.wasi.stderr.clone();
+        (self.run(sandbox, export))
+            .and_then(|(value, warnings)| check(value, warnings))
+            .map_err(|error| error.with_stderr(&stderr.text()))
+    }
+
+    /// Returns the export's value, and the warnings given on the way.
+    fn run<T: Send + 'static>(
+        &self,
+        sandbox: Sandbox,
+        export: Export<T>,
     ) -> Result<(T, Vec<String>), Error> {
-        let deadline = Instant::now() + self.limits.time;
-        let mut store = self.store(Sandbox::new(request, self.limits, deadline));
+        let mut store = self.store(sandbox);
         let linked = self.linked.clone();
         let (sender, receiver) = mpsc::channel();
         let run = move || {
@@ -143,7 +171,6 @@ fn copy_allowance(limits: &Limits) -> usize {
 mod tests {
     use super::*;
     use crate::plugin::Runtime;
-    use crate::size::Size;
 
     fn plugin(body: &str, time: Duration) -> Arc<Plugin> {
         let room = Size(16 << 20);

@@ -36,6 +36,31 @@ pub enum Error {
     OutputObjects(usize),
     #[error("{origin}: the plugin's output is not a JSON object: {cause}")]
     NotAnObject { origin: String, cause: String },
+    #[error("{0}; it said: {1}")]
+    WithStderr(Box<Error>, String),
+}
+
+impl Error {
+    /// Adds what the plugin wrote to stderr, if anything.
+    pub(super) fn with_stderr(self, stderr: &str) -> Self {
+        match (self, stderr.trim()) {
+            // A crash has it already.
+            (error, "") | (error @ Self::Trap(_), _) => error,
+            (Self::Refused(mut failure), stderr) => {
+                failure.message = format!("{}; it said: {stderr}", failure.message);
+                Self::Refused(failure)
+            }
+            (error, stderr) => Self::WithStderr(Box::new(error), stderr.to_owned()),
+        }
+    }
+
+    /// The error without the plugin's stderr.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::WithStderr(cause, _) => cause,
+            _ => self,
+        }
+    }
 }
 
 /// A plugin's own account of what is wrong, and where.

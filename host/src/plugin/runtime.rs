@@ -46,6 +46,10 @@ impl Runtime {
         })
     }
 
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
     /// The built-in plugin of a provisioner class, or `None` if the class is not built in.
     pub fn builtin(&self, class: &str) -> Option<Loaded> {
         let name = Builtin::find(class)?.name;

@@ -76,7 +76,7 @@ impl Sandbox {
             return Error::OutputSize(self.limits.output);
         }
         // A guest without WASI has no stderr, and can report a panic only as a warning.
-        let stderr = self.wasi.stderr();
+        let stderr = self.wasi.stderr.text();
         let said = match stderr.trim() {
             "" => self.warnings.last().map(String::as_str),
             stderr => Some(stderr),

@@ -27,7 +27,7 @@ const MAX_RESOURCES: usize = 10_000;
 pub struct Wasi {
     context: WasiCtx,
     resources: ResourceTable,
-    stderr: Tail,
+    pub stderr: Tail,
 }
 
 impl Wasi {
@@ -45,11 +45,6 @@ impl Wasi {
             resources,
             stderr,
         }
-    }
-
-    /// The last that the guest wrote to stderr.
-    pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(self.stderr.0.lock().make_contiguous()).into_owned()
     }
 }
 
@@ -92,7 +87,13 @@ impl monotonic_clock::Host for Sandbox {
 
 /// A stream that takes any amount and keeps the end.
 #[derive(Clone, Default)]
-struct Tail(Arc<Mutex<VecDeque<u8>>>);
+pub struct Tail(Arc<Mutex<VecDeque<u8>>>);
+
+impl Tail {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.0.lock().make_contiguous()).into_owned()
+    }
+}
 
 impl IsTerminal for Tail {
     fn is_terminal(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use super::signature::Refusal;
 use crate::digest::Digest;
 use crate::size::Size;
 
@@ -67,10 +68,25 @@ pub enum Cause {
     Timeout(Duration),
     #[error("the content that the registry sent does not match the digest {0}")]
     Mismatch(Digest),
+    #[error("{0}")]
+    Key(&'static str),
+    #[error("signature verification failed for {digest}: {}", unverified(*refusal, failure.as_deref()))]
+    Signature {
+        digest: Digest,
+        refusal: Refusal,
+        failure: Option<Box<Cause>>,
+    },
     #[error("the image is not usable: {0}")]
     Image(String),
     #[error("{0}")]
     Client(String),
+}
+
+fn unverified(refusal: Refusal, failure: Option<&Cause>) -> String {
+    match failure {
+        Some(cause) => format!("its signatures could not all be fetched: {cause}"),
+        None => refusal.to_string(),
+    }
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]

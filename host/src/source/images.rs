@@ -17,7 +17,8 @@ use tokio::sync::OnceCell;
 use super::error::Cause;
 use super::manifest::{Descriptor, Manifest};
 use super::session::Session;
-use super::{Credentials, Error, Limits, Network, blocking, layers, pack};
+use super::signature::Proof;
+use super::{Credentials, Error, Keys, Limits, Network, blocking, layers, pack};
 use crate::cache::Cache;
 use crate::digest::Digest;
 use crate::files::Files;
@@ -27,10 +28,13 @@ const PARALLEL_DOWNLOADS: usize = 4;
 const MAX_NESTING: usize = 4;
 
 /// The way to registries. Its calls may be cancelled or repeated at any point.
+#[derive(Clone)]
 pub struct Images {
     network: Network,
     cache: Cache,
     limits: Limits,
+    /// What is pulled must be signed by a key of each of these.
+    signers: Vec<Arc<Keys>>,
 }
 
 #[derive(Debug)]
@@ -48,7 +52,15 @@ impl Images {
             network,
             cache: Cache::open(cache_dir, "blobs"),
             limits,
+            signers: Vec::new(),
         }
+    }
+
+    /// Refuses images that none of these keys has signed, besides those refused already.
+    #[must_use]
+    pub fn requiring(mut self, keys: Keys) -> Self {
+        self.signers.push(Arc::new(keys));
+        self
     }
 
     /// Pulls `reference`, with or without `oci://`. A `pinned` digest overrides its tag.
@@ -155,6 +167,7 @@ impl<'a> Pull<'a> {
     }
 
     /// The digest that the reference names, the image's manifest behind any index, and its version.
+    /// Signatures are checked here, before any layer is known.
     pub async fn resolve(
         &self,
         pinned: Option<&Digest>,
@@ -162,6 +175,12 @@ impl<'a> Pull<'a> {
         let named = self.image.digest().map(str::parse::<Digest>).transpose();
         let named = named.map_err(|error| Cause::Reference(error.to_string()))?;
         let (digest, mut manifest) = self.manifest(pinned.or(named.as_ref())).await?;
+        for (place, keys) in self.images.signers.iter().enumerate() {
+            let proof = Proof::new(&self.images.cache, &self.image, &digest, place);
+            if pinned.is_none() || !proof.holds(&digest, keys).await {
+                proof.obtain(self.session().await?, &digest, keys).await?;
+            }
+        }
         let mut version = manifest.version();
         for _ in 0..MAX_NESTING {
             let Some(entry) = manifest.image() else { break };

@@ -14,6 +14,7 @@ mod local;
 mod manifest;
 mod pack;
 mod session;
+mod signature;
 mod tree;
 
 pub use self::budget::Limits;
@@ -23,6 +24,7 @@ pub use self::error::Error;
 pub use self::images::{Images, Pulled, read_authorities};
 pub use self::local::read_path;
 pub use self::session::Network;
+pub use self::signature::Keys;
 
 /// Whether a file is the residue of a tool, and so part of no bundle.
 fn is_residue(name: &str) -> bool {

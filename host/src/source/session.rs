@@ -93,8 +93,32 @@ impl Session {
             Some(digest) => self.image.clone_with_digest(digest.to_string()),
             None => self.image.clone(),
         };
+        self.manifest_at(&image).await
+    }
+
+    /// The manifest at another tag of the repository.
+    pub async fn tagged(&self, tag: &str) -> Result<Bytes, Cause> {
+        let (registry, repository) = (self.image.registry(), self.image.repository());
+        let image = Reference::with_tag(registry.into(), repository.into(), tag.into());
+        self.manifest_at(&image).await
+    }
+
+    /// The digests and artifact types of the manifests that refer to this one. Where a registry has
+    /// no API for that, the client reads the index at the tag `sha256-HEX`.
+    pub async fn referrers(&self, digest: &Digest) -> Result<Vec<(Digest, Option<String>)>, Cause> {
+        let image = self.image.clone_with_digest(digest.to_string());
+        let index = self
+            .request(|| self.client.pull_referrers(&image, None))
+            .await?;
+        let entries = index.manifests.into_iter();
+        Ok(entries
+            .filter_map(|entry| Some((entry.digest.parse().ok()?, entry.artifact_type)))
+            .collect())
+    }
+
+    async fn manifest_at(&self, image: &Reference) -> Result<Bytes, Cause> {
         // The client checks the content against the digest asked for and the one announced.
-        let get = || (self.client).pull_manifest_raw(&image, &self.login.auth, &MANIFEST_TYPES);
+        let get = || (self.client).pull_manifest_raw(image, &self.login.auth, &MANIFEST_TYPES);
         Ok(self.request(get).await?.0)
     }
 

@@ -8,4 +8,5 @@ mod images;
 mod plugins;
 mod render;
 mod server;
+mod signatures;
 mod values;

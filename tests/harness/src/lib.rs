@@ -1,6 +1,7 @@
 //! The real programs that kitbag's tests and demo run against.
 
 pub mod control_plane;
+pub mod cosign;
 pub mod process;
 pub mod registry;
 pub mod tools;

@@ -10,6 +10,8 @@ use crate::apply::{self, Client, Kinds};
 use crate::plugin::Cluster;
 
 pub struct Lookup {
+    /// Whether the plugin's class may read objects.
+    pub granted: bool,
     /// With the instance's service account, if it has one.
     pub client: Client,
     pub kinds: Arc<Kinds>,
@@ -37,6 +39,11 @@ impl Cluster for Lookup {
         name: Option<&str>,
         deadline: Instant,
     ) -> Result<Option<String>, String> {
+        if !self.granted {
+            return Err(
+                "lookup is not granted; see spec.permissions.lookup of the ProvisionerClass".into(),
+            );
+        }
         let Some(resource) = self.kinds.find(api_version, kind) else {
             // "Not found" would have a chart make a new password in place of one that exists.
             return match self.kinds.is_stale(api_version) {

@@ -53,6 +53,7 @@ pub async fn run(
     if context.bundles.wait_until_ready().await.is_err() {
         return;
     }
+    context.provisioners.started().await;
     let known = Mutex::new(HashMap::<String, Known>::new());
     let following = objects::follow(&context.cluster.client, writer, |change| {
         let (Change::Applied(instance) | Change::Deleted(instance)) = change;

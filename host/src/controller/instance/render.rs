@@ -9,7 +9,7 @@ use super::source::Source;
 use super::storage::Content;
 use crate::api::Reason;
 use crate::apply::{self, Client, Draft, Hook, Input, Kinds, Moment, PlanError};
-use crate::controller::provisioners;
+use crate::controller::provisioners::Error;
 use crate::plugin::{self, HookCleanup, HookEvent, Request};
 
 impl Reconcile<'_> {
@@ -20,7 +20,10 @@ impl Reconcile<'_> {
         config: String,
         reader: &Client,
     ) -> Result<(Content, Vec<String>), Problem> {
-        let failed = |error: provisioners::Error| Problem::failure(Reason::RenderFailed, error);
+        let failed = |error| match error {
+            Error::Busy(_) | Error::Loading(_) => Problem::waiting(Reason::ProvisionerBusy, error),
+            _ => Problem::failure(Reason::RenderFailed, error),
+        };
         let provisioners = &self.context.provisioners;
         let pulled = provisioners.pull(&source.bundle).await;
         let files = pulled
@@ -36,17 +39,17 @@ impl Reconcile<'_> {
             installed: self.record.installed.is_some(),
             config,
             cluster: Arc::new(Lookup {
+                granted: source.class.may_look_up(),
                 client: reader.clone(),
                 kinds: kinds.clone(),
                 runtime: tokio::runtime::Handle::current(),
             }),
         };
-        let rendering =
-            provisioners.call(&source.bundle.spec.provisioner_class_name, move |plugin| {
-                let rendered = plugin.render(request)?;
-                let draft = Draft::new(rendered.objects.into_iter().map(input), &namespace);
-                Ok((draft, rendered.notes, rendered.warnings))
-            });
+        let rendering = provisioners.call(&source.class, move |plugin| {
+            let rendered = plugin.render(request)?;
+            let draft = Draft::new(rendered.objects.into_iter().map(input), &namespace);
+            Ok((draft, rendered.notes, rendered.warnings))
+        });
         let (draft, notes, mut warnings) = rendering.await.map_err(failed)?;
 
         let draft = draft.map_err(|error| self.unplannable(&error))?;

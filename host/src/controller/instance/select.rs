@@ -143,7 +143,12 @@ impl Reconcile<'_> {
             Wanted::Stored(number, _) => Hash::of(&(self.record.attempt, number)),
             Wanted::Rendered {
                 source, settings, ..
-            } => Hash::of(&(self.record.attempt, &source.digest, settings)),
+            } => Hash::of(&(
+                self.record.attempt,
+                &source.digest,
+                settings,
+                source.class.version(),
+            )),
         };
         let (key, began) = (
             (inputs, self.context.cluster.discovery.changed()),
@@ -159,7 +164,11 @@ impl Reconcile<'_> {
             None => match self.check(engine, &wanted).await {
                 Ok(candidate) => return self.start(engine, wanted, candidate).await.map(Ok),
                 Err(problem) => {
-                    let since = refusal.map_or(began, |refusal| refusal.since);
+                    let since = refusal.as_ref().map_or(began, |refusal| refusal.since);
+                    // Finding no turn for another try says nothing new.
+                    let problem = refusal
+                        .filter(|_| problem.reason == Reason::ProvisionerBusy)
+                        .map_or(problem, |refusal| refusal.problem);
                     // A plugin that runs into its time limit must not keep a core busy.
                     let pause =
                         retry::delay(since).max((began.elapsed() * 2).min(Duration::from_secs(60)));

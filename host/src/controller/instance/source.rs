@@ -7,11 +7,14 @@ use kube::ResourceExt;
 use super::problem::Problem;
 use crate::api::{Bundle, BundleInstance, BundlePhase, ConditionKind, Reason};
 use crate::controller::interests::Topic;
-use crate::controller::{Context, objects, provisioners};
+use crate::controller::provisioners::{Class, Error};
+use crate::controller::{Context, objects};
+use crate::plugin::builtin_name;
 
 #[derive(Clone)]
 pub struct Source {
     pub bundle: Arc<Bundle>,
+    pub class: Class,
     pub digest: String,
     pub version: Option<String>,
 }
@@ -30,9 +33,16 @@ pub fn resolve(context: &Context, instance: &BundleInstance) -> Result<Source, P
     let bundle = objects::get(&context.bundles, name).ok_or_else(missing)?;
 
     let known = |class: &str| {
-        let unknown = provisioners::Error::UnknownClass(class.into());
-        provisioners::canonical(class)
-            .ok_or_else(|| Problem::failure(Reason::ProvisionerNotFound, unknown))
+        if builtin_name(class).is_none() {
+            (context.interests).state(Topic::Class(class.into()), &instance.name_any());
+        }
+        context
+            .provisioners
+            .find(class)
+            .map_err(|error| match error {
+                Error::Loading(_) => Problem::waiting(Reason::ProvisionerNotFound, error),
+                _ => Problem::failure(Reason::ProvisionerNotFound, error),
+            })
     };
     let class = &bundle.spec.provisioner_class_name;
     let asked = instance
@@ -40,7 +50,8 @@ pub fn resolve(context: &Context, instance: &BundleInstance) -> Result<Source, P
         .provisioner_class_name
         .as_ref()
         .unwrap_or(class);
-    if known(class)? != known(asked)? {
+    let found = known(class)?;
+    if found.name() != known(asked)?.name() {
         let message =
             format!("provisionerClassName is {asked:?}, but that of Bundle {name:?} is {class:?}");
         return Err(Problem::failure(Reason::BundleLoadFailed, message));
@@ -50,6 +61,7 @@ pub fn resolve(context: &Context, instance: &BundleInstance) -> Result<Source, P
     match (status.phase, status.digest) {
         (BundlePhase::Unpacked, Some(digest)) => Ok(Source {
             bundle,
+            class: found,
             digest,
             version: status.info.and_then(|info| info.version),
         }),

@@ -1,0 +1,175 @@
+//! Loads the plugin of each ProvisionerClass: pulls it, verifies it, compiles it and links it.
+//!
+//! The status names the last image that loaded. That one is loaded first after a restart, and
+//! serves for as long as the spec's image does not load.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::store::Writer;
+use parking_lot::Mutex;
+
+use super::events::Level;
+use super::interests::Topic;
+use super::objects::{self, Change, Queue};
+use super::origin::Origin;
+use super::provisioners::Error;
+use super::{Context, retry};
+use crate::api::{ClassStatus, ConditionKind, Conditions, ProvisionerClass, Reason};
+use crate::apply;
+use crate::digest::Digest;
+
+/// A registry that hangs holds a worker until the pull's deadline.
+const WORKERS: u16 = 8;
+
+/// What is known of a class beyond the store, by its uid.
+type Attempts = Mutex<HashMap<Option<String>, Attempt>>;
+
+#[derive(Clone)]
+struct Attempt {
+    generation: Option<i64>,
+    first: Instant,
+    written: Option<Arc<ProvisionerClass>>,
+}
+
+pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>) {
+    let (queue, woken) = Queue::new();
+    let attempts = Arc::new(Attempts::default());
+    let following = objects::follow(&context.cluster.client, writer, |change| {
+        let (Change::Applied(class) | Change::Deleted(class)) = change;
+        let mut attempts = attempts.lock();
+        let (generation, known) = (class.metadata.generation, attempts.get(&class.uid()));
+        if matches!(change, Change::Deleted(_)) {
+            attempts.remove(&class.uid());
+        } else if known.is_none_or(|known| known.generation != generation) {
+            // Later attempts follow a timer, and not our own status writes.
+            let attempt = Attempt {
+                generation,
+                first: Instant::now(),
+                written: known.and_then(|known| known.written.clone()),
+            };
+            attempts.insert(class.uid(), attempt);
+            queue.push(&class.name_any());
+        }
+        context.provisioners.classes_changed();
+        context.interests.fire(&Topic::Class(class.name_any()));
+    });
+    let store = context.provisioners.classes.clone();
+    let working = objects::work(store, woken, WORKERS, |class| {
+        reconcile(context.clone(), attempts.clone(), class)
+    });
+    tokio::select! {
+        () = following => {}
+        () = working => {}
+    }
+}
+
+async fn reconcile(
+    context: Arc<Context>,
+    attempts: Arc<Attempts>,
+    stored: Arc<ProvisionerClass>,
+) -> Action {
+    let Some(attempt) = attempts.lock().get(&stored.uid()).cloned() else {
+        return Action::await_change();
+    };
+    let began = Instant::now();
+    let mut class = objects::newest(stored, attempt.written);
+    let outcome = load(&context, &mut class).await;
+    if let Some(attempt) = attempts.lock().get_mut(&class.uid()) {
+        attempt.written = Some(class.clone());
+    }
+    match outcome {
+        Ok(Reason::Loaded) => return Action::await_change(),
+        Ok(_) => {}
+        Err(error) => {
+            tracing::warn!(class = class.name_any(), %error, "could not write the status");
+        }
+    }
+    // A component that fails late in its compile must not keep a core busy.
+    let pause = retry::delay(attempt.first).max(began.elapsed().min(Duration::from_secs(30)));
+    Action::requeue((pause * 2).max(Duration::from_secs(1)))
+}
+
+/// Returns the reason of the Ready condition.
+async fn load(
+    context: &Context,
+    class: &mut Arc<ProvisionerClass>,
+) -> Result<Reason, apply::Error> {
+    let mut status = class.status.clone().unwrap_or_default();
+    if class.status.is_none() {
+        let message = format!("pulling and compiling {}", class.spec.image);
+        report(context, class, status.clone(), Reason::Loading, &message).await?;
+    }
+    let (spec, provisioners) = (&class.spec, &context.provisioners);
+    let last_good = status.digest.as_ref().and_then(|text| text.parse().ok());
+    let mut wanted = Origin {
+        reference: &spec.image,
+        digest: None,
+        pull_secret: spec.pull_secret.as_deref(),
+        verify: spec.verify.as_ref(),
+    };
+    let mut fallback = None;
+    match status.image.as_deref() {
+        Some(image) if image == spec.image => wanted.digest = last_good,
+        // It too must pass the present `verify`, or adding that would leave unsigned code running.
+        Some(reference) => {
+            let previous = Origin {
+                reference,
+                digest: last_good,
+                pull_secret: status.pull_secret.as_deref(),
+                ..wanted
+            };
+            fallback = Some(provisioners.load(class, &previous).await);
+        }
+        None => {}
+    }
+    let (reason, message) = match provisioners.load(class, &wanted).await {
+        Ok(digest) => {
+            status.digest = Some(digest.to_string());
+            status.image = Some(spec.image.clone());
+            status.pull_secret = spec.pull_secret.clone();
+            (Reason::Loaded, String::new())
+        }
+        Err(error) => (Reason::LoadFailed, explain(&error, fallback)),
+    };
+    report(context, class, status, reason, &message).await?;
+    Ok(reason)
+}
+
+fn explain(error: &Error, fallback: Option<Result<Digest, Error>>) -> String {
+    match fallback {
+        None => error.to_string(),
+        Some(Ok(digest)) => format!("{error}; {digest} keeps serving"),
+        Some(Err(other)) => format!("{error}; nor can the last good image serve: {other}"),
+    }
+}
+
+async fn report(
+    context: &Context,
+    class: &mut Arc<ProvisionerClass>,
+    mut status: ClassStatus,
+    reason: Reason,
+    message: &str,
+) -> Result<(), apply::Error> {
+    let previous = class.status.clone().unwrap_or_default();
+    let mut conditions = Conditions::after(&previous.conditions, class.metadata.generation);
+    let is_ready = reason == Reason::Loaded;
+    conditions.set(ConditionKind::Ready, is_ready, reason, message);
+    status.conditions = conditions.finish();
+    if status == previous {
+        return Ok(());
+    }
+    *class = Arc::new(objects::set_status(&context.cluster.client, &**class, &status).await?);
+    let had_failed = (ConditionKind::Ready.find(&previous.conditions))
+        .is_some_and(|ready| ready.reason == "LoadFailed");
+    if reason == Reason::LoadFailed && !had_failed {
+        (context.events).record(&**class, Level::Warning, "LoadFailed", message);
+    }
+    if let Some(digest) = (status.digest.as_ref()).filter(|_| status.digest != previous.digest) {
+        (context.events).record(&**class, Level::Normal, "Loaded", digest);
+    }
+    Ok(())
+}

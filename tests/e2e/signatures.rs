@@ -1,0 +1,88 @@
+//! `verify` on Bundles and ProvisionerClasses. The formats are covered by the CLI's tests.
+
+use std::fs;
+
+use kitbag_harness::cosign::{Cosign, Signer};
+use kitbag_harness::registry::Registry;
+use serde_json::{Value, json};
+
+use crate::classes::{Class, push_plugin, rendering};
+use crate::support::objects::*;
+use crate::support::test::Test;
+
+fn key_secret(name: &str, entries: Value) -> Value {
+    let secret = object("v1", "Secret", name, json!({"stringData": entries}));
+    placed(secret, "kitbag-system")
+}
+
+fn pem(signer: &Signer) -> String {
+    fs::read_to_string(signer.public_key()).unwrap()
+}
+
+#[test]
+fn a_bundle_installs_only_while_a_trusted_key_has_signed_it() {
+    let t = Test::start("sealed");
+    let (ann, bob) = (Signer::new().unwrap(), Signer::new().unwrap());
+    let (map, registry) = (config_map("a", ""), Registry::start().unwrap());
+    let image = format!("{}/shop:1", registry.address());
+    t.push(&t.plain_folder(&[&map]), &image);
+    let spec = json!({"provisionerClassName": "plain", "image": image, "verify": {"secretName": "sealed"}});
+    t.create(&ours("Bundle", "sealed", spec));
+    let app = t.install("sealed", json!({}));
+    app.says("the key secret kitbag-system/sealed is not found");
+    let keys = key_secret("sealed", json!({"bob.txt": pem(&bob)}));
+    t.create(&keys);
+    app.says("has no entry whose name ends in .pub");
+    let trust = |signer| {
+        t.edit(
+            &keys,
+            "kubectl",
+            json!({"stringData": {"team.pub": pem(signer)}}),
+        )
+    };
+    trust(&ann);
+    app.says("no cosign signature");
+    bob.sign(Cosign::Two, &image).unwrap();
+    app.says("no signature of it is by a trusted key");
+    assert!(!t.has(&map));
+    ann.sign(Cosign::Three, &image).unwrap();
+    app.ready();
+
+    // The signature is cached with the image, and is still checked against the present keys.
+    drop(registry);
+    app.set(json!({"config": {"a": 1}}));
+    assert_eq!(app.ready()["revision"], 2);
+    trust(&Signer::new().unwrap());
+    app.set(json!({"config": {"a": 2}}));
+    app.unready("BundleLoadFailed");
+    assert!(t.has(&map));
+}
+
+#[test]
+fn a_plugin_runs_only_if_a_trusted_key_has_signed_it() {
+    let t = Test::start("vouched");
+    let signer = Signer::new().unwrap();
+    t.create(&key_secret("vouched", json!({"cosign.pub": pem(&signer)})));
+    let (map, image) = (config_map("a", ""), t.reference("1"));
+    let digest = push_plugin(&t, &rendering(&map), &image);
+    let class = Class::at(&t, "vouched", json!({"image": image}));
+    class.is("Loaded", "");
+
+    // Asking for a signature also stops a plugin that is loaded already.
+    class.set(json!({"verify": {"secretName": "vouched"}}));
+    class.is("LoadFailed", "no cosign signature");
+    let app = class.install(json!({}));
+    app.says("no cosign signature");
+    assert!(!t.has(&map));
+    signer.sign(Cosign::Three, &image).unwrap();
+    app.ready();
+
+    // That the signature is missed, and not the magic number, shows that nothing was compiled.
+    let unsigned = t.reference("2");
+    push_plugin(&t, b"no component", &unsigned);
+    class.set(json!({"image": unsigned}));
+    class.is(
+        "LoadFailed",
+        &format!("no cosign signature for it; {digest} keeps serving"),
+    );
+}
