@@ -92,13 +92,13 @@ pub fn config(host: &dyn Host) -> Result<Map, Failure> {
     let fault = |error: kitbag_gotmpl::Error| Failure::new(format_args!("config: {error}"));
     let text = host.config();
     let mut config = json::decode(text.as_bytes()).map_err(fault)?;
-    if let Some(quoted) = quote_set_integers(&text).filter(|_| !host.connected()) {
+    if let Some(quoted) = quote_set_integers(&text) {
         config = with_integers(config, &json::decode(&quoted).map_err(fault)?);
     }
     config.as_map().cloned().map_err(fault)
 }
 
-/// An integer from `--set` is an `int64` where every other number is a `float64`. The command line
+/// An integer from `--set` is an `int64` where every other number is a `float64`. The host
 /// marks one by a space before it, in JSON that has no other. This makes strings of them.
 fn quote_set_integers(json: &str) -> Option<Vec<u8>> {
     let mut out = Vec::with_capacity(json.len());
