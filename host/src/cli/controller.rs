@@ -2,22 +2,17 @@
 
 use std::io::{self, IsTerminal};
 
-use anyhow::{Context, Result};
-use kube::config::KubeConfigOptions;
+use anyhow::Result;
 use tracing_subscriber::EnvFilter;
 
+use super::cluster::Cluster;
 use super::options::Engine;
 use crate::controller::{self, Settings};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The kubeconfig context [default: the current one, or the pod's service account]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-
-    /// Where revisions are stored and pull secrets are read; made if missing
-    #[arg(long, value_name = "NAME", default_value = "kitbag-system")]
-    system_namespace: String,
+    #[command(flatten)]
+    cluster: Cluster,
 
     /// Refuse instances that name no serviceAccountName
     #[arg(long)]
@@ -40,9 +35,9 @@ pub(super) fn run(args: Args) -> Result<()> {
         .init();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
-        let client = connect(args.context).await.context("find the cluster")?;
+        let client = args.cluster.connect().await?;
         let settings = Settings {
-            system_namespace: args.system_namespace,
+            system_namespace: args.cluster.system_namespace,
             require_service_account: args.require_service_account,
             object_events: args.object_events,
         };
@@ -54,28 +49,6 @@ pub(super) fn run(args: Args) -> Result<()> {
     // All progress is stored as it is made, so a render that is under way need not be awaited.
     runtime.shutdown_background();
     outcome
-}
-
-async fn connect(context: Option<String>) -> Result<kube::Client> {
-    let mut config = match context {
-        Some(_) => {
-            kube::Config::from_kubeconfig(&KubeConfigOptions {
-                context,
-                ..Default::default()
-            })
-            .await?
-        }
-        None => kube::Config::infer().await?,
-    };
-    // kube would retry a 503 for minutes, so that one APIService that is down held a worker.
-    config.default_retry = false;
-    // The server's audit log and its metrics tell clients apart by this.
-    let agent = concat!("kitbag/", env!("CARGO_PKG_VERSION"));
-    config.headers.push((
-        http::header::USER_AGENT,
-        http::HeaderValue::from_static(agent),
-    ));
-    Ok(config.try_into()?)
 }
 
 /// As the first process of a container, we get no default handling of SIGTERM.

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a file; results go to stdout and all else to stderr.
 
+mod cluster;
 mod controller;
 mod manifests;
 mod options;
