@@ -77,6 +77,8 @@ fn lost_or_damaged_state_is_reported_and_nothing_is_rendered_until_a_person_asks
     let login = secret("login", "{{ randAlphaNum 20 }}");
     let app = t.install(&t.chart(&[&login]), json!({}));
     app.ready();
+    app.annotate("core.rukpak.io/render-requested-at", "long ago");
+    app.wait(|status| status["revision"] == 2 && status["phase"] == "Deployed");
     let stored = |suffix: &str| {
         placed(
             secret(&format!("kitbag.{}.{suffix}", app.name), ""),
@@ -87,14 +89,14 @@ fn lost_or_damaged_state_is_reported_and_nothing_is_rendered_until_a_person_asks
 
     let before = data();
     t.edit(
-        &stored("revision-1-0"),
+        &stored("revision-2-0"),
         "kubectl",
         json!({"data": {"json.gz": "AAAA"}}),
     );
     WORLD.start_controller(&[]);
     assert_has(
         &app.unready("StorageFailed"),
-        &["revision-1-0: it is damaged", "render-requested-at"],
+        &["revision-2-0: it is damaged", "render-requested-at"],
     );
     app.installed();
     WORLD.kill_controller();
@@ -106,4 +108,43 @@ fn lost_or_damaged_state_is_reported_and_nothing_is_rendered_until_a_person_asks
     app.annotate("core.rukpak.io/render-requested-at", "now");
     app.ready();
     assert_ne!(data(), before);
+}
+
+#[test]
+fn orphan_leaves_the_objects_even_with_the_record_lost() {
+    let t = Test::alone("amnesia");
+    let map = config_map("a", "");
+    let app = t.install(&t.bundle(&[&map]), json!({}));
+    app.ready();
+    WORLD.kill_controller();
+    t.delete(&placed(
+        secret(&format!("kitbag.{}.record", app.name), ""),
+        "kitbag-system",
+    ));
+    app.set(json!({"deletionPolicy": "Orphan"}));
+    WORLD.start_controller(&[]);
+    app.uninstall();
+    assert!(t.has(&map) && t.get(&map)["metadata"]["ownerReferences"].is_null());
+}
+
+#[test]
+fn an_orphaning_deletion_that_the_controller_missed_is_still_honoured() {
+    let t = Test::alone("missed");
+    let map = config_map("a", "");
+    let app = t.install(&t.bundle(&[&map]), json!({}));
+    app.ready();
+    WORLD.kill_controller();
+    t.kubectl(&[
+        "delete",
+        "--cascade=orphan",
+        "--wait=false",
+        "bundleinstance",
+        &app.name,
+    ]);
+    until("the garbage collector is done", || {
+        app.get()["metadata"]["finalizers"][1].is_null()
+    });
+    WORLD.start_controller(&[]);
+    app.gone();
+    assert!(t.has(&map));
 }

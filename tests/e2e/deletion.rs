@@ -265,3 +265,32 @@ fn a_deletion_at_any_moment_leaves_no_cluster_role_whether_or_not_the_controller
         );
     }
 }
+
+#[test]
+fn what_another_instance_is_slow_to_delete_still_protects_its_crd() {
+    let t = Test::start("held");
+    let base = t.install(&t.bundle(&[&crd("held")]), json!({}));
+    base.ready();
+    let database = widget("held", "a");
+    let user = t.install(
+        &t.chart(&[&database, &hook(job("backup"), "pre-delete")]),
+        json!({}),
+    );
+    user.ready();
+    user.delete();
+    user.says("hook Job held/backup");
+    base.uninstall();
+    assert!(t.has(&database));
+}
+
+#[test]
+fn an_install_namespace_stays_even_if_the_bundle_comes_to_ship_it() {
+    let t = Test::start("made");
+    let map = config_map("a", "");
+    let app = t.install(&t.bundle(&[&map]), json!({"installNamespace": "made-own"}));
+    app.ready();
+    app.upgrade(&t.bundle(&[&map, &namespace("made-own")]));
+    app.ready();
+    app.uninstall();
+    assert!(t.has(&namespace("made-own")));
+}

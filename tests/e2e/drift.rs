@@ -257,3 +257,21 @@ fn the_instances_labels_are_copied_with_no_new_revision() {
     t.wait(&web, |live| live["metadata"]["labels"][part_of].is_null());
     assert_eq!(app.tended()["revision"], 1);
 }
+
+#[test]
+fn a_false_that_is_removed_comes_back() {
+    let t = Test::start("falsy");
+    let account = with(
+        service_account("a"),
+        json!({"automountServiceAccountToken": false}),
+    );
+    t.install(&t.bundle(&[&account]), json!({})).ready();
+    t.edit(
+        &account,
+        "kubectl-edit",
+        json!({"automountServiceAccountToken": null}),
+    );
+    t.wait(&account, |live| {
+        live["automountServiceAccountToken"] == false
+    });
+}

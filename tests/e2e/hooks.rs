@@ -103,11 +103,12 @@ fn what_a_hook_needs_comes_before_it_and_is_cleaned_up_after_the_last() {
         &early,
         &data,
         &crd("needed"),
+        &crd("needed-unnamed"),
         &namespace("needed-own"),
     ];
     let app = t.install(&t.chart(&objects), json!({}));
     app.says("hook Job needed-own/task");
-    assert!(t.has(&account) && t.has(&early) && !t.has(&late));
+    assert!(t.has(&account) && t.has(&early) && t.has(&crd("needed-unnamed")) && !t.has(&late));
 
     let uid = t.get(&task)["metadata"]["uid"].clone();
     WORLD.start_controller(&[]);

@@ -219,3 +219,56 @@ fn of_eight_instances_at_once_exactly_one_gets_the_object() {
         t.get(&map)["metadata"]["labels"]["core.rukpak.io/owner-name"] == owner
     });
 }
+
+#[test]
+fn an_object_that_another_inventory_claims_loses_our_reference_at_uninstall() {
+    let t = Test::start("claimed");
+    let map = config_map("a", "");
+    let app = t.install(&t.bundle(&[&map]), json!({}));
+    app.ready();
+    t.edit(
+        &map,
+        "kpt",
+        annotated(json!({}), "config.k8s.io/owning-inventory", "other"),
+    );
+    app.unready("OwnershipConflict");
+    app.uninstall();
+    assert!(t.has(&map) && t.get(&map)["metadata"]["ownerReferences"].is_null());
+}
+
+#[test]
+fn a_takeover_that_cannot_succeed_leaves_the_object_untouched() {
+    let t = Test::start("thwarted");
+    let web = deployment("web", 1);
+    t.install(&t.bundle(&[&web]), json!({})).tended();
+    let before = t.get(&web);
+    let other = with(deployment("other", 1), json!({"metadata": {"name": "web"}}));
+    t.install(&t.bundle(&[&other]), json!({"adoptionPolicy": "AdoptAll"}))
+        .says("an immutable field");
+    assert_eq!(t.get(&web), before);
+}
+
+#[test]
+fn an_adoption_survives_a_suspension_and_takes_fields_that_have_no_manager() {
+    let t = Test::start("resumed");
+    let (web, map) = (
+        deployment("web", 1),
+        annotated(config_map("a", ""), "core.rukpak.io/wave", "1"),
+    );
+    t.create(&with(map.clone(), json!({"data": {"old": ""}})));
+    t.edit(
+        &map,
+        "kubectl",
+        json!({"metadata": {"managedFields": [{}]}}),
+    );
+    let app = t.install(
+        &t.bundle(&[&web, &map]),
+        json!({"adoptionPolicy": "AdoptIfNoInventory"}),
+    );
+    app.says("Deployment resumed/web");
+    app.set(json!({"suspend": true}));
+    app.unready("Suspended");
+    app.set(json!({"suspend": false}));
+    app.tended();
+    assert_eq!(t.get(&map)["data"], map["data"]);
+}

@@ -312,3 +312,36 @@ fn an_api_service_that_is_down_stops_no_rollout_and_its_objects_are_not_forgotte
     holder.gone();
     assert!(!t.has(&resource));
 }
+
+#[test]
+fn a_container_with_one_port_twice_is_upgraded_and_repaired() {
+    let t = Test::start("twice");
+    let web = |pod: Value| {
+        let mut web = with(
+            deployment("web", 1),
+            json!({"spec": {"template": {"spec": pod}}}),
+        );
+        let ports = ["http", "metrics"].map(|name| json!({"name": name, "containerPort": 80}));
+        web["spec"]["template"]["spec"]["containers"][0]["ports"] = json!(ports);
+        web
+    };
+    let (old, new) = (
+        web(json!({"nodeSelector": {"a": "1"}})),
+        web(json!({"subdomain": "a"})),
+    );
+    let app = t.install(&t.bundle(&[&old]), json!({}));
+    app.tended();
+    app.upgrade(&t.bundle(&[&new]));
+    app.tended();
+    let pod = t.get(&new)["spec"]["template"]["spec"].take();
+    assert_eq!(
+        json!([
+            pod["nodeSelector"],
+            pod["subdomain"],
+            pod["containers"][0]["ports"][1]["name"]
+        ]),
+        json!([null, "a", "metrics"])
+    );
+    t.kubectl(&["scale", "deployment/web", "--replicas=3"]);
+    t.wait(&new, |live| live["spec"]["replicas"] == 1);
+}

@@ -165,6 +165,9 @@ pub struct InstanceStatus {
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// The value of the annotation core.rukpak.io/render-requested-at that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_render_request: Option<String>,
     /// The last Bundle that was applied in full.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub installed_bundle_name: Option<String>,

@@ -59,6 +59,20 @@ impl Error {
             || status.message.contains("exceeded quota"))
     }
 
+    pub(super) fn is_immutable(&self) -> bool {
+        let phrases = [
+            "immutable",
+            "may not be changed",
+            "may not change",
+            "cannot change",
+            "are forbidden",
+        ];
+        self.code() == Some(422)
+            && phrases
+                .iter()
+                .any(|phrase| self.to_string().contains(phrase))
+    }
+
     pub(super) fn is_webhook_down(&self) -> bool {
         matches!(self, Self::Refused(status) if status.message.contains("failed calling webhook")
             || status.message.contains("conversion webhook for"))
@@ -230,6 +244,19 @@ impl Client {
             .await
     }
 
+    pub(super) async fn try_apply(
+        &self,
+        address: &Address,
+        object: &Value,
+    ) -> Result<Reply, Error> {
+        let path = format!(
+            "{}?dryRun=All&force=true&fieldManager={MANAGER}",
+            address.path()
+        );
+        self.write(Method::PATCH, &path, "application/apply-patch+yaml", object)
+            .await
+    }
+
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
         let path = format!("{path}?fieldManager={MANAGER}");
         self.write(Method::PATCH, &path, "application/merge-patch+json", patch)
@@ -243,7 +270,7 @@ impl Client {
     }
 
     /// `None` if there was no such object.
-    pub(super) async fn delete(&self, path: &str, options: &Value) -> Result<Option<Reply>, Error> {
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<Option<Reply>, Error> {
         absent_is_none(self.write(Method::DELETE, path, JSON, options).await)
     }
 

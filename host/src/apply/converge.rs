@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::client::{self, Reply};
@@ -16,7 +15,7 @@ use super::health::{Health, State};
 use super::inventory::{Entry, Written};
 use super::live::{Live, Object};
 use super::manifest::redact;
-use super::ownership::{Verdict, without_controller};
+use super::ownership::Verdict;
 use super::plan::{Desired, RECREATE};
 use super::remove::Removal;
 use super::watch::Watch;
@@ -118,7 +117,7 @@ pub fn refusal(verb: &str, object: &Desired, error: &client::Error) -> Obstacle 
         let (what, said) = obstacle.message.split_once(": ").unwrap_or_default();
         obstacle.message = format!("{what}: {}", redact(said.into(), &object.manifest.value()));
     }
-    if is_immutable(error) {
+    if error.is_immutable() {
         let way_out = if id.may_hold_data() {
             format!("a {} is never recreated, even with {RECREATE}", id.kind)
         } else {
@@ -131,21 +130,6 @@ pub fn refusal(verb: &str, object: &Desired, error: &client::Error) -> Obstacle 
         );
     }
     obstacle
-}
-
-fn is_immutable(error: &client::Error) -> bool {
-    let phrases = [
-        "immutable",
-        "may not be changed",
-        "may not change",
-        "cannot change",
-        "are forbidden",
-        "updates to parameters",
-    ];
-    error.code() == Some(422)
-        && phrases
-            .iter()
-            .any(|phrase| error.to_string().contains(phrase))
 }
 
 impl Job<'_> {
@@ -212,6 +196,7 @@ impl Job<'_> {
             manifest: self.object.hash,
             marks: self.engine.marks_hash(self.object),
             fields: live.fields,
+            own_fields: fields::own_fingerprint(&object.metadata),
             anchored: self.engine.anchors(self.object),
         };
         Converged {
@@ -264,9 +249,9 @@ impl Job<'_> {
 
         let edited = !self.object.create_only
             && (contested || fields::has_edits(meta, &self.object.address));
-        let same_write = self
-            .current_write()
-            .is_some_and(|written| written.uid == live.uid);
+        let same_write = self.current_write().is_some_and(|written| {
+            (written.uid, written.own_fields) == (live.uid, fields::own_fingerprint(meta))
+        });
         let intact =
             same_write && !edited && fields::covers(&reply.parse().unwrap_or_default(), &body);
         if intact || engine.access == Access::Observe {
@@ -276,8 +261,8 @@ impl Job<'_> {
                 ..unchanged
             });
         }
-        match self.change(meta, body, occasion).await {
-            Err(error) if is_immutable(&error) && self.object.recreate && !id.may_hold_data() => {
+        match engine.change(self.object, meta, body, occasion).await {
+            Err(error) if error.is_immutable() && self.object.recreate && !id.may_hold_data() => {
                 self.recreate(&object).await
             }
             Err(error) => Err(Failure::Request("apply", error)),
@@ -301,65 +286,6 @@ impl Job<'_> {
                 &created.map_err(|error| Failure::Request("create", error))?,
             )
             .await)
-    }
-
-    async fn change(
-        &self,
-        meta: &ObjectMeta,
-        mut body: Value,
-        occasion: Occasion,
-    ) -> Result<(Action, Object), client::Error> {
-        let (engine, address) = (self.engine, &self.object.address);
-        let mut version = meta.resource_version.clone();
-        let reply = if self.object.create_only {
-            engine
-                .writer
-                .merge(
-                    &address.path(),
-                    &engine.marks.patch(meta, engine.anchors(self.object)),
-                )
-                .await?
-        } else {
-            if let Some(patch) = self.preparation(meta, occasion) {
-                let prepared: client::Head = engine
-                    .writer
-                    .merge(&address.path(), &patch)
-                    .await?
-                    .parse()?;
-                version = prepared.metadata.resource_version;
-            }
-            body["metadata"]["resourceVersion"] = json!(version);
-            // Without it, an apply would create an object that was deleted a moment ago.
-            body["metadata"]["uid"] = json!(meta.uid);
-            engine.writer.apply(address, &body).await?
-        };
-        let object: Object = reply.parse()?;
-        let action = match occasion {
-            Occasion::Adoption => Action::Adopted,
-            _ if object.metadata.resource_version == version => Action::Unchanged,
-            _ => Action::Configured,
-        };
-        Ok((action, object))
-    }
-
-    /// A patch that does what an apply cannot: hand us others' fields, and unseat a controller.
-    fn preparation(&self, meta: &ObjectMeta, occasion: Occasion) -> Option<Value> {
-        let mut metadata = serde_json::Map::new();
-        if let Some(entries) = fields::take_over(meta, &self.object.address, occasion) {
-            metadata.insert("managedFields".into(), json!(entries));
-        }
-        let mut references = meta.owner_references.iter().flatten();
-        let owner = &self.engine.marks.owner;
-        if references
-            .any(|reference| reference.controller == Some(true) && reference.uid != owner.uid)
-        {
-            metadata.insert("ownerReferences".into(), json!(without_controller(meta)));
-        }
-        if metadata.is_empty() {
-            return None;
-        }
-        metadata.insert("resourceVersion".into(), json!(meta.resource_version));
-        Some(json!({"metadata": metadata}))
     }
 
     async fn recreate(&self, old: &Object) -> Result<Converged, Failure> {

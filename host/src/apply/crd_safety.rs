@@ -38,6 +38,7 @@ impl Engine<'_> {
         if let Some(harm) = structural_harm(&old, &new) {
             return Ok(Some(harm));
         }
+        let mut accepted = false;
         for resource in definitions(&old["spec"]) {
             let Some((before, after)) = changed_schemas(&old, &new, &resource.version) else {
                 continue;
@@ -49,6 +50,10 @@ impl Engine<'_> {
                     Err(client::Error::NotServed) => break,
                     page => page?.into_parts(),
                 };
+                // The server bounds the cost of a CRD's rules, and we are about to run them.
+                if !objects.is_empty() && !std::mem::replace(&mut accepted, true) {
+                    self.writer.try_apply(&crd.address, &new).await?;
+                }
                 if let Some((object, fault)) = first_harmed(objects, before, after) {
                     let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
                     let id = resource.address(text("namespace"), text("name")).id;

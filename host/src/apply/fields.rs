@@ -59,6 +59,51 @@ pub fn fingerprint(meta: &ObjectMeta) -> Hash {
     Hash::of(&sets)
 }
 
+fn own_set(meta: &ObjectMeta) -> Set {
+    let mut ours = Set::new();
+    for (_, set) in entries(meta).filter(|(entry, _)| manager(entry) == MANAGER) {
+        union(&mut ours, set);
+    }
+    ours
+}
+
+/// Changes when we lose a field, other than the two that controllers are expected to take. Values
+/// cannot show that: a `false` that was removed looks like one that the server leaves out.
+pub fn own_fingerprint(meta: &ObjectMeta) -> Hash {
+    fn strip(set: &mut Set) {
+        set.retain(|key, _| key != "f:replicas" && key != "f:caBundle");
+        set.values_mut()
+            .filter_map(Value::as_object_mut)
+            .for_each(strip);
+    }
+    let mut ours = own_set(meta);
+    strip(&mut ours);
+    Hash::of(&ours)
+}
+
+/// Makes `body` a merge patch that removes the fields of ours that it lacks, as an apply would.
+pub fn null_dropped(body: &mut Value, meta: &ObjectMeta) {
+    fn walk(body: &mut Value, ours: &Set) {
+        let Value::Object(map) = body else {
+            return;
+        };
+        for (name, below) in ours
+            .iter()
+            .filter_map(|(key, set)| Some((key.strip_prefix("f:")?, set.as_object()?)))
+        {
+            // Others may have keys in the same map.
+            let is_map = below.keys().any(|key| key.starts_with("f:"));
+            let absent = if is_map && matches!(name, "metadata" | "labels" | "annotations") {
+                json!({})
+            } else {
+                Value::Null
+            };
+            walk(map.entry(name).or_insert(absent), below);
+        }
+    }
+    walk(body, &own_set(meta));
+}
+
 /// Whether a person has set a field that a repair would undo.
 pub fn has_edits(meta: &ObjectMeta, address: &Address) -> bool {
     entries(meta)
@@ -163,10 +208,7 @@ fn union(into: &mut Set, from: &Set) {
 /// Drops from `desired` the fields that stay with another controller. Returns whether another
 /// manager has a field that does not.
 pub fn cede(desired: &mut Value, meta: &ObjectMeta, address: &Address, occasion: Occasion) -> bool {
-    let mut ours = Set::new();
-    for (_, set) in entries(meta).filter(|(entry, _)| manager(entry) == MANAGER) {
-        union(&mut ours, set);
-    }
+    let ours = own_set(meta);
     let foreign =
         |entry: &ManagedFieldsEntry| manager(entry) != MANAGER && !is_taken(entry, occasion);
     let mut contested = false;
@@ -178,7 +220,13 @@ pub fn cede(desired: &mut Value, meta: &ObjectMeta, address: &Address, occasion:
         let claims = is_apply(entry) || address.id.kind.ends_with("WebhookConfiguration");
         let stays = |name: &str, value: &Value| match name {
             "replicas" => scales,
-            "caBundle" => true,
+            // A rollout that brings a real certificate, in base64, means it.
+            "caBundle" => {
+                occasion == Occasion::Repair
+                    || !value
+                        .as_str()
+                        .is_some_and(|text| text.starts_with("LS0tLS1"))
+            }
             _ => is_placeholder(value) || (occasion == Occasion::Repair && claims),
         };
         contested |= yield_fields(desired, theirs, Some(&ours), &Set::new(), &stays);
@@ -253,116 +301,4 @@ pub fn covers(live: &Value, desired: &Value) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn meta(entries: &[(&str, &str, Value)]) -> ObjectMeta {
-        let entry = |(manager, operation, fields): &(&str, &str, Value)| {
-            let (operation, subresource) = operation.split_once('/').unwrap_or((operation, ""));
-            json!({"manager": manager, "operation": operation, "subresource": subresource, "fieldsV1": fields})
-        };
-        let entries: Vec<_> = entries.iter().map(entry).collect();
-        serde_json::from_value(json!({"managedFields": entries})).unwrap()
-    }
-
-    fn address() -> Address {
-        Address::core("ConfigMap", "shop", "web")
-    }
-
-    #[test]
-    fn the_fingerprint_ignores_status_and_order() {
-        let ours = (MANAGER, "Apply", json!({"f:data": {"f:a": {}}}));
-        let theirs = ("other", "Update", json!({"f:data": {"f:b": {}}}));
-        let status = ("kubelet", "Update/status", json!({"f:status": {}}));
-        let both = fingerprint(&meta(&[ours.clone(), theirs.clone()]));
-        assert_eq!(both, fingerprint(&meta(&[status, theirs, ours.clone()])));
-        assert_ne!(both, fingerprint(&meta(&[ours])));
-    }
-
-    #[test]
-    fn helm_is_taken_over_at_adoption_only_and_controllers_never() {
-        let live = meta(&[
-            (MANAGER, "Update", json!({"f:data": {"f:a": {}}})),
-            ("kubectl-edit", "Update", json!({"f:data": {"f:b": {}}})),
-            ("helm", "Update", json!({"f:data": {"f:c": {}}})),
-            ("operator", "Update", json!({"f:data": {"f:d": {}}})),
-        ]);
-        let ours = |occasion| {
-            let entries = take_over(&live, &address(), occasion).unwrap();
-            entries.last().unwrap().fields_v1.clone().unwrap().0["f:data"].clone()
-        };
-        assert_eq!(ours(Occasion::Repair), json!({"f:a": {}, "f:b": {}}));
-        assert_eq!(
-            ours(Occasion::Adoption),
-            json!({"f:a": {}, "f:b": {}, "f:c": {}})
-        );
-    }
-
-    #[test]
-    fn a_restart_or_a_finalizer_is_no_edit() {
-        let stamp = json!({"f:annotations": {".": {}, RESTARTED_AT: {}}});
-        let live = meta(&[
-            (MANAGER, "Apply", json!({"f:data": {}})),
-            (
-                "kubectl-rollout",
-                "Update",
-                json!({"f:spec": {"f:template": {"f:metadata": stamp}}}),
-            ),
-            (
-                "kubectl-patch",
-                "Update",
-                json!({"f:metadata": {"f:finalizers": {".": {}, "v:\"a\"": {}}}}),
-            ),
-        ]);
-        assert!(!has_edits(&live, &address()));
-        assert_eq!(take_over(&live, &address(), Occasion::Repair), None);
-    }
-
-    #[test]
-    fn only_fields_that_another_controller_should_have_are_ceded() {
-        use Occasion::{Adoption, Change, Repair};
-        let cases = [
-            ("hpa", "Update/scale", "replicas", Adoption, true),
-            ("script", "Update", "replicas", Adoption, false),
-            ("keda", "Update", "replicas", Change, true),
-            ("kubectl", "Update/scale", "replicas", Repair, false),
-            ("injector", "Update", "caBundle", Change, true),
-            ("operator", "Update", "empty", Change, true),
-            ("operator", "Apply", "image", Repair, true),
-            ("operator", "Apply", "image", Change, false),
-            ("script", "Update", "image", Repair, false),
-            ("operator", "Apply", "name", Repair, false),
-        ];
-        for (manager, operation, field, occasion, ceded) in cases {
-            let item =
-                json!({"name": "a", "replicas": 1, "caBundle": "x", "empty": "", "image": "i"});
-            let mut desired = json!({"items": [item]});
-            let theirs = json!({"f:items": {"k:{\"name\":\"a\"}": {format!("f:{field}"): {}}}});
-            cede(
-                &mut desired,
-                &meta(&[(manager, operation, theirs)]),
-                &address(),
-                occasion,
-            );
-            assert_eq!(
-                desired["items"][0].get(field).is_none(),
-                ceded,
-                "{manager} {field}"
-            );
-        }
-    }
-
-    #[test]
-    fn covering_allows_defaults_but_no_loss() {
-        let desired = json!({"a": [{"b": 1}], "off": false, "limits": {"cpu": 0.5}});
-        assert!(covers(
-            &json!({"a": [{"b": 1, "c": 2}], "limits": {"cpu": "500m"}}),
-            &desired
-        ));
-        assert!(!covers(
-            &json!({"a": [{"b": 2}], "limits": {"cpu": "500m"}}),
-            &desired
-        ));
-        assert!(!covers(&json!({"a": [{"b": 1}]}), &desired));
-    }
-}
+mod tests;

@@ -51,11 +51,13 @@ pub struct Entry {
 
 /// How an object was left by our last write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Written {
     pub uid: Hash,
     pub manifest: Hash,
     pub marks: Hash,
     pub fields: Hash,
+    pub own_fields: Hash,
     pub anchored: bool,
 }
 

@@ -8,6 +8,7 @@
 //! Start at `rollout.rs`.
 
 mod cel;
+mod change;
 mod client;
 mod converge;
 mod crd_safety;

@@ -14,6 +14,7 @@ use super::id::Address;
 use super::inventory::{Entry, Inventory};
 use super::live::{self, Live, Object};
 use super::order::{self, Rank};
+use super::ownership::Holder;
 use super::plan::Plan;
 use super::spare::Deletion;
 
@@ -101,23 +102,25 @@ impl Engine<'_> {
     }
 
     /// Whether the garbage collector has cut the objects loose, as `--cascade=orphan` has it do.
-    pub async fn was_orphaned(&self, inventory: &Inventory) -> bool {
+    pub async fn was_orphaned(&self, inventory: &Inventory) -> Result<bool, client::Error> {
         let anchored = inventory
             .entries()
             .filter(|entry| entry.written.is_some_and(|written| written.anchored));
-        let mut loose = false;
-        for entry in anchored.collect::<Vec<_>>() {
-            let Ok(Some((address, object))) = self.locate(&entry.address).await else {
-                continue;
-            };
-            if Live::of(&address.id, &object).holder.inventory() == Some(self.owner()) {
-                if live::is_anchored(&object.metadata) {
-                    return false;
-                }
-                loose = true;
+        let looks = anchored.map(|entry| async move {
+            match self.locate(&entry.address).await {
+                Ok(Some((_, Object { metadata, .. }))) => Ok(Holder::of(&metadata).inventory()
+                    == Some(self.owner())
+                    && !live::is_anchored(&metadata)),
+                Err(error @ client::Error::Unreachable(_)) => Err(error),
+                // One kind that cannot be read must not keep the uninstall from starting.
+                _ => Ok(false),
             }
-        }
-        loose
+        });
+        // One is enough: a rollout that was under way may have anchored others since.
+        concurrently(looks)
+            .await
+            .into_iter()
+            .try_fold(false, |any, loose| Ok(any | loose?))
     }
 
     /// Removes the chosen objects step by step. A step starts once the one before is gone.
@@ -176,6 +179,15 @@ impl Engine<'_> {
                 Ok(Some(fate)) => return Ok(fate),
                 Ok(None) => break,
                 Err(error) if error.is_race() && attempt < ATTEMPTS => {}
+                Err(error)
+                    if error.is_webhook_down()
+                        && self.deletion == Deletion::Orphan
+                        && is_loose(entry) =>
+                {
+                    return Ok(Fate::Spared(format!(
+                        "everything is orphaned, but it keeps its marks: {error}"
+                    )));
+                }
                 Err(error) => return Err(Obstacle::request(format_args!("delete {id}"), &error)),
             }
         }
@@ -205,6 +217,14 @@ impl Engine<'_> {
         };
         let (live, meta) = (Live::of(&address.id, &object), &object.metadata);
         if self.holder(&live, entry).inventory() != Some(self.owner()) {
+            // Whoever took it may have left our reference, and the garbage collector would act on that.
+            let references = meta.owner_references.iter().flatten();
+            let (ours, others): (Vec<_>, Vec<_>) =
+                references.partition(|reference| reference.uid == self.marks.owner.uid);
+            if !ours.is_empty() {
+                let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "ownerReferences": others}});
+                self.cluster.client.merge(&address.path(), &patch).await?;
+            }
             return Ok(Some(Fate::Forgotten));
         }
         if live.terminating {
@@ -260,6 +280,11 @@ impl Engine<'_> {
             None => Removal::Gone,
         })
     }
+}
+
+/// Whether the object outlives its owner with no help from us.
+fn is_loose(entry: &Entry) -> bool {
+    entry.written.is_some_and(|written| !written.anchored)
 }
 
 /// A claim or volume that only waits for its last user needs nothing more of ours.

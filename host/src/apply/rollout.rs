@@ -156,22 +156,16 @@ impl Engine<'_> {
 
     /// Puts in place the Namespaces and CRDs that the first hooks need.
     async fn prepare(&self, plan: &Plan, moment: Moment, pass: &mut Pass<'_>) -> Vec<Obstacle> {
-        let hooks: Vec<_> = plan
-            .hooks_at(moment)
-            .map(|hook| (hook.id(), hook.manifest.text()))
-            .collect();
         let is_needed = |object: &&Desired| {
             let is_new = pass
                 .inventory
                 .get(object.id())
                 .is_none_or(|entry| entry.written.is_none());
-            hooks
-                .iter()
-                .any(|(hook, text)| match object.defines.first() {
-                    // A Job that works with a custom kind names its group, if only in its Role.
-                    Some(kind) => {
-                        hook.group == kind.group || (is_new && text.contains(&kind.group))
-                    }
+            plan.hooks_at(moment)
+                .map(Desired::id)
+                .any(|hook| match object.defines.first() {
+                    // A task may use any CRD, or install it as nobody's if it is missing.
+                    Some(kind) => hook.group == kind.group || (is_new && hook.is_task()),
                     None => object.id().is_namespace() && object.id().name == hook.namespace,
                 })
         };
@@ -299,7 +293,7 @@ fn note(object: &Desired, converged: &Converged, pass: &mut Pass<'_>) {
     let Some(entry) = pass.inventory.get_mut(id) else {
         return;
     };
-    if !entry.claimed && converged.health.state != State::NotFound {
+    if !entry.claimed && converged.live.is_some() {
         (entry.claimed, entry.last_action) = (true, Some(action));
         pass.events.push(Event::Applied {
             id: id.clone(),

@@ -8,7 +8,7 @@ use super::engine::{Engine, concurrently};
 use super::id::ObjectId;
 use super::inventory::{Entry, Inventory};
 use super::live::Object;
-use super::ownership::{LIFECYCLE, MADE_FOR, annotation};
+use super::ownership::{Holder, LIFECYCLE, MADE_FOR, annotation};
 use super::plan::definitions;
 
 /// How far up a chain of owners is followed. An object beyond that counts as someone's.
@@ -162,7 +162,15 @@ impl Search<'_> {
         if automatic || self.engine.deletion == Deletion::All {
             return Ok(false);
         }
-        Ok(id.is_claim() || !self.depends_on_ours(meta, OWNER_DEPTH).await?)
+        Ok(id.is_claim()
+            || self.is_anothers(meta)
+            || !self.depends_on_ours(meta, OWNER_DEPTH).await?)
+    }
+
+    fn is_anothers(&self, meta: &ObjectMeta) -> bool {
+        Holder::of(meta)
+            .inventory()
+            .is_some_and(|name| name != self.engine.owner())
     }
 
     /// Whether each owner of an object is ours, or is gone, or depends on such in turn.
@@ -187,10 +195,7 @@ impl Search<'_> {
                 .read(&address)
                 .await?
                 .map(|(_, object)| object.metadata);
-            let standing = |found: &ObjectMeta| {
-                found.uid.as_ref() == Some(&owner.uid) && found.deletion_timestamp.is_none()
-            };
-            if let Some(found) = found.filter(standing)
+            if let Some(found) = found.filter(|found| found.uid.as_ref() == Some(&owner.uid))
                 && self.inventory.get(&address.id).is_none()
                 && !Box::pin(self.depends_on_ours(&found, depth - 1)).await?
             {

@@ -29,8 +29,10 @@ pub enum Error {
 /// Reads a YAML or JSON file of values. Its documents are merged in order, to one object.
 pub fn parse(file: &[u8]) -> Result<Value, Error> {
     let text = str::from_utf8(file).map_err(|_| Error::Encoding)?;
+    // Helm reads by lines, so a block scalar at the very end has a line break too.
+    let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
     let mut values = Value::Object(Map::new());
-    for document in yaml::documents(text) {
+    for document in yaml::documents(&text) {
         let document = document.map_err(Error::Yaml)?;
         match document.root().to_value() {
             Value::Null => {}

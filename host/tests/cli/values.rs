@@ -26,7 +26,7 @@ fn scratch() -> Scratch {
     );
     scratch.write(
         "more.yaml",
-        "list: [9]\nmap: {x: ~}\n---\n# none\n---\ntext: {mode: 0644, tls: off}",
+        "list: [9]\nmap: {x: ~}\n---\n# none\n---\ntext: {mode: 0644, tls: off}\nlast: |\n  no line break",
     );
     scratch.write(
         "windows.json",

@@ -60,11 +60,15 @@ fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Failure> {
     })?;
     let text = text.trim_start_matches('\u{feff}');
     // Files joined with `---` keep the byte-order mark that each began with.
-    Ok(if text.contains("\n\u{feff}") {
-        text.replace("\n\u{feff}", "\n").into()
-    } else {
-        text.into()
-    })
+    let mut text = Cow::from(text);
+    if text.contains("\n\u{feff}") {
+        text = text.replace("\n\u{feff}", "\n").into();
+    }
+    // kubectl reads by lines, so a block scalar at the very end has a line break too.
+    if !text.ends_with('\n') {
+        text += "\n";
+    }
+    Ok(text)
 }
 
 fn line_feeds(bytes: &[u8]) -> u32 {

@@ -21,6 +21,7 @@ mod version;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kube::ResourceExt;
 use kube::runtime::reflector::store::Writer;
@@ -41,6 +42,20 @@ struct Known {
     /// Of all that calls for a reconcile when it changes. The status does not.
     inputs: Option<Hash>,
     memory: Arc<tokio::sync::Mutex<Memory>>,
+    /// The memory's own, for use while a reconcile holds that.
+    orphaning: Arc<AtomicBool>,
+}
+
+impl Known {
+    fn new(instance: &BundleInstance) -> Self {
+        let memory = Memory::default();
+        Self {
+            uid: instance.uid(),
+            inputs: None,
+            orphaning: memory.orphaning.clone(),
+            memory: Arc::new(memory.into()),
+        }
+    }
 }
 
 pub async fn run(
@@ -65,28 +80,20 @@ pub async fn run(
             context.cluster.watches.retain(&name, &Inventory::default());
             return;
         }
-        let inputs = Some(Hash::of(&(
+        let inputs = (
             meta.generation,
             &meta.labels,
             &meta.annotations,
             &meta.deletion_timestamp,
-        )));
+        );
+        let inputs = Some(Hash::of(&inputs));
+        let has = |finalizer: &str| instance.finalizers().iter().any(|own| own == finalizer);
         let mut known = known.lock();
-        let new = || Known {
-            uid: instance.uid(),
-            inputs: None,
-            memory: Arc::default(),
-        };
-        let changed = std::mem::replace(
-            &mut known.entry(name.clone()).or_insert_with(new).inputs,
-            inputs,
-        ) != inputs;
-        if changed
-            || !instance
-                .finalizers()
-                .iter()
-                .any(|finalizer| finalizer == FINALIZER)
-        {
+        let known = known
+            .entry(name.clone())
+            .or_insert_with(|| Known::new(instance));
+        known.orphaning.fetch_or(has("orphan"), Ordering::Relaxed);
+        if std::mem::replace(&mut known.inputs, inputs) != inputs || !has(FINALIZER) {
             queue.push(&name);
         }
     });

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -44,6 +45,8 @@ pub struct Memory {
     retrying_since: Option<Instant>,
     /// The watch may show the instance for a moment after its finalizer is off.
     pub uninstalled: bool,
+    /// Set by the watch, which sees the `orphan` finalizer however briefly it is there.
+    pub orphaning: Arc<AtomicBool>,
 }
 
 /// What ends a reconcile early.
@@ -51,10 +54,12 @@ pub struct Memory {
 pub enum Error {
     #[error(transparent)]
     Storage(#[from] storage::Error),
-    #[error("{0}; restore it, or set the annotation {RENDER_REQUESTED_AT} to render anew")]
+    #[error(
+        "{0}; restore it, or give the annotation {RENDER_REQUESTED_AT} a new value to render anew"
+    )]
     Lost(storage::Error),
-    #[error("write the instance: {0}")]
-    Instance(#[from] apply::Error),
+    #[error(transparent)]
+    Request(#[from] apply::Error),
 }
 
 pub struct Reconcile<'a> {
@@ -155,14 +160,19 @@ impl<'a> Reconcile<'a> {
         }
         let (storage, instance) = (self.storage(), &self.instance);
         let loaded = storage.load_record().await?;
+        let requested = instance.annotations().get(RENDER_REQUESTED_AT);
         let last_status = instance
             .status
             .as_ref()
             .filter(|status| status.revision.is_some());
         (self.record, self.memory.saved) = match (loaded, last_status) {
             (Some(loaded), _) => loaded,
-            (None, Some(status)) if instance.annotations().contains_key(RENDER_REQUESTED_AT) => {
-                (Record::recalled(status), Saved::default())
+            (None, Some(status))
+                if requested.is_some() && requested != status.observed_render_request.as_ref() =>
+            {
+                let (record, mut saved) = (Record::recalled(status), Saved::default());
+                storage.save_record(&record, &mut saved).await?;
+                (record, saved)
             }
             // Going on would render again, and replace the passwords that the bundle generated.
             (None, Some(_)) if instance.metadata.deletion_timestamp.is_none() => {
@@ -242,7 +252,7 @@ impl<'a> Reconcile<'a> {
                 matches!(&error.cause, storage::Cause::Request(error) if error.is_transient())
             }
             Error::Lost(_) => false,
-            Error::Instance(_) => true,
+            Error::Request(_) => true,
         };
         if passing {
             return tracing::info!(instance = self.name, %error, "will try again");

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
+use kube::ResourceExt;
+
 use super::problem::Problem;
+use super::reconcile::RENDER_REQUESTED_AT;
 use super::record::{Record, Revision};
 use super::source::Source;
 use crate::api::ConditionKind::{
@@ -40,6 +43,11 @@ impl Facts<'_> {
         InstanceStatus {
             phase: self.phase(),
             observed_generation: generation,
+            observed_render_request: self
+                .instance
+                .annotations()
+                .get(RENDER_REQUESTED_AT)
+                .cloned(),
             installed_bundle_name: record
                 .revision(record.installed)
                 .map(|revision| revision.bundle_name.clone()),

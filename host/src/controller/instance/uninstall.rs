@@ -1,9 +1,11 @@
 //! The finalizer: from any phase, it deletes or releases all that the inventory has.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::problem::Problem;
 use super::reconcile::{self, Error, FINALIZER, Reconcile};
@@ -12,6 +14,7 @@ use super::{dependencies, storage};
 use crate::api::{DeletionPolicy, Reason};
 use crate::apply::{Cause, Deletion, Engine, HealthChecks, Outcome, Pass, Plan, Uninstall};
 use crate::controller::events::Level;
+use crate::controller::objects;
 
 const SKIP_HOOKS: &str = "core.rukpak.io/skip-delete-hooks";
 const WAY_OUT: &str = "deletionPolicy: Orphan would leave the objects and finish the deletion";
@@ -23,6 +26,27 @@ impl Reconcile<'_> {
         {
             self.save().await?;
             return self.report(None, Some(&trouble)).await;
+        }
+        let had_objects = self
+            .instance
+            .status
+            .as_ref()
+            .is_some_and(|status| status.object_count > 0);
+        if self.record.revisions.is_empty()
+            && had_objects
+            && self.instance.spec.deletion_policy == DeletionPolicy::Orphan
+        {
+            // The inventory is lost, but the garbage collector knows what it would take.
+            let options = json!({"propagationPolicy": "Orphan", "preconditions": {"uid": self.instance.uid()}});
+            if let Some(reply) = self
+                .context
+                .cluster
+                .client
+                .delete(&objects::path(&*self.instance), &options)
+                .await?
+            {
+                self.instance = Arc::new(reply.parse()?);
+            }
         }
         // Even with no record, since a crash may have left a revision behind.
         self.storage().delete_all().await?;
@@ -95,7 +119,15 @@ impl Reconcile<'_> {
                 trouble.message +=
                     &format!("; the annotation {SKIP_HOOKS}: \"true\" would go on without hooks");
             }
-            trouble.message += &format!("; {WAY_OUT}");
+            let is_webhook = obstacles
+                .iter()
+                .any(|obstacle| obstacle.cause == Cause::WebhookDown);
+            trouble.message += "; ";
+            trouble.message += if is_webhook {
+                "mend that webhook, or delete its configuration"
+            } else {
+                WAY_OUT
+            };
         }
         Ok(trouble)
     }
@@ -110,12 +142,8 @@ impl Reconcile<'_> {
             return Ok(leaving.clone());
         }
         // The garbage collector takes its finalizer off as soon as it has cut the objects loose.
-        let orphaned = self
-            .instance
-            .finalizers()
-            .iter()
-            .any(|finalizer| finalizer == "orphan")
-            || engine.was_orphaned(&self.record.inventory).await;
+        let orphaned = self.memory.orphaning.load(Ordering::Relaxed)
+            || engine.was_orphaned(&self.record.inventory).await?;
         let uninstall = Uninstall::new(self.record.next_run());
         let leaving = self
             .record

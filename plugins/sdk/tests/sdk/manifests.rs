@@ -101,3 +101,9 @@ fn another_encoding_is_named() {
         "f.yaml:5: not UTF-8 text; save the file as UTF-8"
     );
 }
+
+#[test]
+fn a_missing_last_line_break_changes_nothing() {
+    let text = format!("{A}stringData:\n  b: |\n    x");
+    assert_eq!(read(&text).unwrap(), read(text + "\n").unwrap());
+}

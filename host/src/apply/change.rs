@@ -1,0 +1,108 @@
+//! Writes over an object that exists. Each request fails if the object is no longer as it was read.
+
+use kube::api::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::client::{self, Head};
+use super::engine::Engine;
+use super::event::Action;
+use super::fields::{self, Occasion};
+use super::live::Object;
+use super::ownership::{MADE_FOR, annotation, without_controller};
+use super::plan::Desired;
+
+impl Engine<'_> {
+    /// `body` has its marks, and lacks the fields that stay with others.
+    pub(super) async fn change(
+        &self,
+        object: &Desired,
+        meta: &ObjectMeta,
+        mut body: Value,
+        occasion: Occasion,
+    ) -> Result<(Action, Object), client::Error> {
+        let (before, after) = if object.create_only {
+            let patch = self.marks.patch(meta, self.anchors(object));
+            let reply = self.writer.merge(&object.address.path(), &patch).await?;
+            (meta.resource_version.clone(), reply.parse()?)
+        } else {
+            // We made it with this, so an apply without it would drop it.
+            if let Some(owner) = annotation(meta, MADE_FOR) {
+                body["metadata"]["annotations"][MADE_FOR] = owner.into();
+            }
+            let (before, mut after) = self.apply(object, meta, &body, occasion).await?;
+            // The fields of an object that had no manager get one only with our first apply.
+            if occasion == Occasion::Adoption
+                && fields::take_over(&after.metadata, &object.address, occasion).is_some()
+            {
+                (_, after) = self.apply(object, &after.metadata, &body, occasion).await?;
+            }
+            (before, after)
+        };
+        let action = match occasion {
+            Occasion::Adoption => Action::Adopted,
+            _ if after.metadata.resource_version == before => Action::Unchanged,
+            _ => Action::Configured,
+        };
+        Ok((action, after))
+    }
+
+    /// Returns the version that was written over, and the result.
+    async fn apply(
+        &self,
+        object: &Desired,
+        meta: &ObjectMeta,
+        body: &Value,
+        occasion: Occasion,
+    ) -> Result<(Option<String>, Object), client::Error> {
+        let meta = self.prepare_apply(object, meta, body, occasion).await?;
+        let mut body = body.clone();
+        body["metadata"]["resourceVersion"] = json!(meta.resource_version);
+        // Without it, an apply would create an object that was deleted a moment ago.
+        body["metadata"]["uid"] = json!(meta.uid);
+        let reply = match self.writer.apply(&object.address, &body).await {
+            // Charts give one port two names, and Services use both. A create takes that, and so
+            // does a merge patch, which replaces lists whole.
+            Err(error) if error.to_string().contains("duplicate entries for key") => {
+                fields::null_dropped(&mut body, &meta);
+                self.writer.merge(&object.address.path(), &body).await?
+            }
+            reply => reply?,
+        };
+        Ok((meta.resource_version, reply.parse()?))
+    }
+
+    /// Does what an apply cannot: hands us others' fields, and unseats a controller.
+    async fn prepare_apply(
+        &self,
+        object: &Desired,
+        meta: &ObjectMeta,
+        body: &Value,
+        occasion: Occasion,
+    ) -> Result<ObjectMeta, client::Error> {
+        let mut patch = serde_json::Map::new();
+        if let Some(entries) = fields::take_over(meta, &object.address, occasion) {
+            patch.insert("managedFields".into(), json!(entries));
+        }
+        let mut references = meta.owner_references.iter().flatten();
+        if references.any(|reference| {
+            reference.controller == Some(true) && reference.uid != self.marks.owner.uid
+        }) {
+            // A takeover that cannot succeed must not cost the object its owner.
+            let mut unowned = body.clone();
+            unowned["metadata"]["ownerReferences"] = json!([]);
+            match self.writer.try_apply(&object.address, &unowned).await {
+                Err(error) if error.is_immutable() => return Err(error),
+                _ => patch.insert("ownerReferences".into(), json!(without_controller(meta))),
+            };
+        }
+        if patch.is_empty() {
+            return Ok(meta.clone());
+        }
+        patch.insert("resourceVersion".into(), json!(meta.resource_version));
+        let reply = self
+            .writer
+            .merge(&object.address.path(), &json!({"metadata": patch}))
+            .await?;
+        Ok(reply.parse::<Head>()?.metadata)
+    }
+}
