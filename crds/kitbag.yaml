@@ -450,6 +450,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              observedRenderRequest:
+                description: The value of the annotation core.rukpak.io/render-requested-at that this status is about.
+                nullable: true
+                type: string
               observedVersion:
                 description: The version that was last seen healthy.
                 nullable: true
