@@ -4,6 +4,7 @@ mod cluster;
 mod controller;
 mod manifests;
 mod options;
+mod plugin;
 mod push;
 mod render;
 mod terminal;
@@ -28,6 +29,9 @@ enum Command {
     Render(Box<render::Args>),
     /// Pack a bundle as a reproducible image and push it to a registry
     Push(push::Args),
+    /// Write, publish and install provisioner plugins
+    #[command(subcommand)]
+    Plugin(Box<plugin::Command>),
     /// Print what a cluster needs to run kitbag
     Manifests(manifests::Args),
     /// Install the cluster's BundleInstances, and keep them in place
@@ -39,6 +43,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Render(args) => render::run(*args),
         Command::Push(args) => push::run(args),
+        Command::Plugin(command) => plugin::run(*command),
         Command::Manifests(args) => manifests::run(args),
         Command::Controller(args) => controller::run(*args),
     };

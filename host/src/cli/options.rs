@@ -162,7 +162,7 @@ impl Sources {
 }
 
 /// Reads a time as Kubernetes writes it.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     (text.parse::<kube::core::Duration>().ok())
         .filter(|time| !time.is_negative())
         .map(Duration::from)

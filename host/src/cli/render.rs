@@ -1,13 +1,13 @@
 //! `kitbag render`: prints a bundle's objects, using the controller's own code and no cluster.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::options::Engine;
+use super::plugin::Wasm;
 use super::values::Values;
 use super::{block_on, terminal, yaml};
 use crate::files::Files;
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long, value_name = "CLASS")]
     provisioner: Option<String>,
 
-    /// Render with the WASM component in this file
+    /// Render with the WASM component in this file, or at oci://REF
     #[arg(long, value_name = "FILE", conflicts_with = "provisioner")]
     plugin: Option<PathBuf>,
 
@@ -110,15 +110,8 @@ impl Args {
 
     fn plugin(&self, files: &Arc<Files>) -> Result<Arc<Plugin>> {
         let runtime = self.engine.runtime()?;
-        if let Some(path) = &self.plugin {
-            let load = || -> Result<_> {
-                // One byte past the limit is enough for the runtime to refuse it.
-                let most = self.engine.max_plugin_size.0.saturating_add(1);
-                let mut wasm = Vec::new();
-                File::open(path)?.take(most).read_to_end(&mut wasm)?;
-                Ok(runtime.load(&wasm)?)
-            };
-            return load().with_context(|| format!("load {}", path.display()));
+        if let Some(place) = &self.plugin {
+            return Wasm::read(place, &self.engine)?.load(&runtime);
         }
         let Some(class) = &self.provisioner else {
             return Ok(runtime.detect(files)?);

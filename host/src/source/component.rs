@@ -53,6 +53,21 @@ impl Images {
         (self.in_time(pull).await).map_err(|cause| cause.during("pull", reference))
     }
 
+    /// The digest that a plugin's reference names now. No layer is downloaded.
+    pub async fn resolve_component(
+        &self,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<Digest, Error> {
+        let resolve = async {
+            let (digest, manifest, _) = Pull::new(self, reference, credentials)?
+                .resolve(None)
+                .await?;
+            wasm_layer(manifest.layers.unwrap_or_default()).map(|_| digest)
+        };
+        (self.in_time(resolve).await).map_err(|cause| cause.during("resolve", reference))
+    }
+
     /// Pushes a plugin, and returns its reference with the digest added. Equal files give equal digests.
     pub async fn push_component(
         &self,

@@ -2,6 +2,7 @@
 
 mod archives;
 mod auth;
+mod authoring;
 mod fixtures;
 mod guest;
 mod images;

@@ -1,0 +1,39 @@
+//! `kitbag plugin push`: puts a plugin in a registry, if it is one that would load.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{Wasm, oci_reference};
+use crate::cli::block_on;
+use crate::cli::options::Engine;
+use crate::source::Credentials;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The component
+    file: PathBuf,
+
+    /// Where to push it
+    #[arg(value_name = "oci://REF", value_parser = oci_reference)]
+    target: String,
+
+    #[command(flatten)]
+    engine: Engine,
+}
+
+pub fn run(
+    Args {
+        file,
+        target,
+        engine,
+    }: &Args,
+) -> Result<()> {
+    engine.sources.refuse_keys()?;
+    let wasm = Wasm::read(file, engine)?;
+    wasm.load(&engine.runtime()?)?;
+    let (images, world) = (engine.images()?, wasm.world()?);
+    let pushed = block_on(images.push_component(wasm.bytes, world, target, &Credentials::Docker))??;
+    Ok(writeln!(io::stdout(), "{pushed}")?)
+}
