@@ -1,5 +1,6 @@
 //! The controller, on a real API server with a real registry and the real components.
 
+mod authoring;
 mod classes;
 mod containment;
 mod crash;

@@ -1,0 +1,237 @@
+//! The tutorial's own commands, and the example plugins, built and installed as their authors would.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use kitbag_harness::tools;
+use serde_json::{Value, json};
+
+use crate::support::assert_has;
+use crate::support::instance::Instance;
+use crate::support::objects::{config_map, object, ours};
+use crate::support::test::Test;
+use crate::support::world::{KITBAG, WORLD};
+
+const TUTORIAL: &str = include_str!("../../docs/plugin-tutorial.md");
+const RUST: &str = include_str!("../../xtask/toolchain.yml");
+const PYTHON: &str = include_str!("../harness/python.yml");
+
+#[derive(Clone, Copy)]
+enum Toolchain {
+    Rust,
+    Python,
+    None,
+}
+
+/// An author's shell, in which `kitbag` and `kubectl` reach the tests' own cluster and registry.
+fn shell(toolchain: Toolchain, folder: &Path, script: &str) -> anyhow::Result<String> {
+    let mut path = vec![Path::new(KITBAG).parent().unwrap().to_owned()];
+    match toolchain {
+        Toolchain::Rust => path.push(tools::environment("wasm", RUST)?.join("bin")),
+        Toolchain::Python => path.push(tools::environment("python", PYTHON)?.join("bin")),
+        Toolchain::None => path.push(tools::path("kubectl")?.parent().unwrap().to_owned()),
+    }
+    path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
+    let mut bash = Command::new("bash");
+    bash.args(["-euo", "pipefail", "-c", script])
+        .current_dir(folder)
+        .env("PATH", env::join_paths(path)?)
+        .env(
+            "CARGO_TARGET_DIR",
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins"),
+        )
+        .env("DOCKER_CONFIG", WORLD.plane.path("docker-authors"))
+        .env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"))
+        .env("KUBECACHEDIR", WORLD.plane.path("kubectl-authors"))
+        .env("KUBECONFIG", WORLD.plane.kubeconfig())
+        .env("REGISTRY", WORLD.plane.registry());
+    tools::output(&mut bash)
+}
+
+/// The commands under the tutorial's headings.
+fn commands(headings: &[&str]) -> String {
+    let of = |heading: &&str| {
+        let mut sections = TUTORIAL.split("\n## ");
+        let section = sections.find(|text| text.lines().next() == Some(heading));
+        let blocks = section.expect(heading).split("```sh\n").skip(1);
+        blocks.map(|block| block.split_once("```").unwrap().0)
+    };
+    headings.iter().flat_map(of).collect()
+}
+
+fn example(name: &str) -> PathBuf {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/plugins");
+    examples.join(name)
+}
+
+/// Checks and builds an example, and installs it and its bundle. The build comes before the
+/// test's turn, which would keep others waiting.
+fn install_example(
+    name: &str,
+    toolchain: Toolchain,
+    checks: &str,
+    config: Value,
+) -> (Test, Instance) {
+    let (folder, class) = (example(name), format!("example-{name}"));
+    let wasm = WORLD.plane.path(format!("{class}.wasm"));
+    let build = format!("{checks}\nkitbag plugin build --output {wasm:?}");
+    shell(toolchain, &folder, &build).unwrap();
+
+    let t = Test::start(&class);
+    let image = t.reference("1.0.0");
+    let install = format!(
+        "kitbag plugin push {wasm:?} oci://{image}; kitbag plugin install {class} oci://{image}"
+    );
+    shell(Toolchain::None, &folder, &install).unwrap();
+    let bundle = t.bundle_of(&class, &folder.join("bundle"), "latest");
+    let app = t.install(&bundle, json!({"config": config}));
+    app.tended();
+    (t, app)
+}
+
+fn deployment(t: &Test, app: &Instance) -> Value {
+    assert!(t.has(&object("v1", "Service", &app.name, json!({}))));
+    t.get(&object("apps/v1", "Deployment", &app.name, json!({})))["spec"].take()
+}
+
+#[test]
+fn the_tutorial_leads_from_an_empty_folder_to_a_ready_instance() {
+    let home = tempfile::tempdir().unwrap();
+    let build = commands(&["Make a project", "Build and try it"]);
+    let shown = shell(Toolchain::Rust, home.path(), &build).unwrap();
+    assert_has(
+        &shown,
+        &["3 passed", "fits the", "name: shop-settings", "colour: red"],
+    );
+
+    let t = Test::start("settings");
+    let install = commands(&["Publish and install it", "Install a bundle with it"]);
+    let shown = shell(Toolchain::None, &home.path().join("settings"), &install).unwrap();
+    assert_has(&shown, &["settings is ready", "built in", "condition met"]);
+    let app = Instance {
+        name: "settings-shop".into(),
+    };
+    app.ready();
+    let data = t.get(&config_map("settings-shop-settings", ""))["data"].take();
+    assert_eq!(data, json!({"colour": "red", "greeting": "hello"}));
+    app.uninstall();
+}
+
+#[test]
+fn the_tutorial_makes_a_python_plugin() {
+    let home = tempfile::tempdir().unwrap();
+    let shown = shell(Toolchain::Python, home.path(), &commands(&["In Python"])).unwrap();
+    assert_has(
+        &shown,
+        &["kind: Deployment", "replicas: 3", "kind: Service"],
+    );
+
+    let broken = "kitbag render bundle --plugin plugin.wasm --set replicas=many";
+    let failure = shell(Toolchain::None, &home.path().join("workload"), broken).unwrap_err();
+    assert_has(
+        &failure.to_string(),
+        &["app.toml: `replicas` must be of type int"],
+    );
+
+    let pin = fs::read_to_string(example("python").join("requirements.txt")).unwrap();
+    assert!(PYTHON.contains(pin.trim()) && TUTORIAL.contains(pin.trim()));
+}
+
+const RUST_CHECKS: &str = "cargo fmt --check
+    cargo clippy --locked --all-targets -- -D warnings
+    cargo test --locked";
+
+#[test]
+fn the_minimal_example_installs_its_bundle() {
+    let (t, app) = install_example(
+        "minimal",
+        Toolchain::Rust,
+        RUST_CHECKS,
+        json!({"size": "big"}),
+    );
+    let data = t.get(&config_map(&format!("{}-settings", app.name), ""))["data"].take();
+    assert_eq!(
+        data,
+        json!({"colour": "blue", "greeting": "hello", "size": "big"})
+    );
+}
+
+#[test]
+fn the_jsonnet_example_installs_its_bundle() {
+    let config = json!({"replicas": 3, "env": {"GREETING": "hi"}});
+    let (t, app) = install_example("jsonnet", Toolchain::Rust, RUST_CHECKS, config);
+    let spec = deployment(&t, &app);
+    assert_eq!(spec["replicas"], 3);
+    let env = &spec["template"]["spec"]["containers"][0]["env"];
+    assert_eq!(*env, json!([{"name": "GREETING", "value": "hi"}]));
+
+    app.set(json!({"config": {"typo": 1}}));
+    assert_has(
+        &app.unready("RenderFailed"),
+        &["main.jsonnet", "no parameter `typo`"],
+    );
+}
+
+#[test]
+fn the_python_example_installs_its_bundle() {
+    let checks = r#"export MYPYPATH=$(mktemp -d); trap 'rm -r "$MYPYPATH"' EXIT
+        componentize-py -d wit -w provisioner bindings "$MYPYPATH"
+        ruff check --no-cache >&2; ruff format --check --no-cache >&2
+        mypy --cache-dir /dev/null >&2"#;
+    let (t, app) = install_example("python", Toolchain::Python, checks, json!({"replicas": 3}));
+    assert_eq!(deployment(&t, &app)["replicas"], 3);
+    assert_eq!(app.status()["observedVersion"], "1.0.0");
+}
+
+#[test]
+fn install_follows_a_tag_keeps_other_settings_and_reports_a_failure() {
+    let t = Test::start("reinstall");
+    let components = Path::new(env!("CARGO_MANIFEST_DIR")).join("components");
+    let plugin = |line: &str| {
+        shell(
+            Toolchain::None,
+            &components,
+            &format!("kitbag plugin {line}"),
+        )
+    };
+    let (image, class) = (
+        t.reference("1"),
+        ours("ProvisionerClass", &t.name, json!({})),
+    );
+    let install = |flags: &str| plugin(&format!("install reinstall oci://{image} {flags}"));
+    assert_has(
+        &install("").unwrap_err().to_string(),
+        &["not found in the registry"],
+    );
+    assert!(!t.has(&class));
+
+    for (file, flags) in [("plain", "--allow-lookup"), ("registry", "")] {
+        let pushed = plugin(&format!("push {file}.wasm oci://{image}")).unwrap();
+        install(flags).unwrap();
+        let live = t.get(&class);
+        assert_eq!(live["status"]["image"], pushed.trim());
+        assert_eq!(live["spec"]["permissions"]["lookup"], true);
+    }
+
+    let failure = install("--allow-lookup=false --verify-secret absent").unwrap_err();
+    assert_has(&failure.to_string(), &["cannot load reinstall", "absent"]);
+    let listed = plugin("list").unwrap();
+    let row = listed
+        .lines()
+        .find(|row| row.starts_with("reinstall"))
+        .unwrap();
+    assert!(
+        row.split_whitespace()
+            .take(3)
+            .eq(["reinstall", "False", "false"]),
+        "{row}"
+    );
+    assert_has(row, &[&image, "absent"]);
+
+    for (name, why) in [("helm", "is a built-in class"), ("../a", "metadata.name")] {
+        let failure = plugin(&format!("install {name} oci://{image}")).unwrap_err();
+        assert_has(&failure.to_string(), &[why]);
+    }
+    t.delete(&class);
+}
