@@ -14,6 +14,9 @@ use serde_json::{Value, json};
 /// Each is a folder in examples/, a provisioner class, and here a name and a namespace.
 const EXAMPLES: [&str; 3] = ["plain", "helm", "registry"];
 
+/// A plugin that is already built, so that the demo needs no WASM toolchain.
+const THIRD_PARTY: &str = "tests/e2e/fixtures/witness-1.0.0.wasm";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Stay up until Ctrl-C, and print the KUBECONFIG to use
@@ -28,9 +31,17 @@ pub fn run(args: &Args) -> Result<()> {
     plane.install_crds(&kitbag)?;
     let _controller = plane.start_controller(&kitbag, &[])?;
     eprintln!("pushing and installing the examples");
+    let root = crate::workspace_root()?;
     for example in EXAMPLES {
-        install(&plane, &kitbag, example)?;
+        install(
+            &plane,
+            &kitbag,
+            example,
+            &root.join("examples").join(example),
+        )?;
     }
+    eprintln!("pushing and installing a third-party plugin, and a bundle of its format");
+    install_third_party(&plane, &kitbag, &root.join(THIRD_PARTY))?;
     let wait = |condition: &str| {
         plane.kubectl(&[
             "wait",
@@ -46,6 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let objects = "get deployments,services,configmaps,secrets,serviceaccounts -A -l core.rukpak.io/owner-kind";
     for command in [
+        "get provisionerclasses",
         "get bundles",
         "get bundleinstances",
         "get operators",
@@ -75,17 +87,40 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn install(plane: &ControlPlane, kitbag: &Path, example: &str) -> Result<()> {
+/// kitbag, with none of the user's clusters, logins or caches.
+fn confined(plane: &ControlPlane, kitbag: &Path) -> Command {
+    let mut command = Command::new(kitbag);
+    command
+        .env("KUBECONFIG", plane.kubeconfig())
+        .env("KITBAG_CACHE_DIR", plane.path("cache"))
+        .env("DOCKER_CONFIG", plane.path("docker"));
+    command
+}
+
+fn install_third_party(plane: &ControlPlane, kitbag: &Path, wasm: &Path) -> Result<()> {
+    let image = format!("oci://{}/witness-plugin:1.0.0", plane.registry());
+    tools::output(
+        confined(plane, kitbag)
+            .args(["plugin", "push"])
+            .arg(wasm)
+            .arg(&image),
+    )?;
+    tools::output(confined(plane, kitbag).args(["plugin", "install", "witness", &image]))?;
+    let bundle = plane.path("witness");
+    fs::create_dir(&bundle)?;
+    fs::write(bundle.join("greeting"), "hello")?;
+    install(plane, kitbag, "witness", &bundle)
+}
+
+fn install(plane: &ControlPlane, kitbag: &Path, example: &str, folder: &Path) -> Result<()> {
     let (image, bundle) = (
         format!("{}/{example}:1.0.0", plane.registry()),
         format!("{example}-1.0.0"),
     );
-    let mut push = Command::new(kitbag);
-    push.env("KITBAG_CACHE_DIR", plane.path("cache"))
-        .env("DOCKER_CONFIG", plane.path("docker"));
     tools::output(
-        push.arg("push")
-            .arg(crate::workspace_root()?.join("examples").join(example))
+        confined(plane, kitbag)
+            .arg("push")
+            .arg(folder)
             .arg(format!("oci://{image}")),
     )?;
 
