@@ -284,6 +284,11 @@ spec:
                     rule: has(self.secretRef) != has(self.configMapRef)
                 maxItems: 64
                 type: array
+              configIntegers:
+                description: JSON pointers to the numbers in config that are integers, as those of --set are to Helm.
+                items:
+                  type: string
+                type: array
               deletionPolicy:
                 default: Delete
                 description: What becomes of objects that are pruned or uninstalled.

@@ -2,6 +2,7 @@
 
 mod authoring;
 mod classes;
+mod cli;
 mod containment;
 mod crash;
 mod deletion;

@@ -44,6 +44,9 @@ pub struct InstanceSpec {
     #[schemars(schema_with = "any_object")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<Value>,
+    /// JSON pointers to the numbers in config that are integers, as those of --set are to Helm.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config_integers: Vec<String>,
     /// YAML from Secrets and ConfigMaps in the install namespace. Later entries win.
     #[schemars(length(max = 64))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -127,7 +130,10 @@ fn default_key() -> String {
     "values.yaml".into()
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[value(rename_all = "PascalCase")]
 pub enum AdoptionPolicy {
     #[default]
     MustMatch,
@@ -135,7 +141,10 @@ pub enum AdoptionPolicy {
     AdoptAll,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[value(rename_all = "PascalCase")]
 pub enum DeletionPolicy {
     #[default]
     Delete,
@@ -191,6 +200,10 @@ pub struct InstanceStatus {
     /// HasValidBundle, Installed, Available, Progressing, Degraded and Ready.
     #[serde(default)]
     pub conditions: Vec<Condition>,
+}
+
+impl InstanceStatus {
+    pub const MAX_OBJECTS: usize = 500;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]

@@ -16,8 +16,8 @@ pub use bundle::{Bundle, BundleInfo, BundlePhase, BundleStatus, Verify};
 pub use class::{ClassStatus, ProvisionerClass};
 pub use condition::{ConditionKind, Conditions, Reason, shorten};
 pub use instance::{
-    AdoptionPolicy, BundleInstance, ConfigSource, DeletionPolicy, InstancePhase, InstanceStatus,
-    ObjectStatus,
+    AdoptionPolicy, BundleInstance, ConfigSource, DeletionPolicy, InstancePhase, InstanceSpec,
+    InstanceStatus, ObjectStatus,
 };
 pub use operator::{ComponentRef, Operator, OperatorStatus};
 

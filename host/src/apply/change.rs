@@ -62,7 +62,7 @@ impl Engine<'_> {
         let reply = match self.writer.apply(&object.address, &body).await {
             // Charts give one port two names, and Services use both. A create takes that, and so
             // does a merge patch, which replaces lists whole.
-            Err(error) if error.to_string().contains("duplicate entries for key") => {
+            Err(error) if error.is_repeated_key() => {
                 fields::null_dropped(&mut body, &meta);
                 self.writer.merge(&object.address.path(), &body).await?
             }
@@ -90,7 +90,7 @@ impl Engine<'_> {
             // A takeover that cannot succeed must not cost the object its owner.
             let mut unowned = body.clone();
             unowned["metadata"]["ownerReferences"] = json!([]);
-            match self.writer.try_apply(&object.address, &unowned).await {
+            match self.writer.dry_run().apply(&object.address, &unowned).await {
                 Err(error) if error.is_immutable() => return Err(error),
                 _ => patch.insert("ownerReferences".into(), json!(without_controller(meta))),
             };

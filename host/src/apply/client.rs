@@ -73,6 +73,10 @@ impl Error {
                 .any(|phrase| self.to_string().contains(phrase))
     }
 
+    pub(super) fn is_repeated_key(&self) -> bool {
+        self.to_string().contains("duplicate entries for key")
+    }
+
     pub(super) fn is_webhook_down(&self) -> bool {
         matches!(self, Self::Refused(status) if status.message.contains("failed calling webhook")
             || status.message.contains("conversion webhook for"))
@@ -152,17 +156,30 @@ pub struct Head {
 pub struct Client {
     inner: kube::Client,
     user: Option<String>,
+    dry_run: bool,
 }
 
 impl Client {
     pub fn new(inner: kube::Client) -> Self {
-        Self { inner, user: None }
+        Self {
+            inner,
+            user: None,
+            dry_run: false,
+        }
     }
 
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         Self {
-            inner: self.inner.clone(),
             user: Some(format!("system:serviceaccount:{namespace}:{name}")),
+            ..self.clone()
+        }
+    }
+
+    /// A client whose creates, updates and patches the server answers, but does not store.
+    pub fn dry_run(&self) -> Self {
+        Self {
+            dry_run: true,
+            ..self.clone()
         }
     }
 
@@ -244,19 +261,6 @@ impl Client {
             .await
     }
 
-    pub(super) async fn try_apply(
-        &self,
-        address: &Address,
-        object: &Value,
-    ) -> Result<Reply, Error> {
-        let path = format!(
-            "{}?dryRun=All&force=true&fieldManager={MANAGER}",
-            address.path()
-        );
-        self.write(Method::PATCH, &path, "application/apply-patch+yaml", object)
-            .await
-    }
-
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
         let path = format!("{path}?fieldManager={MANAGER}");
         self.write(Method::PATCH, &path, "application/merge-patch+json", patch)
@@ -288,9 +292,11 @@ impl Client {
         content_type: &str,
         body: &Value,
     ) -> Result<Reply, Error> {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let dry = self.dry_run.then(|| format!("{path}{separator}dryRun=All"));
         self.send(
             method,
-            path,
+            dry.as_deref().unwrap_or(path),
             (header::CONTENT_TYPE, content_type),
             Some(body),
         )

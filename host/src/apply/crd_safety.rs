@@ -52,7 +52,7 @@ impl Engine<'_> {
                 };
                 // The server bounds the cost of a CRD's rules, and we are about to run them.
                 if !objects.is_empty() && !std::mem::replace(&mut accepted, true) {
-                    self.writer.try_apply(&crd.address, &new).await?;
+                    self.writer.dry_run().apply(&crd.address, &new).await?;
                 }
                 if let Some((object, fault)) = first_harmed(objects, before, after) {
                     let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();

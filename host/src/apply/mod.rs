@@ -12,6 +12,7 @@ mod change;
 mod client;
 mod converge;
 mod crd_safety;
+mod diff;
 mod discovery;
 mod engine;
 mod event;
@@ -34,6 +35,7 @@ mod watch;
 
 pub use self::cel::HealthChecks;
 pub use client::{Client, Error, Head};
+pub use diff::{Change, Effect};
 pub use discovery::Kinds;
 pub use engine::{Access, Cluster, Engine, Outcome, Pass};
 pub use event::{Cause, Event, Fate, Obstacle};

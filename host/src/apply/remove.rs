@@ -1,6 +1,8 @@
 //! Takes objects out of the inventory, by deleting or releasing them: some in a prune, all in an
 //! uninstall. An entry goes only once its object has.
 
+use std::collections::BTreeSet;
+
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -232,7 +234,10 @@ impl Engine<'_> {
                 self.deletion != Deletion::Orphan && removal(meta) == Removal::Terminating;
             return Ok((!awaited).then_some(Fate::Deleted));
         }
-        if let Some(reason) = self.reason_to_spare(entry, &object, inventory).await? {
+        if let Some(reason) = self
+            .reason_to_spare(entry, &object, inventory, &BTreeSet::new())
+            .await?
+        {
             // As the controller: it only takes back its own marks, and this is the way out for an
             // owner whose service account is gone.
             self.cluster
@@ -248,7 +253,10 @@ impl Engine<'_> {
     }
 
     /// Reads an object in whichever version its kind is now served.
-    async fn locate(&self, address: &Address) -> Result<Option<(Address, Object)>, client::Error> {
+    pub(super) async fn locate(
+        &self,
+        address: &Address,
+    ) -> Result<Option<(Address, Object)>, client::Error> {
         let mut address = address.clone();
         let mut found = self.read(&address).await;
         if matches!(found, Err(client::Error::NotServed)) {

@@ -1,5 +1,7 @@
 //! The reasons not to delete an object. Each is a small rule; the first that holds is given.
 
+use std::collections::BTreeSet;
+
 use kube::api::ObjectMeta;
 
 use super::client::{self, Head};
@@ -27,6 +29,7 @@ pub enum Deletion {
 struct Search<'a> {
     engine: &'a Engine<'a>,
     inventory: &'a Inventory,
+    doomed: &'a BTreeSet<ObjectId>,
     kinds: &'a Kinds,
 }
 
@@ -35,11 +38,13 @@ fn is_kept(meta: &ObjectMeta) -> bool {
 }
 
 impl Engine<'_> {
+    /// `doomed` objects count as gone: a forecast has not deleted them.
     pub(super) async fn reason_to_spare(
         &self,
         entry: &Entry,
         object: &Object,
         inventory: &Inventory,
+        doomed: &BTreeSet<ObjectId>,
     ) -> Result<Option<String>, client::Error> {
         let (id, meta) = (&entry.address.id, &object.metadata);
         let spares_data = self.deletion == Deletion::SpareData;
@@ -67,6 +72,7 @@ impl Engine<'_> {
         let search = Search {
             engine: self,
             inventory,
+            doomed,
             kinds: &kinds,
         };
         let held = if id.is_crd() {
@@ -148,7 +154,7 @@ impl Search<'_> {
     }
 
     async fn counts(&self, id: &ObjectId, meta: &ObjectMeta) -> Result<bool, client::Error> {
-        if meta.deletion_timestamp.is_some() {
+        if meta.deletion_timestamp.is_some() || self.doomed.contains(id) {
             return Ok(false);
         }
         // What was to be deleted has been by now, so what the inventory still has is wanted.

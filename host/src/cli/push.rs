@@ -1,15 +1,18 @@
 //! `kitbag push`: packs a bundle as an image and puts it in a registry.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::options::Sources;
+use super::screen::{Output, Tone};
 use super::{block_on, terminal};
 use crate::source::{self, Credentials};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kitbag push ./chart oci://registry.example/shop:1.2.0
+  kustomize build . | kitbag push - oci://registry.example/shop:1.2.0 -o json")]
 pub struct Args {
     /// A folder, a .tgz or .tar, one file, or - for standard input
     path: PathBuf,
@@ -19,6 +22,9 @@ pub struct Args {
     target: String,
 
     #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
     sources: Sources,
 }
 
@@ -26,6 +32,7 @@ pub fn run(
     Args {
         path,
         target,
+        output,
         sources,
     }: Args,
 ) -> Result<()> {
@@ -37,5 +44,6 @@ pub fn run(
     sources.refuse_keys()?;
     let files = source::read_path(&path, sources.limits())?;
     let pushed = block_on(sources.images()?.push(files, &target, &Credentials::Docker))??;
-    Ok(writeln!(io::stdout(), "{pushed}")?)
+    let result = serde_json::json!({"reference": pushed, "digest": pushed.rsplit('@').next()});
+    output.print(&result, |style| style.line(Tone::Plain, &pushed))
 }

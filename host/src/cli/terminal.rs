@@ -11,7 +11,11 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 /// Sends the log to stderr as plain lines. `RUST_LOG` chooses what is in it.
+/// On a terminal, pulls and pushes get a bar.
 pub fn init_logging() {
+    if super::screen::is_screen(&io::stderr()) {
+        crate::source::observe(super::screen::draw_transfer);
+    }
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "kitbag=info".into());
     tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -49,6 +49,10 @@ impl Values {
 
     /// The config, as the text of a JSON object.
     pub fn config(&self) -> Result<String> {
+        Ok(self.merged()?.to_json())
+    }
+
+    pub fn merged(&self) -> Result<Config> {
         let mut config = Config::new();
         for file in &self.files {
             config.merge(read(file).with_context(|| format!("read {}", file.display()))?);
@@ -64,7 +68,7 @@ impl Values {
                 config.assign(flag, text).context(name)?;
             }
         }
-        Ok(config.to_json())
+        Ok(config)
     }
 }
 

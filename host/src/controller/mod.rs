@@ -22,6 +22,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use self::events::Recorder;
+pub use self::instance::{Forecast, Offer, Preview, Record, Storage};
 use self::interests::Interests;
 use self::objects::Queue;
 use self::origin::Registries;

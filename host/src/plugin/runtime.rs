@@ -66,6 +66,11 @@ impl Runtime {
     ///
     /// A refusal that names a file means "my format, but broken", and ends the search.
     pub fn detect(&self, files: &Arc<Files>) -> Loaded {
+        Ok(self.detect_class(files)?.1)
+    }
+
+    /// As [`Self::detect`], with the name of the class.
+    pub fn detect_class(&self, files: &Arc<Files>) -> Result<(&'static str, Arc<Plugin>), Error> {
         let mut refusals = Vec::new();
         for (index, builtin) in BUILTINS.iter().enumerate() {
             let plugin = self.builtin_at(index)?;
@@ -73,7 +78,7 @@ impl Runtime {
                 Err(Error::Refused(failure)) if failure.path.is_none() => {
                     refusals.push((builtin.name, failure));
                 }
-                verdict => return verdict.map(|_| plugin),
+                verdict => return verdict.map(|_| (builtin.name, plugin)),
             }
         }
         Err(Error::UnknownFormat(refusals))

@@ -16,6 +16,7 @@ use tokio::sync::OnceCell;
 
 use super::error::Cause;
 use super::manifest::{Descriptor, Manifest};
+use super::progress::Meter;
 use super::session::Session;
 use super::signature::Proof;
 use super::{Credentials, Error, Keys, Limits, Network, blocking, layers, pack};
@@ -98,8 +99,10 @@ impl Images {
             let image = blocking(pack).await?;
             let operation = RegistryOperation::Push;
             let session = Session::open(&self.network, &target, credentials, operation).await?;
+            let meter = Meter::start(image.blobs.iter().map(|blob| blob.len() as u64).sum());
             for blob in &image.blobs {
                 session.put_blob(blob).await?;
+                meter.advance(blob.len());
             }
             session.put_manifest(&image.manifest).await?;
             Ok(format!("{target}@{}", Digest::of(&image.manifest)))

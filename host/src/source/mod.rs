@@ -13,6 +13,7 @@ mod layers;
 mod local;
 mod manifest;
 mod pack;
+mod progress;
 mod session;
 mod signature;
 mod tree;
@@ -23,6 +24,7 @@ pub use self::credentials::Credentials;
 pub use self::error::Error;
 pub use self::images::{Images, Pulled, read_authorities};
 pub use self::local::read_path;
+pub use self::progress::{Progress, observe};
 pub use self::session::Network;
 pub use self::signature::Keys;
 

@@ -17,6 +17,7 @@ use oci_client::{Client, Reference, RegistryOperation};
 
 use super::credentials::{Credentials, Login};
 use super::error::Cause;
+use super::progress::Meter;
 use crate::digest::Digest;
 
 const MANIFEST_TYPES: [&str; 4] = [
@@ -127,11 +128,13 @@ impl Session {
     pub async fn blob(&self, digest: &Digest, size: u64) -> Result<Bytes, Cause> {
         let name = digest.to_string();
         let get = || async {
+            let meter = Meter::start(size);
             let mut stream = (self.client.pull_blob_stream(&self.image, name.as_str())).await?;
             let mut content = Vec::new();
             while (content.len() as u64) < size
                 && let Some(chunk) = stream.try_next().await?
             {
+                meter.advance(chunk.len());
                 content.extend_from_slice(&chunk);
             }
             Ok(content)

@@ -33,6 +33,32 @@ impl Config {
         }
     }
 
+    /// The values, and JSON pointers to the integers that `--set` typed.
+    pub fn into_parts(self) -> (Value, Vec<String>) {
+        let mut pointers = Vec::new();
+        each_integer(&self.values, &mut Vec::new(), &mut |key| {
+            pointers.extend(self.is_typed(key).then(|| pointer(key)));
+        });
+        (self.values, pointers)
+    }
+
+    /// The reverse of [`Self::into_parts`]. A pointer to anything but an integer has no effect.
+    pub fn from_parts(values: Value, integers: &[String]) -> Self {
+        let (integers, mut typed) = (BTreeSet::from_iter(integers), BTreeSet::new());
+        each_integer(&values, &mut Vec::new(), &mut |key| {
+            typed.extend(integers.contains(&pointer(key)).then(|| key.to_vec()));
+        });
+        Self { values, typed }
+    }
+
+    /// A number is typed by its own key, or as an item of a `{list}`.
+    fn is_typed(&self, key: &[Step]) -> bool {
+        self.typed.contains(key)
+            || key
+                .split_last()
+                .is_some_and(|(_, list)| self.typed.contains(list))
+    }
+
     pub fn merge(&mut self, values: Value) {
         merge(&mut self.values, values);
     }
@@ -91,9 +117,7 @@ impl Config {
             }
             Value::Array(items) => (['[', ']'], (0..).map(Step::Index).zip(items).collect()),
             _ => {
-                // A number is typed by its own key, or as an item of a `{list}`.
-                let mut keys = [&key[..], &key[..key.len() - 1]].into_iter();
-                if value.is_i64() && keys.any(|key| self.typed.contains(key)) {
+                if value.is_i64() && self.is_typed(key) {
                     json.push(' ');
                 }
                 return json.push_str(&value.to_string());
@@ -113,6 +137,33 @@ impl Config {
         }
         json.push(brackets[1]);
     }
+}
+
+fn each_integer(value: &Value, key: &mut Vec<Step>, visit: &mut impl FnMut(&[Step])) {
+    if value.is_i64() {
+        visit(key);
+    }
+    let fields = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, child)| (Step::Field(name.clone()), child));
+    let items = (0..)
+        .map(Step::Index)
+        .zip(value.as_array().into_iter().flatten());
+    for (step, child) in fields.chain(items) {
+        key.push(step);
+        each_integer(child, key, visit);
+        key.pop();
+    }
+}
+
+fn pointer(key: &[Step]) -> String {
+    let segment = |step: &Step| match step {
+        Step::Field(name) => format!("/{}", name.replace('~', "~0").replace('/', "~1")),
+        Step::Index(index) => format!("/{index}"),
+    };
+    key.iter().map(segment).collect()
 }
 
 fn read_file(path: String) -> Result<Value, Fault> {

@@ -7,7 +7,7 @@ const MAX_DEPTH: usize = 30;
 const MAX_INDEX: usize = 65_536;
 
 /// One step of a key, from a value to a value inside it.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Field(String),
     Index(usize),

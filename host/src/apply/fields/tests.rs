@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn meta(entries: &[(&str, &str, Value)]) -> ObjectMeta {

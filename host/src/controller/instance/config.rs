@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::problem::Problem;
 use super::reconcile::Reconcile;
-use crate::api::{ConfigSource, Reason};
+use crate::api::{ConfigSource, InstanceSpec, Reason};
 use crate::apply::{Address, Client};
 use crate::controller::interests::Topic;
 use crate::values;
@@ -45,30 +45,31 @@ impl Reconcile<'_> {
             return Ok(self.memory.config.insert((generation, config)).1.clone());
         }
 
-        let mut config = json!({});
-        for (kind, name, key) in sources {
-            let address = Address::core(kind, &spec.install_namespace, name);
-            let failed = |why| {
-                Problem::failure(
-                    Reason::RenderFailed,
-                    format!("configFrom {}: {why}", address.id),
-                )
-            };
-            values::merge(
-                &mut config,
-                read(reader, &address, key).await.map_err(failed)?,
-            );
-        }
-        if let Some(inline) = &spec.config {
-            values::merge(&mut config, inline.clone());
-        }
-        Ok(self
-            .memory
-            .config
-            .insert((generation, config.to_string()))
-            .1
-            .clone())
+        let config = merged(spec, reader).await?;
+        Ok(self.memory.config.insert((generation, config)).1.clone())
     }
+}
+
+/// The text of a JSON object, from sources that are read now.
+pub async fn merged(spec: &InstanceSpec, reader: &Client) -> Result<String, Problem> {
+    let mut config = json!({});
+    for (kind, name, key) in spec.config_from.iter().filter_map(parts) {
+        let address = Address::core(kind, &spec.install_namespace, name);
+        let failed = |why| {
+            Problem::failure(
+                Reason::RenderFailed,
+                format!("configFrom {}: {why}", address.id),
+            )
+        };
+        values::merge(
+            &mut config,
+            read(reader, &address, key).await.map_err(failed)?,
+        );
+    }
+    if let Some(inline) = &spec.config {
+        values::merge(&mut config, inline.clone());
+    }
+    Ok(values::Config::from_parts(config, &spec.config_integers).to_json())
 }
 
 async fn read(reader: &Client, address: &Address, key: &str) -> Result<Value, String> {

@@ -7,6 +7,7 @@
 mod config;
 mod dependencies;
 mod lookup;
+mod preview;
 mod problem;
 mod reconcile;
 mod record;
@@ -27,7 +28,10 @@ use kube::ResourceExt;
 use kube::runtime::reflector::store::Writer;
 use parking_lot::Mutex;
 
+pub use self::preview::{Forecast, Offer, Preview};
 use self::reconcile::{FINALIZER, Memory};
+pub use self::record::Record;
+pub use self::storage::Storage;
 use super::Context;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue, Woken};

@@ -21,7 +21,7 @@ use crate::api::{
     AdoptionPolicy, BundleInstance, ConditionKind, DeletionPolicy, InstanceStatus, Operator, Reason,
 };
 use crate::apply::{
-    self, Access, Address, Adoption, Client, Deletion, Engine, Event, Fate, Hash, Health,
+    self, Access, Address, Adoption, Client, Cluster, Deletion, Engine, Event, Fate, Hash, Health,
     HealthChecks, Marks, ObjectId, Plan,
 };
 use crate::controller::events::Level;
@@ -388,7 +388,7 @@ impl<'a> Reconcile<'a> {
 
 /// The engine for an instance, by its spec.
 pub fn engine<'a>(
-    context: &'a Context,
+    cluster: &'a Cluster,
     instance: &'a BundleInstance,
     writer: Client,
     checks: &'a HealthChecks,
@@ -405,7 +405,7 @@ pub fn engine<'a>(
         ..instance.owner_ref(&()).unwrap_or_default()
     };
     Engine {
-        cluster: &context.cluster,
+        cluster,
         writer,
         access: Access::Write,
         marks: Marks {

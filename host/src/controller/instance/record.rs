@@ -47,6 +47,14 @@ pub struct Revision {
     pub parts: usize,
 }
 
+impl Revision {
+    /// Whether it was rendered from these inputs. Any digest fits one that is not known.
+    pub fn is_of(&self, bundle_name: &str, digest: Option<&String>, settings: Hash) -> bool {
+        (self.bundle_name.as_str(), self.settings) == (bundle_name, settings)
+            && digest.is_none_or(|digest| *digest == self.digest)
+    }
+}
+
 /// The rollout that was started last. It stays when it is done.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Serving {

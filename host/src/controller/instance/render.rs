@@ -95,7 +95,7 @@ fn undiscovered(error: apply::Error) -> Problem {
     )
 }
 
-fn input(object: plugin::Object) -> Input {
+pub fn input(object: plugin::Object) -> Input {
     let lifecycle = match object.lifecycle {
         plugin::Lifecycle::Managed => apply::Lifecycle::Managed,
         plugin::Lifecycle::Keep => apply::Lifecycle::Keep,

@@ -15,7 +15,7 @@ use super::record::{Revision, Serving};
 use super::source::Source;
 use super::storage::Content;
 use super::{dependencies, version};
-use crate::api::Reason;
+use crate::api::{BundleInstance, Reason};
 use crate::apply::{CrdSafety, Engine, Hash, Operation, Pass, Rollout, Survey};
 use crate::controller::events::Level;
 use crate::controller::interests::Topic;
@@ -55,6 +55,12 @@ struct Candidate {
     survey: Survey,
 }
 
+/// All but the Bundle that a render depends on.
+pub fn settings(instance: &BundleInstance, config: &str) -> Hash {
+    let requested = instance.annotations().get(RENDER_REQUESTED_AT);
+    Hash::of(&(config, &instance.spec.install_namespace, requested))
+}
+
 impl Reconcile<'_> {
     /// `None` if the spec asks for what is being served.
     pub(super) async fn wanted(&mut self, engine: &Engine<'_>) -> Result<Option<Wanted>, Problem> {
@@ -72,17 +78,10 @@ impl Reconcile<'_> {
             .config(&engine.writer)
             .await
             .inspect_err(|_| self.retry())?;
-        let (spec, requested) = (
-            &self.instance.spec,
-            self.instance.annotations().get(RENDER_REQUESTED_AT),
-        );
-        let settings = Hash::of(&(&config, &spec.install_namespace, requested));
+        let (spec, settings) = (&self.instance.spec, settings(&self.instance, &config));
         // With its Bundle gone, a revision is taken to be of the Bundle that had the name.
         let digest = self.source.as_ref().ok().map(|source| &source.digest);
-        let fits = |revision: &&Revision| {
-            (&revision.bundle_name, revision.settings) == (&spec.bundle_name, settings)
-                && digest.is_none_or(|digest| *digest == revision.digest)
-        };
+        let fits = |revision: &&Revision| revision.is_of(&spec.bundle_name, digest, settings);
         if self.record.served().filter(fits).is_some() {
             self.record.rejected = None;
             return Ok(None);
@@ -228,20 +227,10 @@ impl Reconcile<'_> {
     }
 
     fn check_version(&self, source: &Source) -> Result<(), Problem> {
-        let observed = self
-            .record
-            .revision(self.record.healthy)
-            .and_then(|revision| revision.version.as_ref());
-        match observed.zip(source.version.as_ref()) {
-            Some((from, to))
-                if version::is_downgrade(from, to) && !self.instance.spec.allow_downgrade =>
-            {
-                let message =
-                    format!("{to} is a downgrade from {from}; allowDowngrade lets it through");
+        version::refusal(&self.record, &self.instance.spec, source.version.as_deref())
+            .map_or(Ok(()), |message| {
                 Err(Problem::failure(Reason::DowngradeRefused, message))
-            }
-            _ => Ok(()),
-        }
+            })
     }
 
     async fn stored(&self, number: u32) -> Result<Content, Problem> {

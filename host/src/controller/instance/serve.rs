@@ -66,7 +66,7 @@ impl Reconcile<'_> {
             .or(writer.clone().err())
             .map(|why| Problem::failure(self.refusal_reason(), why));
         let mut engine = reconcile::engine(
-            context,
+            &context.cluster,
             &instance,
             writer.unwrap_or_else(|_| context.cluster.client.clone()),
             &checks,

@@ -16,7 +16,6 @@ use crate::api::{
 };
 use crate::apply::{Health, ObjectId, Operation, State};
 
-const MAX_OBJECTS: usize = 500;
 const MAX_OBJECT_MESSAGE: usize = 256;
 
 pub struct Facts<'a> {
@@ -200,25 +199,28 @@ impl Facts<'_> {
             Some(_) => 1,
             None => 2,
         });
-        let listed = listed.into_iter().take(MAX_OBJECTS).map(|(entry, health)| {
-            let ObjectId {
-                group,
-                kind,
-                namespace,
-                name,
-            } = entry.address.id.clone();
-            ObjectStatus {
-                group,
-                kind,
-                namespace,
-                name,
-                action: entry.last_action.map(|action| format!("{action:?}")),
-                health: health.map(|health| format!("{:?}", health.state)),
-                message: health
-                    .map(|health| shorten(&health.message, MAX_OBJECT_MESSAGE))
-                    .unwrap_or_default(),
-            }
-        });
+        let listed = listed
+            .into_iter()
+            .take(InstanceStatus::MAX_OBJECTS)
+            .map(|(entry, health)| {
+                let ObjectId {
+                    group,
+                    kind,
+                    namespace,
+                    name,
+                } = entry.address.id.clone();
+                ObjectStatus {
+                    group,
+                    kind,
+                    namespace,
+                    name,
+                    action: entry.last_action.map(|action| format!("{action:?}")),
+                    health: health.map(|health| format!("{:?}", health.state)),
+                    message: health
+                        .map(|health| shorten(&health.message, MAX_OBJECT_MESSAGE))
+                        .unwrap_or_default(),
+                }
+            });
         listed.collect()
     }
 }

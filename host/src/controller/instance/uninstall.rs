@@ -65,8 +65,12 @@ impl Reconcile<'_> {
     async fn remove_objects(&mut self) -> Result<Option<Problem>, Error> {
         let (context, instance, checks) =
             (self.context, self.instance.clone(), HealthChecks::default());
-        let mut engine =
-            reconcile::engine(context, &instance, context.cluster.client.clone(), &checks);
+        let mut engine = reconcile::engine(
+            &context.cluster,
+            &instance,
+            context.cluster.client.clone(),
+            &checks,
+        );
         let mut leaving = self.leaving(&engine).await?;
         if leaving.orphaned || instance.spec.deletion_policy == DeletionPolicy::Orphan {
             engine.deletion = Deletion::Orphan;

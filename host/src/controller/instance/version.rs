@@ -2,6 +2,16 @@
 
 use semver::Version;
 
+use super::record::Record;
+use crate::api::InstanceSpec;
+
+/// Why this version may not be rolled out, if it may not.
+pub fn refusal(record: &Record, spec: &InstanceSpec, offered: Option<&str>) -> Option<String> {
+    let (from, to) = (record.revision(record.healthy)?.version.as_ref()?, offered?);
+    (is_downgrade(from, to) && !spec.allow_downgrade)
+        .then(|| format!("{to} is a downgrade from {from}; allowDowngrade lets it through"))
+}
+
 /// A tag cannot hold `+`, so registries spell it `_`.
 fn parse(text: &str) -> Option<Version> {
     Version::parse(
@@ -14,7 +24,7 @@ fn parse(text: &str) -> Option<Version> {
 }
 
 /// False if either is not semver.
-pub fn is_downgrade(from: &str, to: &str) -> bool {
+fn is_downgrade(from: &str, to: &str) -> bool {
     parse(from)
         .zip(parse(to))
         .is_some_and(|(from, to)| to.cmp_precedence(&from).is_lt())

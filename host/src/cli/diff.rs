@@ -1,0 +1,188 @@
+//! `kitbag diff`: what the same `install` would do to the cluster.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use super::installation::{Installation, Target};
+use super::screen::{Style, Tone};
+use super::wish::{Resolved, Wish};
+use super::{terminal, yaml};
+use crate::apply::{Change, Effect};
+use crate::controller::{Forecast, Offer, Preview};
+use crate::source::Credentials;
+
+/// After this, one object's diff is still right but may not be the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The exit status is 0 if nothing would change, 1 if something would, and 2 on an error.
+
+Examples:
+  kitbag diff shop oci://registry.example/shop:1.3.0 -f prod.yaml
+  kitbag diff shop oci://registry.example/shop:1.2.0 --set replicas=3 -o json"
+)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    wish: Wish,
+}
+
+pub fn run(Args { target, wish }: Args) -> ExitCode {
+    let differs = target.run(async |this| {
+        let resolved = wish.resolve(&this.name, &this.bundle().await?).await?;
+        // The server fills in defaults, and spells the config as the controller would get it.
+        let instance = &this
+            .write(&this.client.dry_run(), |spec| resolved.edit(spec))
+            .await?;
+        let record = &this.record(instance).await?;
+        let preview = Preview {
+            instance,
+            record,
+            storage: this.storage(),
+        };
+        let forecast = preview.rollout(offer(this, &wish, resolved).await?).await?;
+        for warning in &forecast.warnings {
+            terminal::say("warning", warning);
+        }
+        target
+            .output
+            .print(&forecast, |style| describe(&forecast, style))?;
+        Ok(!forecast.changes.is_empty() || !forecast.refusals.is_empty())
+    });
+    match differs {
+        Ok(differs) => ExitCode::from(u8::from(differs)),
+        Err(error) => {
+            terminal::say("error", &format!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn offer(
+    this: &Installation,
+    wish: &Wish,
+    Resolved {
+        class,
+        pulled,
+        plugin,
+        ..
+    }: Resolved,
+) -> Result<Offer> {
+    let (plugin, may_look_up) = match plugin {
+        Some(plugin) => (plugin, true),
+        None => {
+            let found = this.class(&class).await?;
+            let digest = found
+                .status
+                .as_ref()
+                .and_then(|status| status.digest.as_ref()?.parse().ok());
+            let digest =
+                digest.with_context(|| format!("ProvisionerClass {class:?} is not ready"))?;
+            let (images, limit) = (wish.engine.images()?, wish.engine.max_plugin_size);
+            let component = images
+                .pull_component(
+                    &found.spec.image,
+                    Some(&digest),
+                    &Credentials::Docker,
+                    limit,
+                )
+                .await?;
+            (
+                wish.engine.runtime()?.load(&component.wasm)?,
+                found.spec.permissions.lookup,
+            )
+        }
+    };
+    let version = plugin
+        .inspect(pulled.files.clone())?
+        .version
+        .or(pulled.version);
+    Ok(Offer {
+        files: pulled.files,
+        digest: pulled.digest.to_string(),
+        version,
+        plugin,
+        may_look_up,
+    })
+}
+
+fn describe(forecast: &Forecast, style: Style) -> String {
+    let (mut text, mut counts) = (String::new(), BTreeMap::<_, usize>::new());
+    for change in &forecast.changes {
+        text += &(heading(change, style) + &hunks(&change.before, &change.after, style));
+        *counts.entry(change.effect).or_default() += 1;
+    }
+    for refusal in &forecast.refusals {
+        text += &style.line(Tone::Bad, &format!("refused: {refusal}"));
+        *counts.entry(Effect::Refused).or_default() += 1;
+    }
+    if counts.is_empty() {
+        return text;
+    }
+    for hook in &forecast.hooks {
+        text += &style.line(Tone::Note, &format!("run the hook {hook}"));
+    }
+    let counts = counts.into_iter().map(|(effect, count)| match effect {
+        Effect::Conflict => format!("{count} in conflict"),
+        Effect::Refused => format!("{count} refused"),
+        _ => format!("{count} to {}", verb(effect)),
+    });
+    text + "\n" + &style.line(Tone::Strong, &counts.collect::<Vec<_>>().join(", "))
+}
+
+fn verb(effect: Effect) -> String {
+    format!("{effect:?}").to_lowercase()
+}
+
+/// One line that says what becomes of an object, and why.
+pub fn heading(
+    Change {
+        id, effect, reason, ..
+    }: &Change,
+    style: Style,
+) -> String {
+    let (verb, reason) = (verb(*effect), reason.as_deref().unwrap_or_default());
+    match effect {
+        Effect::Conflict | Effect::Refused => style.line(Tone::Bad, &format!("{verb}: {reason}")),
+        Effect::Spare => style.line(Tone::Busy, &format!("{verb} {id}: {reason}")),
+        Effect::Delete => style.line(Tone::Bad, &format!("{verb} {id}")),
+        _ => style.line(Tone::Strong, &format!("{verb} {id}")),
+    }
+}
+
+fn hunks(before: &Value, after: &Value, style: Style) -> String {
+    let [before, after] = [before, after].map(|object| {
+        let mut text = Vec::new();
+        if !object.is_null() {
+            yaml::write(&object.to_string(), &mut text).expect("memory takes every write");
+        }
+        String::from_utf8_lossy(&text).into_owned()
+    });
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIME)
+        .diff_lines(&before, &after);
+    let mut text = String::new();
+    for hunk in diff.unified_diff().iter_hunks() {
+        text += &style.line(Tone::Note, &hunk.header().to_string());
+        for line in hunk.iter_changes() {
+            let tone = match line.tag() {
+                ChangeTag::Delete => Tone::Bad,
+                ChangeTag::Insert => Tone::Good,
+                ChangeTag::Equal => Tone::Plain,
+            };
+            text += &style.line(
+                tone,
+                &format!("{}{}", line.tag(), line.value().trim_end_matches('\n')),
+            );
+        }
+    }
+    text
+}

@@ -1,0 +1,225 @@
+//! What `install` and `diff` are asked for, and the Bundle and the spec that come of it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::installation::{self, API_VERSION, BUNDLES, INSTALLED_FOR, Installation};
+use super::options::{Engine, duration};
+use super::values::Values;
+use crate::api::{AdoptionPolicy, DeletionPolicy};
+use crate::digest::Digest;
+use crate::plugin::{Plugin, builtin_name};
+use crate::source::{Credentials, Pulled};
+
+#[derive(clap::Args)]
+pub struct Wish {
+    /// The bundle's image
+    #[arg(value_name = "oci://REF")]
+    source: String,
+
+    /// The namespace for objects that name none [default: the present one, or default]
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// The bundle's format: helm, registry, plain or a ProvisionerClass [default: detected]
+    #[arg(long, value_name = "CLASS")]
+    provisioner: Option<String>,
+
+    /// A Secret of Docker credentials in the system namespace, for the controller's pull
+    #[arg(long, value_name = "NAME", help_heading = "Registries")]
+    pull_secret: Option<String>,
+
+    /// A Secret of cosign keys in the system namespace, one of which must have signed the image
+    #[arg(long, value_name = "NAME", help_heading = "Registries")]
+    verify_secret: Option<String>,
+
+    #[command(flatten)]
+    pub engine: Engine,
+
+    #[command(flatten)]
+    values: Values,
+
+    #[command(flatten)]
+    policies: Policies,
+}
+
+/// Named as the fields of the spec are. One that is not given keeps its value.
+#[derive(clap::Args, serde::Serialize)]
+#[command(next_help_heading = "Policies (kept from the last install unless given)")]
+#[serde(rename_all = "camelCase")]
+struct Policies {
+    /// Act as this ServiceAccount of the namespace
+    #[arg(long = "service-account", value_name = "NAME")]
+    service_account_name: Option<String>,
+
+    /// Which existing objects may be taken
+    #[arg(long, value_name = "POLICY", ignore_case = true)]
+    adoption_policy: Option<AdoptionPolicy>,
+
+    /// What becomes of objects that are pruned or uninstalled
+    #[arg(long, value_name = "POLICY", ignore_case = true)]
+    deletion_policy: Option<DeletionPolicy>,
+
+    /// An installation that must be ready first; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = installation::name)]
+    depends_on: Option<Vec<String>>,
+
+    /// How long the rollout may take before it counts as failed [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| duration(text).map(|_| text.to_owned()))]
+    timeout: Option<String>,
+
+    /// Go back to the last healthy revision when an upgrade fails
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    rollback_on_failure: Option<bool>,
+
+    /// Allow a version below the installed one
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_downgrade: Option<bool>,
+
+    /// Change CRDs even where existing resources would suffer
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[serde(rename = "skipCRDUpgradeSafety")]
+    skip_crd_upgrade_safety: Option<bool>,
+}
+
+/// A wish whose image has been pulled and looked at.
+pub struct Resolved {
+    pub bundle: Value,
+    pub class: String,
+    pub pulled: Pulled,
+    /// `None` for a class that is not built in.
+    pub plugin: Option<Arc<Plugin>>,
+    /// Fields of the instance's spec. A null is one to remove.
+    fields: Value,
+}
+
+impl Resolved {
+    pub fn edit(&self, spec: &mut Value) {
+        let Some(spec) = spec.as_object_mut() else {
+            return;
+        };
+        spec.extend(self.fields.as_object().cloned().unwrap_or_default());
+        spec.retain(|_, value| !value.is_null());
+    }
+
+    pub fn has_values(&self) -> bool {
+        !self.fields["config"].is_null()
+    }
+}
+
+impl Installation {
+    /// The Bundle that the instance names, or null.
+    pub async fn bundle(&self) -> Result<Value> {
+        let Some(instance) = self.find().await? else {
+            return Ok(Value::Null);
+        };
+        let path = format!("{BUNDLES}/{}", instance.spec.bundle_name);
+        Ok(installation::get(&self.client, &path)
+            .await?
+            .unwrap_or_default())
+    }
+}
+
+impl Wish {
+    /// `present` is the installation's Bundle, or null.
+    pub async fn resolve(&self, name: &str, present: &Value) -> Result<Resolved> {
+        let reference = self.source.strip_prefix("oci://").with_context(|| {
+            format!("the controller pulls bundles from a registry; put {0} there with `kitbag push {0} oci://REF`, and name that", self.source)
+        })?;
+        let (config, integers) = self.values.merged()?.into_parts();
+        let pulled = self
+            .engine
+            .images()?
+            .pull(&self.source, None, &Credentials::Docker)
+            .await?;
+        let present_class = present["spec"]["provisionerClassName"].as_str();
+        let custom = present_class.filter(|class| builtin_name(class).is_none());
+        let (class, plugin) = self.class(self.provisioner.as_deref().or(custom), &pulled)?;
+
+        let spec = self.bundle_spec(&class, reference, &pulled.digest, &present["spec"]);
+        let is_present = present["status"]["digest"] == pulled.digest.to_string()
+            && present_class.map(|class| builtin_name(class).unwrap_or(class)) == Some(&class)
+            && ["/verify", "/source/image/pullSecret"]
+                .iter()
+                .all(|field| present["spec"].pointer(field) == spec.pointer(field));
+        // Another Bundle of the same content would be rendered anew, random values and all.
+        let bundle = if is_present {
+            json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": {"name": present["metadata"]["name"]}, "spec": present["spec"]})
+        } else {
+            let hash = Digest::of(spec.to_string().as_bytes()).hex();
+            let metadata =
+                json!({"name": format!("{name}-{}", &hash[..10]), "labels": {INSTALLED_FOR: name}});
+            json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": metadata, "spec": spec})
+        };
+
+        let mut fields = serde_json::Map::new();
+        fields.extend(
+            json!(self.policies)
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
+        );
+        fields.insert("installNamespace".into(), json!(self.namespace));
+        fields.retain(|_, value| !value.is_null());
+        let mut fields = Value::Object(fields);
+        fields["bundleName"] = bundle["metadata"]["name"].clone();
+        fields["config"] = json!(Some(config).filter(|config| *config != json!({})));
+        fields["configIntegers"] = json!(Some(integers).filter(|integers| !integers.is_empty()));
+        fields["provisionerClassName"] = Value::Null;
+        fields["pinnedRevision"] = Value::Null;
+        Ok(Resolved {
+            bundle,
+            class,
+            pulled,
+            plugin,
+            fields,
+        })
+    }
+
+    fn class(&self, named: Option<&str>, pulled: &Pulled) -> Result<(String, Option<Arc<Plugin>>)> {
+        let runtime = self.engine.runtime()?;
+        let class = match named {
+            Some(class) => builtin_name(class).unwrap_or(class),
+            None => runtime.detect_class(&pulled.files)?.0,
+        };
+        let plugin = runtime.builtin(class).transpose()?;
+        match &plugin {
+            Some(plugin) => drop(plugin.inspect(pulled.files.clone())?),
+            None => ensure!(
+                installation::name(class).is_ok(),
+                "{class:?} is not the name of a provisioner class"
+            ),
+        }
+        Ok((class.into(), plugin))
+    }
+
+    /// The digest makes it what was looked at here, wherever the tag goes. The tag stays, since it
+    /// may be the only word on the version.
+    fn bundle_spec(&self, class: &str, reference: &str, digest: &Digest, present: &Value) -> Value {
+        let tagged = reference.split('@').next().unwrap_or(reference);
+        let mut image = json!({"ref": format!("{tagged}@{digest}")});
+        let kept_secret = present["source"]["image"]["pullSecret"].as_str();
+        if let Some(secret) = self
+            .pull_secret
+            .as_deref()
+            .or(kept_secret)
+            .filter(|name| !name.is_empty())
+        {
+            image["pullSecret"] = secret.into();
+        }
+        let mut spec =
+            json!({"provisionerClassName": class, "source": {"type": "image", "image": image}});
+        let kept_keys = present["verify"]["secretName"].as_str();
+        if let Some(secret) = self
+            .verify_secret
+            .as_deref()
+            .or(kept_keys)
+            .filter(|name| !name.is_empty())
+        {
+            spec["verify"] = json!({"secretName": secret});
+        }
+        spec
+    }
+}

@@ -1,0 +1,250 @@
+//! The commands that work on a cluster, through the binary, with snapshots of what they print.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::classes::{Class, rendering};
+use crate::support::objects::*;
+use crate::support::test::Test;
+use crate::support::world::{KITBAG, WORLD};
+use crate::support::{assert_has, kubelet};
+
+struct Ran {
+    out: String,
+    err: String,
+}
+
+impl Ran {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+}
+
+fn command(line: &str) -> Command {
+    let mut command = Command::new(KITBAG);
+    command
+        .args(line.split(' '))
+        .env("KUBECONFIG", WORLD.plane.kubeconfig())
+        .env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"))
+        .env("DOCKER_CONFIG", WORLD.plane.path("docker"))
+        .stdin(Stdio::null());
+    command
+}
+
+#[track_caller]
+fn kitbag(code: i32, line: &str) -> Ran {
+    let output = command(line).output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
+    assert!(
+        !format!("{out}{err}").contains(|c: char| c.is_control() && c != '\n'),
+        "{out:?} {err:?}"
+    );
+    Ran { out, err }
+}
+
+/// With a kubelet for the installation that the line names.
+fn tended(line: &str) -> Ran {
+    std::thread::scope(|scope| {
+        let running = scope.spawn(|| kitbag(0, line));
+        while !running.is_finished() {
+            kubelet::tend(line.split(' ').nth(1).unwrap());
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        running.join().unwrap()
+    })
+}
+
+fn snapshot(name: &str) -> String {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/snapshots");
+    std::fs::read_to_string(format!("{folder}/{name}.txt")).unwrap()
+}
+
+fn publish(t: &Test, folder: &Path) -> String {
+    let reference = t.reference("1.0.0");
+    t.push(folder, &reference);
+    format!("oci://{reference}")
+}
+
+fn bundles_of(name: &str) -> usize {
+    let path = "/apis/core.rukpak.io/v1alpha1/bundles?labelSelector=core.rukpak.io/installed-for";
+    WORLD.api.list(&format!("{path}={name}")).len()
+}
+
+/// The first words of each line.
+fn columns(text: &str, count: usize) -> Vec<String> {
+    let row = |line: &str| {
+        line.split_whitespace()
+            .take(count)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    text.lines().map(row).collect()
+}
+
+#[test]
+fn a_chart_goes_from_push_to_uninstall() {
+    let t = Test::start("tour");
+    let chart = publish(
+        &t,
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/helm"),
+    );
+    assert_has(
+        &kitbag(1, &format!("diff tour {chart} -n tour")).out,
+        &[
+            "create Secret tour/tour\n",
+            "+  password: \"(hidden)\"\n",
+            "\n4 to create\n",
+        ],
+    );
+    let installed = tended(&format!("install tour {chart} -n tour"));
+    assert_eq!(installed.out, snapshot("install"));
+    assert_eq!(kitbag(0, &format!("diff tour {chart}")).out, "");
+
+    let change = format!("tour {chart} --set password=hunter2,resources.requests.cpu=null");
+    assert_eq!(kitbag(1, &format!("diff {change}")).out, snapshot("diff"));
+    assert_eq!(
+        tended(&format!("install {change} -o json")).json()["revision"],
+        2
+    );
+    let cpu = || {
+        t.get(&deployment("tour", 1))["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"].clone()
+    };
+    assert_eq!(cpu(), Value::Null);
+    assert_eq!(
+        columns(&kitbag(0, "history tour").out, 3),
+        [
+            "REVISION STATUS VERSION",
+            "1 Superseded 1.0.0",
+            "2 Deployed 1.0.0"
+        ]
+    );
+
+    assert_has(&kitbag(1, "rollback tour 7").err, &["no revision 7"]);
+    assert_has(
+        &tended("rollback tour").out,
+        &["tour  Ready, pinned  revision 1,"],
+    );
+    assert_eq!(cpu(), "10m");
+    assert!(
+        columns(&kitbag(0, "status").out, 6).contains(&"tour tour 1.0.0 1 Ready, pinned".into())
+    );
+
+    kitbag(0, "suspend tour");
+    assert_has(
+        &kitbag(1, &format!("install {change}")).err,
+        &["kitbag resume tour"],
+    );
+    assert_has(&tended("resume tour").out, &["tour  Ready  revision 2,"]);
+
+    let gone = kitbag(0, "uninstall tour");
+    assert_eq!(gone.out, "tour is uninstalled\n");
+    assert_has(&gone.err, &["delete Deployment tour/tour\n"]);
+    assert!(!t.has(&deployment("tour", 1)));
+    assert_eq!(bundles_of("tour"), 0);
+    assert_has(&kitbag(1, "status tour").err, &["no installation"]);
+}
+
+#[test]
+fn a_moved_tag_is_an_upgrade_and_diff_foresees_each_fate() {
+    let t = Test::start("fates");
+    let (kept, old, taken) = (
+        annotated(config_map("kept", ""), "core.rukpak.io/lifecycle", "keep"),
+        config_map("old", ""),
+        config_map("taken", ""),
+    );
+    let (space, inside) = (
+        namespace("fates-own"),
+        placed(config_map("inside", ""), "fates-own"),
+    );
+    let image = publish(&t, &t.plain_folder(&[&kept, &old, &space, &inside]));
+    kitbag(0, &format!("install fates {image} -n fates"));
+    t.create(&taken);
+    t.push(&t.plain_folder(&[&taken]), &image["oci://".len()..]);
+
+    assert_eq!(
+        kitbag(1, &format!("diff fates {image}")).out,
+        snapshot("fates")
+    );
+    assert_has(
+        &kitbag(1, &format!("install fates {image}")).err,
+        &["error: OwnershipConflict: ConfigMap fates/taken"],
+    );
+    assert_has(
+        &kitbag(0, "status fates").out,
+        &["fates  Failed", "\nOwnershipConflict: "],
+    );
+    assert_eq!(bundles_of("fates"), 2);
+
+    t.push(&t.plain_folder(&[&taken, &space]), &image["oci://".len()..]);
+    kitbag(
+        0,
+        &format!("install fates {image} --adoption-policy AdoptIfNoInventory"),
+    );
+    assert!(t.has(&kept) && !t.has(&old));
+    assert_eq!(bundles_of("fates"), 2, "the refused one has no revision");
+    kitbag(0, "uninstall fates --deletion-policy orphan");
+    assert!(t.has(&taken));
+    kitbag(2, &format!("diff fates {image}-absent"));
+}
+
+#[test]
+fn install_says_when_no_controller_runs() {
+    let t = Test::alone("unheard");
+    let image = publish(&t, &t.plain_folder(&[&config_map("a", "")]));
+    WORLD.kill_controller();
+    assert_has(
+        &kitbag(1, &format!("install unheard {image} -n unheard")).err,
+        &["no controller is running", "kitbag manifests"],
+    );
+    assert_eq!(bundles_of("unheard"), 1);
+    kitbag(0, "uninstall unheard");
+}
+
+#[test]
+fn diff_drops_the_fields_that_an_upgrade_would() {
+    let t = Test::start("reprobed");
+    let image = |probe: Value| {
+        let mut web = deployment("web", 1);
+        web["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] = probe;
+        publish(&t, &t.plain_folder(&[&web]))
+    };
+    let (http, exec) = (
+        image(json!({"httpGet": {"port": 80}})),
+        image(json!({"exec": {"command": ["true"]}})),
+    );
+    tended(&format!("install reprobed {http} -n reprobed"));
+    let before = t.get(&deployment("web", 1));
+    assert_has(
+        &kitbag(1, &format!("diff reprobed {exec}")).out,
+        &[
+            "+          exec:\n",
+            "-          httpGet:\n",
+            "\n1 to change\n",
+        ],
+    );
+    assert_eq!(t.get(&deployment("web", 1)), before);
+    kitbag(0, "uninstall reprobed");
+}
+
+#[test]
+fn a_third_party_class_is_diffed_with_its_own_plugin_and_kept() {
+    let t = Test::start("thirdhand");
+    let class = Class::of(&t, &rendering(&config_map("made", "")), json!({}));
+    class.is("Loaded", "");
+    let image = publish(&t, &t.folder(&[("greeting", "hello")]));
+    let rest = format!(
+        "thirdhand {image} -n thirdhand --provisioner {}",
+        class.name
+    );
+    assert_has(
+        &kitbag(1, &format!("diff {rest}")).out,
+        &["create ConfigMap thirdhand/made\n"],
+    );
+    kitbag(0, &format!("install {rest}"));
+    kitbag(0, &format!("diff thirdhand {image}"));
+    kitbag(0, "uninstall thirdhand");
+}
