@@ -13,11 +13,9 @@ kitbag_sdk::export!(Plugin);
 
 impl Provisioner for Plugin {
     fn inspect(host: &dyn Host) -> Result<Metadata, Failure> {
-        if host.paths().iter().any(|path| path.ends_with(".json")) {
-            Ok(Metadata::default())
-        } else {
-            Err(Failure::new("the bundle has no .json file"))
-        }
+        let first = host.paths().iter().find_map(|path| stem(path));
+        first.ok_or(Failure::new("the bundle has no .json file"))?;
+        Ok(Metadata::default())
     }
 
     fn render(host: &dyn Host) -> Result<Rendered, Failure> {
@@ -25,22 +23,24 @@ impl Provisioner for Plugin {
             .map_err(|error| Failure::new(format!("the config must hold strings: {error}")))?;
         let mut rendered = Rendered::default();
         for path in host.paths() {
-            let Some(stem) = path.strip_suffix(".json") else {
-                continue;
-            };
+            let Some(stem) = stem(&path) else { continue };
             let mut settings = read(host, &path)?;
             settings.extend(config.clone());
-            let name = format!("{}-{}", host.name(), stem.replace('/', "-"));
             let object = json!({
                 "apiVersion": "v1",
                 "kind": "ConfigMap",
-                "metadata": {"name": name},
+                "metadata": {"name": format!("{}-{stem}", host.name())},
                 "data": settings,
             });
             rendered.objects.push(Object::managed(&object, &path));
         }
         Ok(rendered)
     }
+}
+
+fn stem(path: &str) -> Option<String> {
+    let path = path.to_lowercase().replace('/', "-");
+    path.strip_suffix(".json").map(str::to_owned)
 }
 
 fn read(host: &dyn Host, path: &str) -> Result<Settings, Failure> {

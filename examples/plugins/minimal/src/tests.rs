@@ -7,7 +7,7 @@ use super::*;
 
 #[test]
 fn config_overrides_the_settings_of_a_file() {
-    let host = TestHost::new([("shop.json", r#"{"colour": "blue", "size": "large"}"#)])
+    let host = TestHost::new([("Shop.JSON", r#"{"colour": "blue", "size": "large"}"#)])
         .with_config(json!({"colour": "red"}));
     let objects = Plugin::render(&host).unwrap().objects;
     let map: Value = serde_json::from_str(&objects[0].json).unwrap();
