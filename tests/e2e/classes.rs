@@ -6,11 +6,11 @@ use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
 use serde_json::{Value, json};
 
-use crate::support::assert_has;
 use crate::support::instance::Instance;
 use crate::support::objects::*;
 use crate::support::test::Test;
 use crate::support::world::{WORLD, is_write};
+use crate::support::{assert_has, until};
 
 pub const WITNESS: &[u8] = include_bytes!("fixtures/witness-1.0.0.wasm");
 
@@ -263,21 +263,31 @@ fn the_last_good_image_serves_over_a_broken_one_and_over_a_restart() {
         good
     );
 
-    let before = t.quiet();
+    let serves_after_a_restart = |revision: u32| {
+        let before = t.quiet();
+        WORLD.start_controller(&[]);
+        until("it has started", || WORLD.requests().len() > before);
+        t.quiet();
+        assert_eq!(WORLD.requests()[before..].iter().find(is_write), None);
+        app.set(json!({"config": {"revision": revision}}));
+        assert_eq!(app.ready()["revision"], revision);
+        assert!(t.has(&config_map("first", "")));
+    };
+    fs::remove_file(
+        WORLD
+            .plane
+            .path("cache/blobs")
+            .join(&good["sha256:".len()..]),
+    )
+    .unwrap();
+    serves_after_a_restart(2);
     drop(registry);
-    WORLD.start_controller(&[]);
-    crate::support::until("it has started", || WORLD.requests().len() > before);
-    t.quiet();
-    let requests = WORLD.requests();
-    assert_eq!(requests[before..].iter().find(is_write), None);
-    app.set(json!({"config": {"again": 1}}));
-    assert_eq!(app.ready()["revision"], 2);
-    assert!(t.has(&config_map("first", "")));
+    serves_after_a_restart(3);
 
     let mended = push_plugin(&t, &plugin("second"), &second);
     assert_eq!(class.is("Loaded", "")["digest"], mended);
     t.let_it_work();
-    assert_eq!(app.ready()["revision"], 2);
+    assert_eq!(app.ready()["revision"], 3);
     app.annotate("core.rukpak.io/render-requested-at", "now");
     t.appears(&config_map("second", ""));
 }

@@ -10,7 +10,9 @@ use crate::support::test::Test;
 use crate::support::world::WORLD;
 use crate::support::{assert_has, eventually};
 
-const SAY: &str = "(call $write (call $stderr) $text (i32.const 64))";
+/// Once, however deep the recursion: address 96 remembers.
+const SAY: &str = "(if (i32.eqz (i32.load (i32.const 96)))
+    (then (call $write (call $stderr) $text (i32.const 64)) (i32.store (i32.const 96) (i32.const 1))))";
 const SLEEP: &str = "(call $wait (call $timer (i64.const -1)))";
 
 /// The controller's memory that no file backs, in MiB.
@@ -46,7 +48,7 @@ fn each_fault_is_a_render_failure_with_its_cause_and_leaves_no_memory_behind() {
             ["spec.limits", "time limit of 500ms"],
         ),
         (SLEEP, brief.clone(), ["spec.limits", "time limit of 500ms"]),
-        (chatter, brief, ["time limit of 500ms", " ... "]),
+        (chatter, brief, ["time limit of 500ms", "words last"]),
         (
             "(drop (call $render))",
             json!({}),

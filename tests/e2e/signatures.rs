@@ -7,8 +7,10 @@ use kitbag_harness::registry::Registry;
 use serde_json::{Value, json};
 
 use crate::classes::{Class, push_plugin, rendering};
+use crate::support::assert_has;
 use crate::support::objects::*;
 use crate::support::test::Test;
+use crate::support::world::WORLD;
 
 fn key_secret(name: &str, entries: Value) -> Value {
     let secret = object("v1", "Secret", name, json!({"stringData": entries}));
@@ -62,7 +64,8 @@ fn a_bundle_installs_only_while_a_trusted_key_has_signed_it() {
 fn a_plugin_runs_only_if_a_trusted_key_has_signed_it() {
     let t = Test::start("vouched");
     let signer = Signer::new().unwrap();
-    t.create(&key_secret("vouched", json!({"cosign.pub": pem(&signer)})));
+    let keys = key_secret("vouched", json!({"cosign.pub": pem(&signer)}));
+    t.create(&keys);
     let (map, image) = (config_map("a", ""), t.reference("1"));
     let digest = push_plugin(&t, &rendering(&map), &image);
     let class = Class::at(&t, "vouched", json!({"image": image}));
@@ -77,6 +80,21 @@ fn a_plugin_runs_only_if_a_trusted_key_has_signed_it() {
     signer.sign(Cosign::Three, &image).unwrap();
     app.ready();
 
+    let trust = |signer| {
+        t.edit(
+            &keys,
+            "kubectl",
+            json!({"stringData": {"cosign.pub": pem(signer)}}),
+        )
+    };
+    let stranger = Signer::new().unwrap();
+    trust(&stranger);
+    class.is("LoadFailed", "no signature of it is by a trusted key");
+    app.set(json!({"config": {"a": 1}}));
+    assert_has(&app.unready("RenderFailed"), &["trusted key"]);
+    trust(&signer);
+    assert_eq!(app.ready()["revision"], 2);
+
     // That the signature is missed, and not the magic number, shows that nothing was compiled.
     let unsigned = t.reference("2");
     push_plugin(&t, b"no component", &unsigned);
@@ -85,4 +103,22 @@ fn a_plugin_runs_only_if_a_trusted_key_has_signed_it() {
         "LoadFailed",
         &format!("no cosign signature for it; {digest} keeps serving"),
     );
+}
+
+#[test]
+fn the_controllers_key_is_needed_besides_a_bundles_own() {
+    let t = Test::alone("countersigned");
+    let (admin, team) = (Signer::new().unwrap(), Signer::new().unwrap());
+    WORLD.start_controller(&["--verify-key", admin.public_key().to_str().unwrap()]);
+    t.create(&key_secret(&t.name, json!({"team.pub": pem(&team)})));
+    let image = t.reference("1");
+    t.push(&t.plain_folder(&[&config_map("a", "")]), &image);
+    team.sign(Cosign::Three, &image).unwrap();
+    let spec =
+        json!({"provisionerClassName": "plain", "image": image, "verify": {"secretName": t.name}});
+    t.create(&ours("Bundle", &t.name, spec));
+    let app = t.install(&t.name, json!({}));
+    app.says("no signature of it is by a trusted key");
+    admin.sign(Cosign::Three, &image).unwrap();
+    app.ready();
 }

@@ -8,9 +8,9 @@ use futures::StreamExt;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
 
-use super::Context;
 use super::interests::Topic;
 use super::operator::Components;
+use super::{Context, class};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -82,6 +82,9 @@ async fn follow(context: &Context, components: &Components, kind: &ApiResource) 
 /// With no object, any of the kind may have changed.
 fn tell_instances(context: &Context, kind: &ApiResource, object: Option<&ObjectMeta>) {
     let (interests, kind) = (&context.interests, &kind.kind);
+    if kind == "Secret" {
+        class::secret_changed(context, object);
+    }
     match (kind.as_str(), object) {
         ("CustomResourceDefinition" | "APIService", _) => {
             context.cluster.discovery.invalidate();

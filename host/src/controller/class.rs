@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::store::Writer;
 use parking_lot::Mutex;
 
 use super::events::Level;
 use super::interests::Topic;
-use super::objects::{self, Change, Queue};
+use super::objects::{self, Change, Woken};
 use super::origin::Origin;
 use super::provisioners::Error;
 use super::{Context, retry};
@@ -35,8 +36,7 @@ struct Attempt {
     written: Option<Arc<ProvisionerClass>>,
 }
 
-pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>) {
-    let (queue, woken) = Queue::new();
+pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>, woken: Woken) {
     let attempts = Arc::new(Attempts::default());
     let following = objects::follow(&context.cluster.client, writer, |change| {
         let (Change::Applied(class) | Change::Deleted(class)) = change;
@@ -52,7 +52,7 @@ pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>) {
                 written: known.and_then(|known| known.written.clone()),
             };
             attempts.insert(class.uid(), attempt);
-            queue.push(&class.name_any());
+            context.class_queue.push(&class.name_any());
         }
         context.provisioners.classes_changed();
         context.interests.fire(&Topic::Class(class.name_any()));
@@ -64,6 +64,21 @@ pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>) {
     tokio::select! {
         () = following => {}
         () = working => {}
+    }
+}
+
+/// Has the classes that trust this Secret's keys verified again. With none, any may have changed.
+pub fn secret_changed(context: &Context, secret: Option<&ObjectMeta>) {
+    let system = Some(&context.settings.system_namespace);
+    if secret.is_some_and(|secret| secret.namespace.as_ref() != system) {
+        return;
+    }
+    for class in context.provisioners.classes.state() {
+        if let Some(verify) = &class.spec.verify
+            && secret.is_none_or(|secret| secret.name.as_ref() == Some(&verify.secret_name))
+        {
+            context.class_queue.push(&class.name_any());
+        }
     }
 }
 

@@ -57,6 +57,7 @@ struct Context {
     provisioners: Provisioners,
     bundles: Store<Bundle>,
     instances: Store<BundleInstance>,
+    class_queue: Queue,
     interests: Interests,
     events: Recorder,
 }
@@ -82,6 +83,7 @@ pub async fn run(
         system_namespace: settings.system_namespace.clone(),
         images,
     };
+    let (class_queue, classes_woken) = Queue::new();
     let (queue, woken) = Queue::new();
     let (events, posting) = Recorder::new(client.clone());
     let watches_queue = queue.clone();
@@ -91,6 +93,7 @@ pub async fn run(
             watches_queue.push(name)
         }),
         interests: Interests::new(queue.clone()),
+        class_queue,
         settings,
         bundles,
         instances,
@@ -102,7 +105,7 @@ pub async fn run(
     tasks.spawn(posting);
     tasks.spawn(reconciling_operators);
     tasks.spawn(census::run(context.clone(), components));
-    tasks.spawn(class::run(context.clone(), class_writer));
+    tasks.spawn(class::run(context.clone(), class_writer, classes_woken));
     tasks.spawn(bundle::run(context.clone(), bundle_writer));
     tasks.spawn(instance::run(context, instance_writer, queue, woken));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");

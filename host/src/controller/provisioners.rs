@@ -16,7 +16,7 @@ use super::origin::{self, Origin, Registries};
 use crate::api::{Bundle, ConditionKind, ProvisionerClass, Verify};
 use crate::digest::Digest;
 use crate::plugin::{self, Plugin, Runtime};
-use crate::source::{self, Pulled};
+use crate::source::{self, Component, Pulled};
 
 /// Calls at once, of one third-party class and of all of them.
 const CALLS_OF_CLASS: usize = 4;
@@ -136,10 +136,8 @@ impl Provisioners {
 
     /// Lets go of the plugins of deleted classes.
     pub fn classes_changed(&self) {
-        self.loaded.send_modify(|loaded| {
-            let classes = self.classes.state();
-            loaded.retain(|uid, _| classes.iter().any(|class| class.metadata.uid == *uid));
-        });
+        self.loaded
+            .send_modify(|loaded| loaded.retain(|uid, _| self.exists(uid)));
     }
 
     /// A built-in class comes first, so none can be shadowed.
@@ -160,36 +158,60 @@ impl Provisioners {
         Ok((images.pull(origin.reference, origin.digest.as_ref(), &credentials)).await?)
     }
 
-    /// Makes the component at `origin` the class's plugin. A failure leaves the present one.
+    /// Makes the component at `origin` the class's plugin. A failure leaves the present one, unless
+    /// that is the very one that has failed to verify.
     pub async fn load(
         &self,
         class: &ProvisionerClass,
         origin: &Origin<'_>,
     ) -> Result<Digest, Error> {
         let present = self.loaded.borrow().get(&class.uid()).cloned();
-        if let Some(present) = &present
-            && Some(&present.digest) == origin.digest.as_ref()
-            && present.verify.as_ref() == origin.verify
-        {
-            return Ok(present.digest.clone());
-        }
-        let (images, credentials) = self.registries.access(origin).await?;
-        let limit = self.runtime.limits().component;
-        let pinned = origin.digest.as_ref();
-        let component = images.pull_component(origin.reference, pinned, &credentials, limit);
-        let (component, runtime) = (component.await?, self.runtime.clone());
-        let (digest, wasm) = (component.digest, component.wasm);
+        let same = (present.clone()).filter(|it| Some(&it.digest) == origin.digest.as_ref());
+        let (digest, plugin) = match same {
+            Some(same) if origin.verify.is_none() => (same.digest, same.plugin),
+            Some(same) => {
+                let unload = |_: &Error| self.put(class, None);
+                self.pull_component(origin).await.inspect_err(unload)?;
+                (same.digest, same.plugin)
+            }
+            None => {
+                let Component { digest, wasm } = self.pull_component(origin).await?;
+                let runtime = self.runtime.clone();
+                let compiling = tokio::task::spawn_blocking(move || runtime.load(&wasm));
+                (digest, compiling.await??)
+            }
+        };
         let new_turns = || Arc::new(Semaphore::new(CALLS_OF_CLASS));
         let loaded = Loaded {
             digest: digest.clone(),
             verify: origin.verify.cloned(),
-            plugin: tokio::task::spawn_blocking(move || runtime.load(&wasm)).await??,
+            plugin,
             turns: present.map_or_else(new_turns, |present| present.turns),
         };
-        (self.loaded).send_modify(|all| drop(all.insert(class.uid(), loaded)));
-        // The class may have gone during the compile.
-        self.classes_changed();
+        self.put(class, Some(loaded));
         Ok(digest)
+    }
+
+    async fn pull_component(&self, origin: &Origin<'_>) -> Result<Component, Error> {
+        let (images, credentials) = self.registries.access(origin).await?;
+        let (pinned, limit) = (origin.digest.as_ref(), self.runtime.limits().component);
+        Ok((images.pull_component(origin.reference, pinned, &credentials, limit)).await?)
+    }
+
+    fn put(&self, class: &ProvisionerClass, loaded: Option<Loaded>) {
+        self.loaded.send_if_modified(|all| {
+            let before = match loaded {
+                // The class may have gone during the compile.
+                Some(loaded) if self.exists(&class.uid()) => all.insert(class.uid(), loaded),
+                _ => all.remove(&class.uid()),
+            };
+            let identity = |loaded: &Loaded| (loaded.digest.clone(), loaded.verify.clone());
+            before.as_ref().map(identity) != all.get(&class.uid()).map(identity)
+        });
+    }
+
+    fn exists(&self, uid: &Option<String>) -> bool {
+        (self.classes.find(|class| class.metadata.uid == *uid)).is_some()
     }
 
     /// Runs `work` with the plugin of a class, where it may block.
