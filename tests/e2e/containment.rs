@@ -31,6 +31,8 @@ fn memory() -> u64 {
 #[test]
 fn each_fault_is_a_render_failure_with_its_cause_and_leaves_no_memory_behind() {
     let t = Test::alone("faults");
+    // Fills the cache, so that no compile of a built-in plugin is in the first figure.
+    t.let_it_work();
     WORLD.start_controller(&["--max-render-memory", "128Mi"]);
     t.let_it_work();
     let before = memory();
@@ -88,7 +90,7 @@ fn each_fault_is_a_render_failure_with_its_cause_and_leaves_no_memory_behind() {
     running.iter().for_each(|(app, ..)| app.uninstall());
     drop(running);
     eventually(|| match memory() {
-        after if after <= before + 16 => Ok(()),
+        after if after <= before + 8 => Ok(()),
         after => Err(format!("{before} MiB have become {after}")),
     });
 }

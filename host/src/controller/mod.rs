@@ -7,6 +7,7 @@ mod bundle;
 mod census;
 mod class;
 mod events;
+mod heap;
 mod instance;
 mod interests;
 mod objects;

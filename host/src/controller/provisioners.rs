@@ -11,8 +11,8 @@ use kube::ResourceExt;
 use kube::runtime::reflector::Store;
 use tokio::sync::{Semaphore, watch};
 
-use super::objects;
 use super::origin::{self, Origin, Registries};
+use super::{heap, objects};
 use crate::api::{Bundle, ConditionKind, ProvisionerClass, Verify};
 use crate::digest::Digest;
 use crate::plugin::{self, Plugin, Runtime};
@@ -102,6 +102,7 @@ pub struct Provisioners {
 
 impl Provisioners {
     pub fn new(classes: Store<ProvisionerClass>, registries: Registries, runtime: Runtime) -> Self {
+        heap::keep_little();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             classes,
@@ -177,8 +178,8 @@ impl Provisioners {
             None => {
                 let Component { digest, wasm } = self.pull_component(origin).await?;
                 let runtime = self.runtime.clone();
-                let compiling = tokio::task::spawn_blocking(move || runtime.load(&wasm));
-                (digest, compiling.await??)
+                let compile = move || heap::trimming(move || runtime.load(&wasm));
+                (digest, tokio::task::spawn_blocking(compile).await??)
             }
         };
         let new_turns = || Arc::new(Semaphore::new(CALLS_OF_CLASS));
@@ -241,7 +242,8 @@ impl Provisioners {
         let _turn = self.third_party_turns.try_acquire().map_err(busy)?;
         let limits = &class.spec.limits;
         let plugin = loaded.plugin.within(limits.timeout(), limits.memory());
-        let outcome = tokio::task::spawn_blocking(move || work(&plugin)).await?;
+        let call = move || heap::trimming(|| work(&plugin));
+        let outcome = tokio::task::spawn_blocking(call).await?;
         outcome.map_err(|error| {
             let is_own_limit = match *error.cause() {
                 plugin::Error::Timeout(time) => limits.timeout() == Some(time),

@@ -19,7 +19,7 @@ mod signature;
 mod tree;
 
 pub use self::budget::Limits;
-pub use self::component::World;
+pub use self::component::{Component, World};
 pub use self::credentials::Credentials;
 pub use self::error::Error;
 pub use self::images::{Images, Pulled, read_authorities};
