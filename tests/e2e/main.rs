@@ -12,6 +12,7 @@ mod helm;
 mod hooks;
 mod install;
 mod layout;
+mod operations;
 mod operator;
 mod ownership;
 mod privilege;

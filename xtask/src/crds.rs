@@ -1,4 +1,4 @@
-//! `cargo xtask crds`: writes crds/ from the API types. A test fails when it is stale.
+//! `cargo xtask crds`: writes crds/ and deploy/kitbag.yaml. A test fails when either is stale.
 
 use std::fs;
 use std::process::Command;
@@ -7,10 +7,13 @@ use anyhow::Result;
 use kitbag_harness::tools;
 
 pub fn run() -> Result<()> {
-    let crds =
-        tools::output(Command::new(crate::cargo::kitbag()?).args(["manifests", "--crds-only"]))?;
-    Ok(fs::write(
-        crate::workspace_root()?.join("crds/kitbag.yaml"),
-        crds,
-    )?)
+    let (kitbag, root) = (crate::cargo::kitbag()?, crate::workspace_root()?);
+    for (file, flag) in [
+        ("crds/kitbag.yaml", Some("--crds-only")),
+        ("deploy/kitbag.yaml", None),
+    ] {
+        let text = tools::output(Command::new(&kitbag).arg("manifests").args(flag))?;
+        fs::write(root.join(file), text)?;
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ mod cargo;
 mod corpus;
 mod crds;
 mod demo;
+mod image;
 mod plugins;
 
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use kitbag_harness::tools;
 enum Task {
     /// Install the examples on a control plane of their own
     Demo(demo::Args),
-    /// Write crds/ from the API types
+    /// Write crds/ and deploy/kitbag.yaml from what kitbag prints
     Crds,
     /// Render and install real bundles
     Corpus(corpus::Args),
@@ -28,6 +29,8 @@ enum Task {
         /// drift, unrelated or instances [default: all]
         names: Vec<String>,
     },
+    /// Build the controller's OCI image, without Docker
+    Image(image::Args),
     /// Rebuild the components that the host embeds
     Plugins(plugins::Args),
 }
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
                 .args(["bench", "-p", "kitbag", "--bench", "controller", "--"])
                 .args(names),
         ),
+        Task::Image(args) => image::run(&args),
         Task::Plugins(args) => plugins::run(&args),
     }
 }

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::fields::MANAGER;
+use super::gate::Gate;
 use super::id::{Address, escape};
 
 /// The server gives up after 60 s, and its reason says more than ours would.
@@ -157,6 +158,7 @@ pub struct Client {
     inner: kube::Client,
     user: Option<String>,
     dry_run: bool,
+    gate: Gate,
 }
 
 impl Client {
@@ -165,7 +167,13 @@ impl Client {
             inner,
             user: None,
             dry_run: false,
+            gate: Gate::default(),
         }
+    }
+
+    /// A client whose writes wait while the gate is closed.
+    pub fn behind(self, gate: Gate) -> Self {
+        Self { gate, ..self }
     }
 
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
@@ -294,6 +302,7 @@ impl Client {
     ) -> Result<Reply, Error> {
         let separator = if path.contains('?') { '&' } else { '?' };
         let dry = self.dry_run.then(|| format!("{path}{separator}dryRun=All"));
+        let _passing = self.gate.pass().await;
         self.send(
             method,
             dry.as_deref().unwrap_or(path),

@@ -13,7 +13,7 @@ use super::events::Level;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue};
 use super::provisioners::{Class, Error};
-use super::{Context, retry};
+use super::{Context, metrics, retry};
 use crate::api::{
     Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, shorten,
 };
@@ -158,7 +158,7 @@ async fn inspect(
     class: &Class,
     bundle: &Bundle,
 ) -> Result<(String, BundleInfo), Error> {
-    let pulled = context.provisioners.pull(bundle).await?;
+    let pulled = metrics::pull(context.provisioners.pull(bundle)).await?;
     let files = pulled.files;
     let metadata = context
         .provisioners

@@ -6,13 +6,17 @@
 mod bundle;
 mod census;
 mod class;
+mod endpoints;
 mod events;
 mod heap;
 mod instance;
 mod interests;
+mod lease;
+mod metrics;
 mod objects;
 mod operator;
 mod origin;
+mod process;
 mod provisioners;
 mod retry;
 
@@ -27,6 +31,7 @@ pub use self::instance::{Forecast, Offer, Preview, Record, Storage};
 use self::interests::Interests;
 use self::objects::Queue;
 use self::origin::Registries;
+pub use self::process::Process;
 use self::provisioners::Provisioners;
 use crate::api::{self, Bundle, BundleInstance};
 use crate::apply::{self, Address, Client, Cluster};
@@ -49,6 +54,10 @@ pub enum Error {
     MissingCrd(String),
     #[error("a task that the controller needs has ended: {0}")]
     Task(String),
+    #[error("listen on the metrics address: {0}")]
+    Listen(std::io::Error),
+    #[error("lost the Lease")]
+    Lease(#[from] lease::Lost),
 }
 
 /// What the reconcilers share.
@@ -64,18 +73,12 @@ struct Context {
 }
 
 /// Runs until it is dropped, or until one of its tasks dies. It may be stopped at any point.
-pub async fn run(
-    client: kube::Client,
+async fn reconcile(
+    client: Client,
     images: Images,
     runtime: Runtime,
     settings: Settings,
 ) -> Result<(), Error> {
-    let client = Client::new(client);
-    await_crds(&client).await?;
-    ensure_namespace(&client, &settings.system_namespace)
-        .await
-        .map_err(|error| Error::Start("make the system namespace", error))?;
-
     let (bundles, bundle_writer) = reflector::store();
     let (instances, instance_writer) = reflector::store();
     let (classes, class_writer) = reflector::store();
@@ -101,6 +104,7 @@ pub async fn run(
         events,
     });
 
+    metrics::report_on(context.instances.clone());
     let mut tasks = JoinSet::new();
     let (components, reconciling_operators) = operator::start(context.cluster.client.clone());
     tasks.spawn(posting);
@@ -114,6 +118,13 @@ pub async fn run(
     Err(Error::Task(
         ended.map_or("its input closed".into(), |error| error.to_string()),
     ))
+}
+
+async fn prepare(client: &Client, settings: &Settings) -> Result<(), Error> {
+    await_crds(client).await?;
+    ensure_namespace(client, &settings.system_namespace)
+        .await
+        .map_err(|error| Error::Start("make the system namespace", error))
 }
 
 /// A script that has just applied the CRDs need not wait for them itself.

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::metrics;
 use crate::apply::{self, Client};
 
 pub trait Kind:
@@ -113,7 +114,9 @@ pub async fn work<K: Kind, F>(
 {
     let reconcile = |object, _| {
         let reconciling = reconcile(object);
-        async { Ok::<_, std::convert::Infallible>(reconciling.await) }
+        async {
+            Ok::<_, std::convert::Infallible>(metrics::reconcile(&K::kind(&()), reconciling).await)
+        }
     };
     Controller::for_stream(stream::pending(), store)
         .with_config(Config::default().concurrency(workers))

@@ -103,6 +103,31 @@ fn lock_cache() -> Result<(PathBuf, File)> {
     Ok((root, lock))
 }
 
+/// A command for promtool, which conda-forge lacks: the one on `PATH`, or else Debian's. That is
+/// unpacked and not installed, which would need root and start a server.
+pub fn promtool() -> Result<Command> {
+    let root = cache()?;
+    let program = on_path("promtool").unwrap_or(root.join("promtool"));
+    if !program.exists() {
+        fs::create_dir_all(&root)?;
+        let scratch = tempfile::tempdir_in(&root)?;
+        let script = "apt-get download prometheus && dpkg-deb --extract ./*.deb .";
+        output(
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(&scratch),
+        )
+        .and_then(|_| {
+            Ok(fs::rename(
+                scratch.path().join("usr/bin/promtool"),
+                &program,
+            )?)
+        })
+        .context("put promtool on PATH or, on Debian 12, run `apt-get update`")?;
+    }
+    Ok(Command::new(program))
+}
+
 /// Looks a program up as a shell would.
 pub fn on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)

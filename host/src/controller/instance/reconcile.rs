@@ -25,7 +25,7 @@ use crate::apply::{
     HealthChecks, Marks, ObjectId, Plan,
 };
 use crate::controller::events::Level;
-use crate::controller::{Context, objects, retry};
+use crate::controller::{Context, metrics, objects, retry};
 
 pub const FINALIZER: &str = "core.rukpak.io/uninstall";
 pub const RENDER_REQUESTED_AT: &str = "core.rukpak.io/render-requested-at";
@@ -299,6 +299,7 @@ impl<'a> Reconcile<'a> {
     pub fn absorb(&mut self, events: Vec<Event>) {
         let each_object = self.context.settings.object_events;
         for event in events {
+            metrics::count(&event);
             match event {
                 Event::Waited { id, health } => drop(self.health.insert(id, health)),
                 Event::Repaired { id, action } => {

@@ -9,6 +9,7 @@ use super::source::Source;
 use super::storage::Content;
 use crate::api::Reason;
 use crate::apply::{self, Client, Draft, Hook, Input, Kinds, Moment, PlanError};
+use crate::controller::metrics;
 use crate::controller::provisioners::Error;
 use crate::plugin::{self, HookCleanup, HookEvent, Request};
 
@@ -25,7 +26,7 @@ impl Reconcile<'_> {
             _ => Problem::failure(Reason::RenderFailed, error),
         };
         let provisioners = &self.context.provisioners;
-        let pulled = provisioners.pull(&source.bundle).await;
+        let pulled = metrics::pull(provisioners.pull(&source.bundle)).await;
         let files = pulled
             .map_err(|error| Problem::failure(Reason::BundleLoadFailed, error))?
             .files;
@@ -50,6 +51,7 @@ impl Reconcile<'_> {
             let draft = Draft::new(rendered.objects.into_iter().map(input), &namespace);
             Ok((draft, rendered.notes, rendered.warnings))
         });
+        let rendering = metrics::render(&source.bundle.spec.provisioner_class_name, rendering);
         let (draft, notes, mut warnings) = rendering.await.map_err(failed)?;
 
         let draft = draft.map_err(|error| self.unplannable(&error))?;

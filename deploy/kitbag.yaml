@@ -1,0 +1,844 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bundles.core.rukpak.io
+spec:
+  group: core.rukpak.io
+  names:
+    categories:
+    - kitbag
+    kind: Bundle
+    plural: bundles
+    singular: bundle
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".spec.provisionerClassName"
+      name: Class
+      type: string
+    - jsonPath: ".status.info.version"
+      name: Version
+      type: string
+    - jsonPath: ".status.phase"
+      name: Phase
+      type: string
+    - jsonPath: ".status.digest"
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      type: date
+    - jsonPath: ".status.conditions[?(@.type==\"Unpacked\")].message"
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Bundle is immutable content that a BundleInstance can install.
+        properties:
+          spec:
+            description: Where the content is, and which provisioner reads it. It cannot change.
+            properties:
+              image:
+                description: Short for source.image.ref.
+                maxLength: 1024
+                minLength: 1
+                nullable: true
+                type: string
+              provisionerClassName:
+                description: "The bundle's format: plain, helm, registry or the name of a ProvisionerClass."
+                maxLength: 253
+                minLength: 1
+                type: string
+              source:
+                description: Where the content is.
+                nullable: true
+                properties:
+                  image:
+                    description: An image or artifact in an OCI registry.
+                    properties:
+                      pullSecret:
+                        description: A Secret of Docker credentials in the system namespace.
+                        maxLength: 253
+                        nullable: true
+                        pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                        type: string
+                      ref:
+                        description: A reference by tag or digest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - ref
+                    type: object
+                  type:
+                    enum:
+                    - image
+                    type: string
+                required:
+                - image
+                - type
+                type: object
+              verify:
+                description: Unpack the image only if cosign has signed it with a trusted key.
+                nullable: true
+                properties:
+                  secretName:
+                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    maxLength: 253
+                    pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                    type: string
+                required:
+                - secretName
+                type: object
+            required:
+            - provisionerClassName
+            type: object
+            x-kubernetes-validations:
+            - message: a Bundle's spec is immutable; make another Bundle
+              rule: self == oldSelf
+            - message: set exactly one of image and source
+              rule: has(self.image) != has(self.source)
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Unpacked.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              digest:
+                description: What the reference resolved to. Later pulls use it even if the tag moves.
+                nullable: true
+                type: string
+              info:
+                description: What the bundle says of itself.
+                nullable: true
+                properties:
+                  name:
+                    nullable: true
+                    type: string
+                  package:
+                    nullable: true
+                    type: string
+                  version:
+                    nullable: true
+                    type: string
+                type: object
+              phase:
+                default: Pending
+                enum:
+                - Pending
+                - Unpacking
+                - Unpacked
+                - Failing
+                type: string
+            type: object
+        required:
+        - spec
+        title: Bundle
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bundleinstances.core.rukpak.io
+spec:
+  group: core.rukpak.io
+  names:
+    categories:
+    - kitbag
+    kind: BundleInstance
+    plural: bundleinstances
+    shortNames:
+    - bi
+    singular: bundleinstance
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".spec.bundleName"
+      name: Bundle
+      type: string
+    - jsonPath: ".status.installedBundleName"
+      name: Installed Bundle
+      priority: 1
+      type: string
+    - jsonPath: ".spec.installNamespace"
+      name: Namespace
+      type: string
+    - jsonPath: ".status.observedVersion"
+      name: Version
+      type: string
+    - jsonPath: ".status.revision"
+      name: Revision
+      type: integer
+    - jsonPath: ".status.phase"
+      name: Phase
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+      name: Ready
+      type: string
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      type: date
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A BundleInstance is one installation of a Bundle.
+        properties:
+          spec:
+            description: What to install, where, and by which rules.
+            properties:
+              adoptionPolicy:
+                default: MustMatch
+                description: Which existing objects a rollout may take.
+                enum:
+                - MustMatch
+                - AdoptIfNoInventory
+                - AdoptAll
+                type: string
+              allowDowngrade:
+                default: false
+                description: Allow a version below status.observedVersion.
+                type: boolean
+              bundleName:
+                description: The Bundle to install. Point it at another to upgrade.
+                maxLength: 253
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+              config:
+                description: Handed to the provisioner, such as Helm values. It wins over configFrom.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              configFrom:
+                description: YAML from Secrets and ConfigMaps in the install namespace. Later entries win.
+                items:
+                  properties:
+                    configMapRef:
+                      nullable: true
+                      properties:
+                        key:
+                          default: values.yaml
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    secretRef:
+                      nullable: true
+                      properties:
+                        key:
+                          default: values.yaml
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of secretRef and configMapRef
+                    rule: has(self.secretRef) != has(self.configMapRef)
+                maxItems: 64
+                type: array
+              configIntegers:
+                description: JSON pointers to the numbers in config that are integers, as those of --set are to Helm.
+                items:
+                  type: string
+                type: array
+              deletionPolicy:
+                default: Delete
+                description: What becomes of objects that are pruned or uninstalled.
+                enum:
+                - Delete
+                - Orphan
+                - DeleteAll
+                type: string
+              dependsOn:
+                description: BundleInstances that must be Ready before a rollout, and that are deleted after this one.
+                items:
+                  type: string
+                type: array
+              healthChecks:
+                description: How to tell the health of custom kinds.
+                items:
+                  description: CEL expressions over an object's metadata, spec and status.
+                  properties:
+                    apiVersion:
+                      type: string
+                    current:
+                      description: True when the object is healthy.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: True when waiting will not help.
+                      maxLength: 2048
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    kind:
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  - kind
+                  type: object
+                maxItems: 64
+                type: array
+              installNamespace:
+                default: default
+                description: For objects that name no namespace. It is made if missing, and then never deleted.
+                maxLength: 63
+                pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                type: string
+              pinnedRevision:
+                description: Serve this stored revision, whatever the bundle and the config are.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              provisionerClassName:
+                description: If set, it must agree with the Bundle's.
+                nullable: true
+                type: string
+              rollbackOnFailure:
+                default: false
+                description: Go back to the last healthy revision when an upgrade fails.
+                type: boolean
+              serviceAccountName:
+                description: A ServiceAccount in the install namespace, impersonated for writes, lookups and configFrom.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+              skipCRDUpgradeSafety:
+                default: false
+                description: Change CRDs even where existing resources would suffer.
+                type: boolean
+              suspend:
+                default: false
+                description: Stop rollouts and drift repair. Deletion still works.
+                type: boolean
+              timeout:
+                default: 5m
+                description: How long a rollout may take before it counts as failed, such as 90s or 1h30m.
+                maxLength: 32
+                pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
+                type: string
+            required:
+            - bundleName
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: HasValidBundle, Installed, Available, Progressing, Degraded and Ready.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              controllerVersion:
+                nullable: true
+                type: string
+              installedBundleName:
+                description: The last Bundle that was applied in full.
+                nullable: true
+                type: string
+              objectCount:
+                default: 0
+                description: How many objects the installation has.
+                format: int64
+                type: integer
+              objects:
+                description: At most 500 of them, the unhealthy first.
+                items:
+                  properties:
+                    action:
+                      description: "What was last done to it: Created, Configured, Adopted, Recreated or Unchanged."
+                      nullable: true
+                      type: string
+                    group:
+                      type: string
+                    health:
+                      description: Current, InProgress, Failed, Terminating or NotFound. Absent if it has not been looked at.
+                      nullable: true
+                      type: string
+                    kind:
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - group
+                  - kind
+                  - name
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              observedRenderRequest:
+                description: The value of the annotation core.rukpak.io/render-requested-at that this status is about.
+                nullable: true
+                type: string
+              observedVersion:
+                description: The version that was last seen healthy.
+                nullable: true
+                type: string
+              phase:
+                default: Pending
+                enum:
+                - Pending
+                - Deploying
+                - Deployed
+                - Upgrading
+                - Deleting
+                - Error
+                type: string
+              revision:
+                description: The revision that is being rolled out or served.
+                format: int64
+                nullable: true
+                type: integer
+              targetVersion:
+                description: The version of the last rollout that was started.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: BundleInstance
+        type: object
+        x-kubernetes-validations:
+        - message: the name is used as a label value, so it may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: operators.core.rukpak.io
+spec:
+  group: core.rukpak.io
+  names:
+    categories:
+    - kitbag
+    kind: Operator
+    plural: operators
+    singular: operator
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An Operator lists the objects that bear the label operators.coreos.com/<its name>.
+        properties:
+          spec:
+            description: There is nothing to set.
+            nullable: true
+            type: object
+          status:
+            nullable: true
+            properties:
+              components:
+                properties:
+                  labelSelector:
+                    description: Selects the components.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                  refs:
+                    default: []
+                    description: The components, sorted by kind, namespace and name.
+                    items:
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          nullable: true
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                required:
+                - labelSelector
+                type: object
+            required:
+            - components
+            type: object
+        title: Operator
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: provisionerclasses.core.rukpak.io
+spec:
+  group: core.rukpak.io
+  names:
+    categories:
+    - kitbag
+    kind: ProvisionerClass
+    plural: provisionerclasses
+    singular: provisionerclass
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".spec.image"
+      name: Image
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+      name: Ready
+      type: string
+    - jsonPath: ".status.digest"
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      type: date
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A ProvisionerClass is a plugin for a bundle format. Bundles select it by its name.
+        properties:
+          spec:
+            description: Where the plugin is, and what it may do. Changes apply to later renders only.
+            properties:
+              image:
+                description: A WASM component in an OCI registry. A tag is resolved once for each value of this field.
+                maxLength: 1024
+                minLength: 1
+                type: string
+              limits:
+                default: {}
+                description: For one call of the plugin. The controller's flags are the defaults and the caps.
+                properties:
+                  memory:
+                    description: A whole number with a unit, such as 64Mi or 1G.
+                    nullable: true
+                    pattern: "^[1-9][0-9]{0,8}(Ki|Mi|Gi|k|M|G)$"
+                    type: string
+                  timeout:
+                    description: Wall time, such as 500ms or 10s.
+                    maxLength: 32
+                    nullable: true
+                    pattern: "^([0-9]{1,5}(\\.[0-9]+)?(ms|s|m|h))+$"
+                    type: string
+                type: object
+              permissions:
+                default:
+                  lookup: false
+                description: What the plugin may do besides reading the bundle and its config.
+                properties:
+                  lookup:
+                    default: false
+                    description: Read objects on the cluster, with the rights of the instance's service account.
+                    type: boolean
+                type: object
+              pullSecret:
+                description: A Secret of Docker credentials in the system namespace.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+              verify:
+                description: Load the plugin only if cosign has signed it with a trusted key.
+                nullable: true
+                properties:
+                  secretName:
+                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    maxLength: 253
+                    pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                    type: string
+                required:
+                - secretName
+                type: object
+            required:
+            - image
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Ready.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              digest:
+                description: Of the last image that loaded, which serves until another one does.
+                nullable: true
+                type: string
+              image:
+                description: The reference that resolved to the digest.
+                nullable: true
+                type: string
+              pullSecret:
+                description: The Secret that it was pulled with.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ProvisionerClass
+        type: object
+        x-kubernetes-validations:
+        - message: plain, helm, registry and core-rukpak-io-* are the names of built-in classes
+          rule: "!(self.metadata.name in ['plain', 'helm', 'registry']) && !self.metadata.name.startsWith('core-rukpak-io-')"
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kitbag-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: kitbag
+  name: kitbag
+  namespace: kitbag-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: kitbag
+  name: kitbag
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cluster-admin
+subjects:
+- kind: ServiceAccount
+  name: kitbag
+  namespace: kitbag-system
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/name: kitbag
+  name: kitbag
+  namespace: kitbag-system
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kitbag
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: kitbag
+    spec:
+      containers:
+      - args:
+        - controller
+        - --leader-elect
+        - --system-namespace=kitbag-system
+        - --metrics-addr=:8080
+        - --cache-dir=/var/cache/kitbag
+        image: kitbag:0.1.0
+        imagePullPolicy: IfNotPresent
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 20
+          timeoutSeconds: 5
+        name: controller
+        ports:
+        - containerPort: 8080
+          name: metrics
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources:
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /var/cache/kitbag
+          name: cache
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: kitbag
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: kitbag
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+      volumes:
+      - emptyDir: {}
+        name: cache
