@@ -23,8 +23,9 @@ fn main() {
         .collect();
     let benchmarks: [(&str, fn()); 3] = [
         ("drift", drift),
-        ("unrelated", unrelated),
         ("instances", instances),
+// Last, since its Secrets stay.
+("unrelated", unrelated),
     ];
     for (name, run) in benchmarks {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
@@ -147,15 +148,6 @@ fn unrelated() {
         "  {before:.1} MiB with none, {watched:.1} MiB once they are made, {:.1} MiB after a restart",
         steady()
     );
-    WORLD
-        .api
-        .send(
-            "DELETE",
-            &format!("/api/v1/namespaces/{}/secrets", t.name),
-            "application/json",
-            &Value::Null,
-        )
-        .ok();
 }
 
 /// Instances of ten ConfigMaps, each in its own namespace, beside a client that only POSTs those.
