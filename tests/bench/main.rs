@@ -24,8 +24,8 @@ fn main() {
     let benchmarks: [(&str, fn()); 3] = [
         ("drift", drift),
         ("instances", instances),
-// Last, since its Secrets stay.
-("unrelated", unrelated),
+        // Last, since its Secrets stay.
+        ("unrelated", unrelated),
     ];
     for (name, run) in benchmarks {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
