@@ -12,6 +12,7 @@ mod files;
 mod plugin;
 mod size;
 mod source;
+mod text;
 mod values;
 // The plugin SDK's reader, linked in so that values mean what manifests do. The host needs only part of it.
 #[allow(dead_code, unused_imports)]

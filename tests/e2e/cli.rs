@@ -192,6 +192,64 @@ fn a_moved_tag_is_an_upgrade_and_diff_foresees_each_fate() {
 }
 
 #[test]
+fn values_arrive_as_in_render_and_random_ones_are_no_difference() {
+    let t = Test::start("typed");
+    let template = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: seen}
+data:
+  seen: '{{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ toJson .Values.d }}'
+  random: "{{ randAlphaNum 12 }}"
+  loud: "\e[2J\x9b"
+"#;
+    let chart = t.folder(&[
+        ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
+        ("values.yaml", "d: {e: 1, f: 2}"),
+        ("templates/all.yaml", template),
+        ("templates/NOTES.txt", "\x1b]0;title\x07"),
+    ]);
+    let rest = format!(
+        "{} -n typed --set a=12345678,c={{12345678}},d.e=null --set-json b=12345678",
+        publish(&t, &chart)
+    );
+    let rendered = kitbag(0, &format!("render {rest} -o json")).json();
+    kitbag(1, &format!("diff typed {rest}"));
+    kitbag(1, &format!("diff typed {rest} -o json"));
+    assert_has(
+        &kitbag(0, &format!("install typed {rest}")).out,
+        &["\\u{1b}]0;title\\u{7}"],
+    );
+    assert_eq!(
+        t.get(&config_map("seen", ""))["data"]["seen"],
+        rendered["items"][0]["data"]["seen"]
+    );
+    kitbag(0, &format!("diff typed {rest}"));
+
+    let printed = kitbag(0, &format!("install typed {rest} --dry-run -o json")).json();
+    assert_has(
+        printed["items"][0]["spec"]["source"]["image"]["ref"]
+            .as_str()
+            .unwrap(),
+        &[":1.0.0@sha256:"],
+    );
+    assert_eq!(
+        printed["items"][1]["spec"]["configIntegers"],
+        json!(["/a", "/c/0"])
+    );
+
+    for line in ["status typed", "completions bash", "uninstall typed"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let status = command(line)
+            .stderr(writer.try_clone().unwrap())
+            .stdout(writer)
+            .status();
+        assert!(status.unwrap().success(), "{line}");
+    }
+}
+
+#[test]
 fn install_says_when_no_controller_runs() {
     let t = Test::alone("unheard");
     let image = publish(&t, &t.plain_folder(&[&config_map("a", "")]));

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::fields::MANAGER;
 use super::gate::Gate;
 use super::id::{Address, escape};
+use crate::text::printable_json;
 
 /// The server gives up after 60 s, and its reason says more than ours would.
 const DEADLINE: Duration = Duration::from_secs(65);
@@ -326,7 +327,8 @@ impl Client {
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
         }
-        let body = body.map(|body| body.to_string().into_bytes());
+        // The server reads an apply as YAML, which takes some characters only as escapes.
+        let body = body.map(|body| printable_json(&body.to_string()).into_bytes());
         let request = request
             .body(body.unwrap_or_default())
             .map_err(kube::Error::HttpError)?;

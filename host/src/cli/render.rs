@@ -13,8 +13,12 @@ use super::{block_on, terminal, yaml};
 use crate::files::Files;
 use crate::plugin::{Object, Offline, Plugin, Request, Runtime};
 use crate::source::{self, Credentials};
+use crate::text::printable_json;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kitbag render ./chart --name shop -n prod -f prod.yaml --set replicas=3
+  kitbag render oci://registry.example/shop:1.2.0 -o json")]
 pub struct Args {
     /// A folder, a .tgz or .tar, one YAML file, - for standard input, or oci://REF
     source: PathBuf,
@@ -139,7 +143,7 @@ fn print_json(objects: &[Object], out: &mut impl Write) -> io::Result<()> {
     write!(out, r#"{{"apiVersion":"v1","kind":"List","items":["#)?;
     for (position, object) in objects.iter().enumerate() {
         let comma = if position == 0 { "" } else { "," };
-        write!(out, "{comma}\n{}", object.json)?;
+        write!(out, "{comma}\n{}", printable_json(&object.json))?;
     }
     writeln!(out, "\n]}}")
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::terminal::printable;
-use super::yaml::is_printable;
 use crate::source::Progress;
+use crate::text::printable_json;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -48,17 +48,8 @@ impl Output {
     }
 }
 
-/// JSON lets some control characters stand as they are. These do not.
 fn to_json(value: &impl serde::Serialize) -> Result<String> {
-    let mut json = String::new();
-    for character in serde_json::to_string_pretty(value)?.chars() {
-        if character == '\n' || is_printable(character) {
-            json.push(character);
-        } else {
-            json += &format!("\\u{:04x}", u32::from(character));
-        }
-    }
-    Ok(json + "\n")
+    Ok(printable_json(&serde_json::to_string_pretty(value)?) + "\n")
 }
 
 /// A reader that has left changes neither what a command does nor its exit status.

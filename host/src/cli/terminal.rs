@@ -48,7 +48,7 @@ pub fn say(label: &str, message: &str) {
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if character == '\t' || super::yaml::is_printable(character) {
+        if character == '\t' || crate::text::is_printable(character) {
             shown.push(character);
         } else {
             shown.extend(character.escape_default());

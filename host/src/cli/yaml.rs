@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use crate::text::is_printable;
+
 /// Deeper values stay on one line, so that indentation cannot make the output grow without bound.
 const MAX_INDENT: usize = 256;
 static SPACES: [u8; MAX_INDENT + 4] = [b' '; MAX_INDENT + 4];
@@ -15,15 +17,6 @@ const MAX_SIMPLE_KEY: usize = 160;
 /// Writes one document. `json` must be valid JSON.
 pub fn write(json: &str, out: &mut impl Write) -> io::Result<()> {
     Converter { rest: json, out }.value(0, After::Nothing)
-}
-
-/// Whether a character may stand as it is, in YAML and on a terminal. Line breaks and tabs may not.
-pub fn is_printable(character: char) -> bool {
-    let special = matches!(
-        character,
-        '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-    );
-    !character.is_control() && !special
 }
 
 /// What the line holds when a value begins.
