@@ -69,7 +69,7 @@ impl Registry {
     }
 
     fn distribution(folder: TempDir, top: &str, http: &str) -> Result<Self> {
-        let program = tools::debian("docker-registry")?;
+        let program = tools::debian("docker-registry", "docker-registry")?;
         let config = folder.path().join("config.yml");
         let lines = [
             "version: 0.1",

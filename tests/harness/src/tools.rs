@@ -65,9 +65,9 @@ pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
     Ok(prefix)
 }
 
-/// A program that conda-forge lacks: the one on `PATH`, or else the one in the Debian package of
-/// its name, which is unpacked into the cache. That needs apt, but not root.
-pub fn debian(program: &str) -> Result<PathBuf> {
+/// A program that conda-forge lacks: the one on `PATH`, or else the one in a Debian package,
+/// which is unpacked into the cache. That needs apt, but not root.
+pub fn debian(package: &str, program: &str) -> Result<PathBuf> {
     if let Some(path) = on_path(program) {
         return Ok(path);
     }
@@ -79,7 +79,7 @@ pub fn debian(program: &str) -> Result<PathBuf> {
             $apt update && $apt download "$0" && dpkg -x ./*.deb ."#;
         output(
             Command::new("sh")
-                .args(["-c", script, program])
+                .args(["-c", script, package])
                 .current_dir(&folder),
         )
         .with_context(|| format!("put `{program}` on PATH; it could not be had through apt"))?;
@@ -103,29 +103,9 @@ fn lock_cache() -> Result<(PathBuf, File)> {
     Ok((root, lock))
 }
 
-/// A command for promtool, which conda-forge lacks: the one on `PATH`, or else Debian's. That is
-/// unpacked and not installed, which would need root and start a server.
+/// A command for promtool.
 pub fn promtool() -> Result<Command> {
-    let root = cache()?;
-    let program = on_path("promtool").unwrap_or(root.join("promtool"));
-    if !program.exists() {
-        fs::create_dir_all(&root)?;
-        let scratch = tempfile::tempdir_in(&root)?;
-        let script = "apt-get download prometheus && dpkg-deb --extract ./*.deb .";
-        output(
-            Command::new("sh")
-                .args(["-c", script])
-                .current_dir(&scratch),
-        )
-        .and_then(|_| {
-            Ok(fs::rename(
-                scratch.path().join("usr/bin/promtool"),
-                &program,
-            )?)
-        })
-        .context("put promtool on PATH or, on Debian 12, run `apt-get update`")?;
-    }
-    Ok(Command::new(program))
+    debian("prometheus", "promtool").map(Command::new)
 }
 
 /// Looks a program up as a shell would.
