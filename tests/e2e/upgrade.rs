@@ -148,7 +148,7 @@ fn a_fix_starts_at_once_and_prunes_what_a_half_applied_revision_wrote() {
 
 #[test]
 fn a_suspended_instance_is_neither_upgraded_nor_repaired() {
-    let t = Test::start("paused");
+    let t = Test::start("halted");
     let map = config_map("a", "1");
     let app = t.install(&t.bundle(&[&map]), json!({}));
     app.ready();
