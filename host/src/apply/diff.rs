@@ -17,7 +17,7 @@ use super::live::Live;
 use super::order;
 use super::ownership::{MADE_FOR, Verdict, annotation};
 use super::plan::{Desired, Plan};
-use super::rollout::Operation;
+use super::progress::Operation;
 
 type Set = Map<String, Value>;
 

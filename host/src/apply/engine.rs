@@ -14,8 +14,9 @@ use super::health::{Health, State};
 use super::id::{Address, ObjectId, escape};
 use super::inventory::{Entry, Hash, Inventory};
 use super::live::{Live, Object};
-use super::ownership::{Adoption, Holder, MADE_FOR, Marks, Verdict};
+use super::ownership::{Holder, MADE_FOR, Marks, Verdict};
 use super::plan::Desired;
+use super::progress::Adoption;
 use super::spare::Deletion;
 use super::watch::Watches;
 

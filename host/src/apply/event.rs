@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use super::client;
 use super::health::Health;
 use super::id::ObjectId;
+pub use super::inventory::Action;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -37,15 +36,6 @@ pub enum Event {
     InventorySet {
         objects: usize,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Action {
-    Created,
-    Configured,
-    Adopted,
-    Recreated,
-    Unchanged,
 }
 
 /// How an object left the inventory.

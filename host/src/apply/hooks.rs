@@ -5,79 +5,14 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::converge::refusal;
 use super::engine::{Engine, Outcome, Pass};
 use super::event::{Action, Cause, Event, Obstacle};
 use super::inventory::Entry;
 use super::live::{HOOK_RUN, Live};
-use super::plan::{Desired, Plan};
+use super::plan::{Desired, Hook, Moment, Plan};
+use super::progress::HookRun;
 use super::remove::Removal;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Moment {
-    PreInstall,
-    PostInstall,
-    PreUpgrade,
-    PostUpgrade,
-    PreRollback,
-    PostRollback,
-    PreDelete,
-    PostDelete,
-}
-
-impl Moment {
-    pub(super) const ALL: [Self; 8] = [
-        Self::PreInstall,
-        Self::PostInstall,
-        Self::PreUpgrade,
-        Self::PostUpgrade,
-        Self::PreRollback,
-        Self::PostRollback,
-        Self::PreDelete,
-        Self::PostDelete,
-    ];
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Hook {
-    pub moments: Vec<Moment>,
-    pub weight: i32,
-    pub delete_before: bool,
-    pub delete_on_success: bool,
-    pub delete_on_failure: bool,
-}
-
-/// How far the hooks have got. It is stored.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HookRun {
-    name: String,
-    /// How many hooks of the present moment have succeeded.
-    done: usize,
-    /// Why the next one did not.
-    failure: Option<String>,
-}
-
-impl HookRun {
-    pub(super) fn new(name: String) -> Self {
-        Self {
-            name,
-            done: 0,
-            failure: None,
-        }
-    }
-
-    /// If a hook has failed, runs all those of its moment again. Returns whether one had.
-    pub fn retry(&mut self) -> bool {
-        let failed = self.failure.is_some();
-        if failed {
-            *self = Self::new(format!("{}r", self.name));
-        }
-        failed
-    }
-}
 
 enum Step {
     Succeeded,

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use kube::api::ApiResource;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -102,16 +101,6 @@ impl Address {
 
     pub fn path(&self) -> String {
         format!("{}/{}", self.collection(), escape(&self.id.name))
-    }
-
-    pub(super) fn resource(&self) -> ApiResource {
-        ApiResource {
-            group: self.id.group.clone(),
-            version: self.version.clone(),
-            api_version: self.api_version(),
-            kind: self.id.kind.clone(),
-            plural: self.plural.clone(),
-        }
     }
 
     /// Whether both names are ones that a URL's path can hold as a single segment.

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::event::Action;
 use super::id::{Address, ObjectId};
 use super::plan::Desired;
 
@@ -47,6 +46,15 @@ pub struct Entry {
     /// A later fingerprint than the written one, which proved to be no drift.
     #[serde(skip)]
     pub(super) verified: Option<Hash>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Created,
+    Configured,
+    Adopted,
+    Recreated,
+    Unchanged,
 }
 
 /// How an object was left by our last write.

@@ -5,8 +5,10 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use super::plan::LIFECYCLE;
+use super::progress::Adoption;
 
 pub const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
 const OWNER_NAME: &str = "core.rukpak.io/owner-name";
@@ -14,7 +16,6 @@ const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
 const RELEASED_BY: &str = "core.rukpak.io/released-by";
 /// On an install namespace that was made for an owner. Its bundle may come to ship it.
 pub const MADE_FOR: &str = "core.rukpak.io/made-for";
-pub const LIFECYCLE: &str = "core.rukpak.io/lifecycle";
 
 pub fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     meta.annotations.as_ref()?.get(key).map(String::as_str)
@@ -84,15 +85,6 @@ impl fmt::Display for Holder {
             Self::Nobody | Self::ReservedFor(_) => f.write_str("exists and has no owner"),
         }
     }
-}
-
-/// Which objects that are not ours a rollout may take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Adoption {
-    #[default]
-    Never,
-    Unowned,
-    All,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

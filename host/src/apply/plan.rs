@@ -7,15 +7,14 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::discovery::{Kinds, Resource};
-use super::hooks::{Hook, Moment};
 use super::id::{Address, ObjectId, split_api_version};
 use super::inventory::Hash;
+use super::kinds::{Kinds, Resource};
 use super::manifest::{self, Manifest};
 use super::order::Rank;
-use super::ownership::LIFECYCLE;
 
 const WAVE: &str = "core.rukpak.io/wave";
+pub const LIFECYCLE: &str = "core.rukpak.io/lifecycle";
 pub const RECREATE: &str = "core.rukpak.io/recreate";
 
 pub struct Input {
@@ -30,6 +29,41 @@ pub enum Lifecycle {
     Keep,
     CreateOnly,
     Hook(Hook),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Moment {
+    PreInstall,
+    PostInstall,
+    PreUpgrade,
+    PostUpgrade,
+    PreRollback,
+    PostRollback,
+    PreDelete,
+    PostDelete,
+}
+
+impl Moment {
+    pub(super) const ALL: [Self; 8] = [
+        Self::PreInstall,
+        Self::PostInstall,
+        Self::PreUpgrade,
+        Self::PostUpgrade,
+        Self::PreRollback,
+        Self::PostRollback,
+        Self::PreDelete,
+        Self::PostDelete,
+    ];
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hook {
+    pub moments: Vec<Moment>,
+    pub weight: i32,
+    pub delete_before: bool,
+    pub delete_on_success: bool,
+    pub delete_on_failure: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

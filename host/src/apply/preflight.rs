@@ -12,7 +12,7 @@ use super::id::{Address, ObjectId};
 use super::inventory::{Entry, Inventory};
 use super::live::Live;
 use super::plan::{Desired, Plan};
-use super::rollout::Operation;
+use super::progress::Operation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CrdSafety {

@@ -4,51 +4,25 @@
 use std::collections::BTreeSet;
 
 use kube::api::ObjectMeta;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::client::{self, Head};
 use super::engine::{ATTEMPTS, Engine, Outcome, Pass, concurrently};
 use super::event::{Cause, Event, Fate, Obstacle};
 use super::health::{Health, State};
-use super::hooks::{HookRun, Moment};
 use super::id::Address;
 use super::inventory::{Entry, Inventory};
 use super::live::{self, Live, Object};
 use super::order::{self, Rank};
 use super::ownership::Holder;
-use super::plan::Plan;
+use super::plan::{Moment, Plan};
+use super::progress::{HookRun, Uninstall, UninstallStage as Stage};
 use super::spare::Deletion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
     Gone,
     Terminating,
-}
-
-/// An uninstall's progress. It is stored, so fields may be added with a default but never changed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Uninstall {
-    stage: Stage,
-    pub hooks: HookRun,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Stage {
-    PreHooks,
-    Objects,
-    PostHooks,
-    Leftovers,
-}
-
-impl Uninstall {
-    /// `run` must differ from that of any earlier rollout or uninstall of these objects.
-    pub fn new(run: String) -> Self {
-        Self {
-            stage: Stage::PreHooks,
-            hooks: HookRun::new(run),
-        }
-    }
 }
 
 impl Engine<'_> {

@@ -5,64 +5,14 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
-
 use super::converge::Converged;
 use super::engine::{Access, Engine, Outcome, Pass, concurrently};
 use super::event::{Action, Cause, Event, Obstacle};
 use super::health::{Health, State};
-use super::hooks::{HookRun, Moment};
 use super::inventory::Entry;
 use super::order::Rank;
-use super::plan::{Desired, Plan};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Operation {
-    Install,
-    Upgrade,
-    Rollback,
-}
-
-impl Operation {
-    /// The moments before and after.
-    pub(super) fn moments(self) -> [Moment; 2] {
-        match self {
-            Self::Install => [Moment::PreInstall, Moment::PostInstall],
-            Self::Upgrade => [Moment::PreUpgrade, Moment::PostUpgrade],
-            Self::Rollback => [Moment::PreRollback, Moment::PostRollback],
-        }
-    }
-}
-
-/// What a rollout has yet to get past.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Stage {
-    PreHooks,
-    Apply,
-    Health,
-    PostHooks,
-    Prune,
-    Done,
-}
-
-/// A rollout's progress. It is stored, so fields may be added with a default but never changed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rollout {
-    pub operation: Operation,
-    pub stage: Stage,
-    pub hooks: HookRun,
-}
-
-impl Rollout {
-    /// `run` must differ from that of any earlier rollout or uninstall of these objects.
-    pub fn new(operation: Operation, run: String) -> Self {
-        Self {
-            operation,
-            stage: Stage::PreHooks,
-            hooks: HookRun::new(run),
-        }
-    }
-}
+use super::plan::{Desired, Moment, Plan};
+use super::progress::{Rollout, Stage};
 
 /// What became of some objects.
 #[derive(Default)]

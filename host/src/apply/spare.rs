@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use kube::api::ObjectMeta;
 
 use super::client::{self, Head};
-use super::discovery::{Kinds, Resource};
 use super::engine::{Engine, concurrently};
 use super::id::ObjectId;
 use super::inventory::{Entry, Inventory};
+use super::kinds::{Kinds, Resource};
 use super::live::Object;
-use super::ownership::{Holder, LIFECYCLE, MADE_FOR, annotation};
-use super::plan::definitions;
+use super::ownership::{Holder, MADE_FOR, annotation};
+use super::plan::{LIFECYCLE, definitions};
 
 /// How far up a chain of owners is followed. An object beyond that counts as someone's.
 const OWNER_DEPTH: usize = 8;

@@ -282,3 +282,15 @@ impl Watch {
         }
     }
 }
+
+impl Address {
+    fn resource(&self) -> ApiResource {
+        ApiResource {
+            group: self.id.group.clone(),
+            version: self.version.clone(),
+            api_version: self.api_version(),
+            kind: self.id.kind.clone(),
+            plural: self.plural.clone(),
+        }
+    }
+}

@@ -6,6 +6,7 @@
 
 mod config;
 mod dependencies;
+mod encoding;
 mod lookup;
 mod preview;
 mod problem;

@@ -3,10 +3,9 @@
 //! This is a stored format. Fields may be added with a default; anything else needs a new version
 //! and a migration. The samples in `formats/` must open for ever.
 
-use k8s_openapi::jiff::Timestamp;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ConditionKind, InstanceStatus};
 use crate::apply::{Adoption, Hash, Inventory, Operation, Rollout, Stage, Uninstall};
 
 const REVISIONS_KEPT: usize = 10;
@@ -79,31 +78,6 @@ pub struct Leaving {
 }
 
 impl Record {
-    /// What a status still tells of a record that is lost, so that the next rollout is an upgrade.
-    pub fn recalled(status: &InstanceStatus) -> Self {
-        let number = status
-            .revision
-            .and_then(|number| number.try_into().ok())
-            .unwrap_or(0);
-        let revision = Revision {
-            number,
-            created: Timestamp::now(),
-            bundle_name: status.installed_bundle_name.clone().unwrap_or_default(),
-            digest: String::new(),
-            version: status.observed_version.clone(),
-            settings: Hash::of(&()),
-            parts: 0,
-        };
-        Self {
-            revisions: vec![revision],
-            installed: status.installed_bundle_name.as_ref().map(|_| number),
-            healthy: ConditionKind::Available
-                .holding(&status.conditions)
-                .map(|_| number),
-            ..Self::default()
-        }
-    }
-
     pub fn revision(&self, number: Option<u32>) -> Option<&Revision> {
         self.revisions
             .iter()

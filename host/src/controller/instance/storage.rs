@@ -3,22 +3,19 @@
 //! The Secrets have no ownerReference: a foreground deletion would remove them before the
 //! finalizer could read them.
 
-use std::io::Read;
-
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use flate2::Compression;
-use flate2::bufread::{GzDecoder, GzEncoder};
 use k8s_openapi::api::core::v1::Secret;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use super::encoding::Content;
+use super::encoding::{FORMAT, Fault, compress, open, wrap};
 use super::record::{Record, Revision};
-use crate::apply::{self, Address, Client, Head, Plan};
+use crate::api::{ConditionKind, InstanceStatus};
+use crate::apply::{self, Address, Client, Hash, Head};
 use crate::digest::Digest;
 
-const FORMAT: u32 = 1;
 /// A Secret holds 1 MiB.
 const PART: usize = 1_000_000;
 const KEY: &str = "json.gz";
@@ -45,17 +42,13 @@ pub enum Cause {
     Newer(u32),
 }
 
-/// What a render gave.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Content {
-    pub plan: Plan,
-    pub notes: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Envelope<T> {
-    format: u32,
-    content: T,
+impl From<Fault> for Cause {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Damaged => Self::Damaged,
+            Fault::Newer(format) => Self::Newer(format),
+        }
+    }
 }
 
 /// The record as the cluster has it.
@@ -69,39 +62,6 @@ pub struct Storage<'a> {
     pub client: &'a Client,
     pub namespace: &'a str,
     pub instance: String,
-}
-
-fn wrap(content: &impl Serialize) -> Result<Vec<u8>, Cause> {
-    serde_json::to_vec(&Envelope {
-        format: FORMAT,
-        content,
-    })
-    .map_err(|_| Cause::Damaged)
-}
-
-fn compress(json: &[u8]) -> Result<Vec<u8>, Cause> {
-    let mut bytes = Vec::new();
-    GzEncoder::new(json, Compression::new(3))
-        .read_to_end(&mut bytes)
-        .map_err(|_| Cause::Damaged)?;
-    Ok(bytes)
-}
-
-fn open<T: DeserializeOwned>(compressed: &[u8]) -> Result<T, Cause> {
-    let mut json = Vec::new();
-    GzDecoder::new(compressed)
-        .read_to_end(&mut json)
-        .map_err(|_| Cause::Damaged)?;
-    parse(&json)
-}
-
-fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Cause> {
-    let envelope: Envelope<&serde_json::value::RawValue> =
-        serde_json::from_slice(json).map_err(|_| Cause::Damaged)?;
-    if envelope.format > FORMAT {
-        return Err(Cause::Newer(envelope.format));
-    }
-    serde_json::from_str(envelope.content.get()).map_err(|_| Cause::Damaged)
 }
 
 impl Storage<'_> {
@@ -183,7 +143,7 @@ impl Storage<'_> {
     /// Returns the number of parts. Parts that a crash left under this number are overwritten.
     pub async fn store_revision(&self, number: u32, content: &Content) -> Result<usize, Error> {
         let bytes = wrap(content).and_then(|json| compress(&json));
-        let bytes = bytes.map_err(|cause| failure(&self.part(number, 0), cause))?;
+        let bytes = bytes.map_err(|fault| failure(&self.part(number, 0), fault.into()))?;
         for (index, part) in bytes.chunks(PART).enumerate() {
             let address = self.part(number, index);
             let mut secret = self.secret(&address, "revision", part);
@@ -209,7 +169,7 @@ impl Storage<'_> {
                 .and_then(|part| part.ok_or(Cause::Missing));
             bytes.extend(part.map_err(|cause| failure(&address, cause))?.0);
         }
-        open(&bytes).map_err(|cause| failure(&self.part(revision.number, 0), cause))
+        open(&bytes).map_err(|fault| failure(&self.part(revision.number, 0), fault.into()))
     }
 
     pub async fn delete_revision(&self, number: u32) -> Result<(), Error> {
@@ -261,45 +221,29 @@ fn failure(address: &Address, cause: Cause) -> Error {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Whether `written` has all of `sample`. Later releases may add fields.
-    fn keeps(written: &Value, sample: &Value) -> bool {
-        match (written, sample) {
-            (_, Value::Object(map)) => map.iter().all(|(key, value)| keeps(&written[key], value)),
-            (Value::Array(written), Value::Array(sample)) => {
-                written.len() == sample.len()
-                    && written.iter().zip(sample).all(|(a, b)| keeps(a, b))
-            }
-            _ => written == sample,
+impl Record {
+    /// What a status still tells of a record that is lost, so that the next rollout is an upgrade.
+    pub fn recalled(status: &InstanceStatus) -> Self {
+        let number = status
+            .revision
+            .and_then(|number| number.try_into().ok())
+            .unwrap_or(0);
+        let revision = Revision {
+            number,
+            created: Timestamp::now(),
+            bundle_name: status.installed_bundle_name.clone().unwrap_or_default(),
+            digest: String::new(),
+            version: status.observed_version.clone(),
+            settings: Hash::of(&()),
+            parts: 0,
+        };
+        Self {
+            revisions: vec![revision],
+            installed: status.installed_bundle_name.as_ref().map(|_| number),
+            healthy: ConditionKind::Available
+                .holding(&status.conditions)
+                .map(|_| number),
+            ..Self::default()
         }
-    }
-
-    fn opens_whole<T: Serialize + DeserializeOwned>(sample: &[u8]) -> bool {
-        let opened: T = open(&compress(sample).unwrap()).unwrap();
-        let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap()["content"].take();
-        keeps(&json(&wrap(&opened).unwrap()), &json(sample))
-    }
-
-    #[test]
-    fn format_1_opens_whole() {
-        assert!(opens_whole::<Record>(include_bytes!(
-            "formats/record-1.json"
-        )));
-        assert!(opens_whole::<Content>(include_bytes!(
-            "formats/revision-1.json"
-        )));
-    }
-
-    #[test]
-    fn a_newer_format_is_told_from_damage() {
-        let newer = compress(br#"{"format": 2, "content": "other"}"#).unwrap();
-        assert!(matches!(open::<Record>(&newer), Err(Cause::Newer(2))));
-        assert!(matches!(
-            open::<Record>(&newer[..newer.len() - 1]),
-            Err(Cause::Damaged)
-        ));
     }
 }
