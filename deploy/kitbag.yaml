@@ -56,14 +56,197 @@ spec:
                 description: Where the content is.
                 nullable: true
                 properties:
+                  configMaps:
+                    description: Immutable ConfigMaps in the system namespace. Each key is a file.
+                    items:
+                      properties:
+                        configMap:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        path:
+                          description: The directory of the bundle that holds its files. The default is the bundle's root.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                      required:
+                      - configMap
+                      type: object
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  git:
+                    description: A directory of a git repository, at one commit.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      directory:
+                        description: The bundle's root within the repository. The default is the repository's root.
+                        maxLength: 1024
+                        nullable: true
+                        type: string
+                      ref:
+                        description: Exactly one of branch, tag and commit.
+                        properties:
+                          branch:
+                            maxLength: 255
+                            nullable: true
+                            type: string
+                          commit:
+                            description: A commit's full hash.
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                          tag:
+                            maxLength: 255
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of branch, tag and commit
+                          rule: "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
+                      repository:
+                        description: An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                    required:
+                    - ref
+                    - repository
+                    type: object
+                  helm:
+                    description: A chart in a Helm repository that has an index.yaml.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      chart:
+                        description: The chart's name in the index.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      repository:
+                        description: The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+                        maxLength: 2048
+                        pattern: "^[hH][tT][tT][pP][sS]?://"
+                        type: string
+                      version:
+                        description: A version, or a range that is resolved once. The default is the newest release.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                    required:
+                    - chart
+                    - repository
+                    type: object
+                  http:
+                    description: A tar archive, with or without gzip, on a web server.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      digest:
+                        description: What the archive must hash to, as sha256:HEX.
+                        maxLength: 71
+                        nullable: true
+                        pattern: "^sha256:[0-9a-fA-F]{64}$"
+                        type: string
+                      url:
+                        description: An https:// or http:// URL.
+                        maxLength: 4096
+                        pattern: "^[hH][tT][tT][pP][sS]?://"
+                        type: string
+                    required:
+                    - url
+                    type: object
                   image:
                     description: An image or artifact in an OCI registry.
+                    nullable: true
                     properties:
+                      certificateData:
+                        description: CA certificates in PEM, trusted for this registry besides the controller's.
+                        maxLength: 524288
+                        nullable: true
+                        type: string
+                      insecureSkipTLSVerify:
+                        description: Accept any certificate from the registry.
+                        nullable: true
+                        type: boolean
                       pullSecret:
                         description: A Secret of Docker credentials in the system namespace.
                         maxLength: 253
                         nullable: true
-                        pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                        pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
                         type: string
                       ref:
                         description: A reference by tag or digest.
@@ -73,14 +256,43 @@ spec:
                     required:
                     - ref
                     type: object
+                  local:
+                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   type:
+                    description: Which one of the other fields is set.
                     enum:
                     - image
+                    - git
+                    - http
+                    - configMaps
+                    - helm
                     type: string
+                  upload:
+                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
-                - image
                 - type
                 type: object
+                x-kubernetes-validations:
+                - message: set image if, and only if, type is image
+                  rule: has(self.image) == (self.type == 'image')
+                - message: set git if, and only if, type is git
+                  rule: has(self.git) == (self.type == 'git')
+                - message: set http if, and only if, type is http
+                  rule: has(self.http) == (self.type == 'http')
+                - message: set configMaps if, and only if, type is configMaps
+                  rule: has(self.configMaps) == (self.type == 'configMaps')
+                - message: set helm if, and only if, type is helm
+                  rule: has(self.helm) == (self.type == 'helm')
+                - message: local is not supported; use configMaps
+                  rule: "!has(self.local)"
+                - message: upload is not supported; push the bundle with `kitbag push` and use image
+                  rule: "!has(self.upload)"
               verify:
                 description: Unpack the image only if cosign has signed it with a trusted key.
                 nullable: true
@@ -101,6 +313,8 @@ spec:
               rule: self == oldSelf
             - message: set exactly one of image and source
               rule: has(self.image) != has(self.source)
+            - message: verify needs a source of type image, since only images are signed
+              rule: "!has(self.verify) || !has(self.source) || self.source.type == 'image'"
           status:
             nullable: true
             properties:
@@ -139,7 +353,7 @@ spec:
                   type: object
                 type: array
               digest:
-                description: What the reference resolved to. Later pulls use it even if the tag moves.
+                description: The hash of the content. Later fetches give that content or fail, even if a tag or branch moves.
                 nullable: true
                 type: string
               info:
@@ -164,6 +378,247 @@ spec:
                 - Unpacked
                 - Failing
                 type: string
+              resolvedSource:
+                description: The source with the digest, commit or chart version that it resolved to, and without the login or query of its URL.
+                nullable: true
+                properties:
+                  configMaps:
+                    description: Immutable ConfigMaps in the system namespace. Each key is a file.
+                    items:
+                      properties:
+                        configMap:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        path:
+                          description: The directory of the bundle that holds its files. The default is the bundle's root.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                      required:
+                      - configMap
+                      type: object
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  git:
+                    description: A directory of a git repository, at one commit.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      directory:
+                        description: The bundle's root within the repository. The default is the repository's root.
+                        maxLength: 1024
+                        nullable: true
+                        type: string
+                      ref:
+                        description: Exactly one of branch, tag and commit.
+                        properties:
+                          branch:
+                            maxLength: 255
+                            nullable: true
+                            type: string
+                          commit:
+                            description: A commit's full hash.
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                          tag:
+                            maxLength: 255
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of branch, tag and commit
+                          rule: "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
+                      repository:
+                        description: An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                    required:
+                    - ref
+                    - repository
+                    type: object
+                  helm:
+                    description: A chart in a Helm repository that has an index.yaml.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      chart:
+                        description: The chart's name in the index.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      repository:
+                        description: The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+                        maxLength: 2048
+                        pattern: "^[hH][tT][tT][pP][sS]?://"
+                        type: string
+                      version:
+                        description: A version, or a range that is resolved once. The default is the newest release.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                    required:
+                    - chart
+                    - repository
+                    type: object
+                  http:
+                    description: A tar archive, with or without gzip, on a web server.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      digest:
+                        description: What the archive must hash to, as sha256:HEX.
+                        maxLength: 71
+                        nullable: true
+                        pattern: "^sha256:[0-9a-fA-F]{64}$"
+                        type: string
+                      url:
+                        description: An https:// or http:// URL.
+                        maxLength: 4096
+                        pattern: "^[hH][tT][tT][pP][sS]?://"
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  image:
+                    description: An image or artifact in an OCI registry.
+                    nullable: true
+                    properties:
+                      certificateData:
+                        description: CA certificates in PEM, trusted for this registry besides the controller's.
+                        maxLength: 524288
+                        nullable: true
+                        type: string
+                      insecureSkipTLSVerify:
+                        description: Accept any certificate from the registry.
+                        nullable: true
+                        type: boolean
+                      pullSecret:
+                        description: A Secret of Docker credentials in the system namespace.
+                        maxLength: 253
+                        nullable: true
+                        pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                        type: string
+                      ref:
+                        description: A reference by tag or digest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - ref
+                    type: object
+                  local:
+                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type:
+                    description: Which one of the other fields is set.
+                    enum:
+                    - image
+                    - git
+                    - http
+                    - configMaps
+                    - helm
+                    type: string
+                  upload:
+                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - type
+                type: object
+                x-kubernetes-validations:
+                - message: set image if, and only if, type is image
+                  rule: has(self.image) == (self.type == 'image')
+                - message: set git if, and only if, type is git
+                  rule: has(self.git) == (self.type == 'git')
+                - message: set http if, and only if, type is http
+                  rule: has(self.http) == (self.type == 'http')
+                - message: set configMaps if, and only if, type is configMaps
+                  rule: has(self.configMaps) == (self.type == 'configMaps')
+                - message: set helm if, and only if, type is helm
+                  rule: has(self.helm) == (self.type == 'helm')
+                - message: local is not supported; use configMaps
+                  rule: "!has(self.local)"
+                - message: upload is not supported; push the bundle with `kitbag push` and use image
+                  rule: "!has(self.upload)"
             type: object
         required:
         - spec

@@ -1,4 +1,13 @@
-//! Bundles that cannot be unpacked say why, and recover.
+//! Each source installs. Bundles that cannot be unpacked say why, and recover.
+
+mod charts;
+mod commands;
+mod config_maps;
+pub mod fixtures;
+mod http;
+mod outages;
+pub mod server;
+mod tls;
 
 use std::fs;
 
@@ -18,7 +27,8 @@ fn fails(t: &Test, bundle: &str, text: &str) {
             .as_str()
             .is_some_and(|message| message.contains(text))
     };
-    let status = &t.wait(&ours("Bundle", bundle, json!({})), |live| {
+    let bundle = ours("Bundle", bundle, json!({}));
+    let status = &t.wait(&bundle, |live| {
         live["status"]["phase"] == "Failing" && says(live)
     })["status"];
     let condition = &status["conditions"][0];
@@ -30,6 +40,13 @@ fn fails(t: &Test, bundle: &str, text: &str) {
         ],
         ["Unpacked", "False", "UnpackFailed"]
     );
+}
+
+/// Also deletes the Bundle, whose retries would be counted against a later test.
+#[track_caller]
+fn fails_for_good(t: &Test, bundle: &str, text: &str) {
+    fails(t, bundle, text);
+    t.delete(&ours("Bundle", bundle, json!({})));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{ImageSource, Source};
+
 /// Where the content is, and which provisioner reads it. It cannot change.
 #[derive(Clone, Debug, CustomResource, KubeSchema, Serialize, Deserialize)]
 #[kube(
@@ -23,7 +25,8 @@ use serde::{Deserialize, Serialize};
 )]
 #[x_kube(
     validation = Rule::new("self == oldSelf").message("a Bundle's spec is immutable; make another Bundle"),
-    validation = Rule::new("has(self.image) != has(self.source)").message("set exactly one of image and source")
+    validation = Rule::new("has(self.image) != has(self.source)").message("set exactly one of image and source"),
+    validation = Rule::new("!has(self.verify) || !has(self.source) || self.source.type == 'image'").message("verify needs a source of type image, since only images are signed")
 )]
 #[serde(rename_all = "camelCase")]
 pub struct BundleSpec {
@@ -50,54 +53,38 @@ pub struct Verify {
     pub secret_name: String,
 }
 
-#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
-struct Source {
-    #[serde(rename = "type")]
-    kind: SourceKind,
-    image: ImageSource,
-}
-
-#[derive(Clone, Copy, Debug, JsonSchema, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum SourceKind {
-    Image,
-}
-
-/// An image or artifact in an OCI registry.
-#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ImageSource {
-    /// A reference by tag or digest.
-    #[schemars(length(min = 1, max = 1024))]
-    #[serde(rename = "ref")]
-    reference: String,
-    /// A Secret of Docker credentials in the system namespace.
-    #[schemars(length(max = 253), pattern(super::NAME))]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pull_secret: Option<String>,
-}
-
 impl BundleSpec {
-    pub fn reference(&self) -> &str {
-        let long = self
-            .source
-            .as_ref()
-            .map(|source| source.image.reference.as_str());
-        long.or(self.image.as_deref()).unwrap_or_default()
+    pub fn new(provisioner_class_name: String, source: Source, verify: Option<Verify>) -> Self {
+        Self {
+            provisioner_class_name,
+            image: None,
+            source: Some(source),
+            verify,
+        }
     }
 
-    pub fn pull_secret(&self) -> Option<&str> {
-        self.source.as_ref()?.image.pull_secret.as_deref()
+    /// The source, in its long form.
+    pub fn source(&self) -> Source {
+        self.source.clone().unwrap_or_else(|| {
+            Source::of_image(ImageSource {
+                reference: self.image.clone().unwrap_or_default(),
+                ..ImageSource::default()
+            })
+        })
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BundleStatus {
     #[serde(default)]
     pub phase: BundlePhase,
-    /// What the reference resolved to. Later pulls use it even if the tag moves.
+    /// The hash of the content. Later fetches give that content or fail, even if a tag or branch moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// The source with the digest, commit or chart version that it resolved to, and without the login or query of its URL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_source: Option<Source>,
     /// What the bundle says of itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub info: Option<BundleInfo>,

@@ -8,6 +8,7 @@ mod class;
 mod condition;
 mod instance;
 mod operator;
+mod source;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -20,6 +21,10 @@ pub use instance::{
     InstanceStatus, ObjectStatus,
 };
 pub use operator::{ComponentRef, Operator, OperatorStatus};
+pub use source::{
+    Authorization, ConfigMapSource, GitRef, GitSource, HelmSource, HttpSource, ImageSource, Source,
+    SourceKind, given,
+};
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![

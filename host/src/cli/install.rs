@@ -15,6 +15,7 @@ const CLASSES: &str = "/apis/core.rukpak.io/v1alpha1/provisionerclasses";
 #[command(after_help = "Examples:
   kitbag install shop oci://registry.example/shop:1.2.0 -n prod -f prod.yaml
   kitbag install shop oci://registry.example/shop:1.3.0 -f prod.yaml --rollback-on-failure
+  kitbag install shop shop --repo https://charts.example --version 1.3.0 -n prod
   kitbag install shop oci://registry.example/shop:1.3.0 -n prod --dry-run > shop.yaml")]
 pub struct Args {
     #[command(flatten)]

@@ -10,6 +10,7 @@ mod install;
 mod installation;
 mod manifests;
 mod options;
+mod place;
 mod plugin;
 mod push;
 mod render;

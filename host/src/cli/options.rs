@@ -78,7 +78,7 @@ pub struct Sources {
     #[arg(long, value_name = "FILE", help_heading = "Registries")]
     verify_key: Vec<PathBuf>,
 
-    /// The longest that a pull or push may take, retries included
+    /// The longest that a fetch from any source, or a push, may take, retries included
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration, help_heading = "Registries")]
     registry_timeout: Duration,
 
@@ -127,6 +127,7 @@ impl Sources {
         let network = Network {
             plain_http: self.plain_http.clone(),
             authorities,
+            insecure: false,
             timeout: self.registry_timeout,
         };
         let images = Images::new(self.cache_dir().as_deref(), network, self.limits());

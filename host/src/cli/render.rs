@@ -7,20 +7,24 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::options::Engine;
+use super::place::Place;
 use super::plugin::Wasm;
 use super::values::Values;
 use super::{block_on, terminal, yaml};
+use crate::api::Source;
 use crate::files::Files;
 use crate::plugin::{Object, Offline, Plugin, Request, Runtime};
-use crate::source::{self, Credentials};
+use crate::source;
 use crate::text::printable_json;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kitbag render ./chart --name shop -n prod -f prod.yaml --set replicas=3
-  kitbag render oci://registry.example/shop:1.2.0 -o json")]
+  kitbag render oci://registry.example/shop:1.2.0 -o json
+  kitbag render shop --repo https://charts.example --version 1.2.0
+  kitbag render https://git.example/shop.git --tag v1.2.0 --directory deploy")]
 pub struct Args {
-    /// A folder, a .tgz or .tar, one YAML file, - for standard input, or oci://REF
+    /// A folder, a .tgz or .tar, one YAML file, - for standard input, oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
     source: PathBuf,
 
     /// The bundle's format: helm, registry or plain [default: the first that accepts the bundle]
@@ -56,6 +60,9 @@ pub struct Args {
 
     #[command(flatten)]
     values: Values,
+
+    #[command(flatten)]
+    place: Place,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -71,11 +78,12 @@ pub fn run(args: Args) -> Result<()> {
         "standard input can hold the bundle or values, but not both"
     );
     let is_pulled = |path: &PathBuf| path.to_string_lossy().starts_with("oci://");
-    if !is_pulled(&args.source) && !args.plugin.as_ref().is_some_and(is_pulled) {
+    let remote = args.place.source(&args.source.to_string_lossy())?;
+    if remote.is_none() && !args.plugin.as_ref().is_some_and(is_pulled) {
         args.engine.sources.refuse_keys()?;
     }
     let config = args.values.config()?;
-    let files = args.files()?;
+    let files = args.files(remote.as_ref())?;
     let rendered = args.plugin(&files)?.render(Request {
         files,
         name: args.name,
@@ -102,11 +110,11 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 impl Args {
-    fn files(&self) -> Result<Arc<Files>> {
-        match self.source.to_str().filter(|s| s.starts_with("oci://")) {
-            Some(reference) => {
+    fn files(&self, remote: Option<&Source>) -> Result<Arc<Files>> {
+        match remote {
+            Some(remote) => {
                 let images = self.engine.images()?;
-                Ok(block_on(images.pull(reference, None, &Credentials::Docker))??.files)
+                Ok(block_on(self.place.fetch(remote, &images))??.files)
             }
             None => Ok(source::read_path(&self.source, self.engine.sources.limits())?.into()),
         }

@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 use super::installation::{self, API_VERSION, BUNDLES, INSTALLED_FOR, Installation};
 use super::options::{Engine, duration};
+use super::place::{Place, is_web};
 use super::values::Values;
-use crate::api::{AdoptionPolicy, DeletionPolicy};
+use crate::api::{AdoptionPolicy, DeletionPolicy, Source};
 use crate::digest::Digest;
 use crate::plugin::{Plugin, builtin_name};
-use crate::source::{Credentials, Pulled};
+use crate::source::Pulled;
 
 #[derive(clap::Args)]
 pub struct Wish {
-    /// The bundle's image
-    #[arg(value_name = "oci://REF")]
+    /// oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
     source: String,
 
     /// The namespace for objects that name none [default: the present one, or default]
@@ -27,7 +27,7 @@ pub struct Wish {
     #[arg(long, value_name = "CLASS")]
     provisioner: Option<String>,
 
-    /// A Secret of Docker credentials in the system namespace, for the controller's pull
+    /// A Secret in the system namespace with the controller's login for the source
     #[arg(long, value_name = "NAME", help_heading = "Registries")]
     pull_secret: Option<String>,
 
@@ -43,6 +43,9 @@ pub struct Wish {
 
     #[command(flatten)]
     policies: Policies,
+
+    #[command(flatten)]
+    place: Place,
 }
 
 /// Named as the fields of the spec are. One that is not given keeps its value.
@@ -84,7 +87,7 @@ struct Policies {
     skip_crd_upgrade_safety: Option<bool>,
 }
 
-/// A wish whose image has been pulled and looked at.
+/// A wish whose source has been fetched and looked at.
 pub struct Resolved {
     pub bundle: Value,
     pub class: String,
@@ -125,25 +128,18 @@ impl Installation {
 impl Wish {
     /// `present` is the installation's Bundle, or null.
     pub async fn resolve(&self, name: &str, present: &Value) -> Result<Resolved> {
-        let reference = self.source.strip_prefix("oci://").with_context(|| {
-            format!("the controller pulls bundles from a registry; put {0} there with `kitbag push {0} oci://REF`, and name that", self.source)
-        })?;
+        let source = self.source()?;
         let (config, integers) = self.values.merged()?.into_parts();
-        let pulled = self
-            .engine
-            .images()?
-            .pull(&self.source, None, &Credentials::Docker)
-            .await?;
+        let pulled = self.place.fetch(&source, &self.engine.images()?).await?;
         let present_class = present["spec"]["provisionerClassName"].as_str();
         let custom = present_class.filter(|class| builtin_name(class).is_none());
         let (class, plugin) = self.class(self.provisioner.as_deref().or(custom), &pulled)?;
 
-        let spec = self.bundle_spec(&class, reference, &pulled.digest, &present["spec"]);
+        let spec = self.bundle_spec(&class, source.pinned(&pulled.revision), &present["spec"]);
         let is_present = present["status"]["digest"] == pulled.digest.to_string()
             && present_class.map(|class| builtin_name(class).unwrap_or(class)) == Some(&class)
-            && ["/verify", "/source/image/pullSecret"]
-                .iter()
-                .all(|field| present["spec"].pointer(field) == spec.pointer(field));
+            && present["spec"]["verify"] == spec["verify"]
+            && secret_of(&present["spec"]) == secret_of(&spec);
         // Another Bundle of the same content would be rendered anew, random values and all.
         let bundle = if is_present {
             json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": {"name": present["metadata"]["name"]}, "spec": present["spec"]})
@@ -178,6 +174,22 @@ impl Wish {
         })
     }
 
+    fn source(&self) -> Result<Source> {
+        let source = self.place.source(&self.source)?.with_context(|| {
+            format!("the controller fetches bundles from a server; put {0} in a registry with `kitbag push {0} oci://REF` and name that, or name a chart's repository with --repo", self.source)
+        })?;
+        let web_url = source.url().filter(|url| is_web(url));
+        ensure!(
+            !web_url.is_some_and(|url| authority(url).contains('@')),
+            "a login in the URL would be stored in the Bundle for all to read; give --username and --password, and --pull-secret for the controller"
+        );
+        ensure!(
+            source.image.is_some() || self.verify_secret.as_ref().is_none_or(String::is_empty),
+            "--verify-secret needs oci://REF, since only images are signed"
+        );
+        Ok(source)
+    }
+
     fn class(&self, named: Option<&str>, pulled: &Pulled) -> Result<(String, Option<Arc<Plugin>>)> {
         let runtime = self.engine.runtime()?;
         let class = match named {
@@ -195,31 +207,43 @@ impl Wish {
         Ok((class.into(), plugin))
     }
 
-    /// The digest makes it what was looked at here, wherever the tag goes. The tag stays, since it
-    /// may be the only word on the version.
-    fn bundle_spec(&self, class: &str, reference: &str, digest: &Digest, present: &Value) -> Value {
-        let tagged = reference.split('@').next().unwrap_or(reference);
-        let mut image = json!({"ref": format!("{tagged}@{digest}")});
-        let kept_secret = present["source"]["image"]["pullSecret"].as_str();
-        if let Some(secret) = self
-            .pull_secret
-            .as_deref()
-            .or(kept_secret)
-            .filter(|name| !name.is_empty())
+    /// `source` is pinned, which makes it what was looked at here, wherever a tag or branch goes.
+    fn bundle_spec(&self, class: &str, source: Source, present: &Value) -> Value {
+        let mut spec = json!({"provisionerClassName": class, "source": source});
+        // Docker's credentials name their own hosts, but a plain login would go to any.
+        let before = serde_json::from_value::<Source>(present["source"].clone()).ok();
+        let same_server =
+            before.is_some_and(|before| before.url().map(authority) == source.url().map(authority));
+        let kept_secret = secret_of(present).filter(|_| same_server);
+        if let Some(secret) =
+            (self.pull_secret.as_deref().or(kept_secret)).filter(|name| !name.is_empty())
         {
-            image["pullSecret"] = secret.into();
+            let kind = json!(source.kind);
+            let fields = &mut spec["source"][kind.as_str().unwrap_or_default()];
+            match source.image {
+                Some(_) => fields["pullSecret"] = secret.into(),
+                None => fields["auth"]["secret"] = json!({"name": secret}),
+            }
         }
-        let mut spec =
-            json!({"provisionerClassName": class, "source": {"type": "image", "image": image}});
         let kept_keys = present["verify"]["secretName"].as_str();
-        if let Some(secret) = self
-            .verify_secret
-            .as_deref()
-            .or(kept_keys)
-            .filter(|name| !name.is_empty())
+        if let Some(secret) =
+            (self.verify_secret.as_deref().or(kept_keys)).filter(|name| !name.is_empty())
         {
             spec["verify"] = json!({"secretName": secret});
         }
         spec
     }
+}
+
+/// The Secret with the login for the source of a Bundle's spec.
+fn secret_of(spec: &Value) -> Option<&str> {
+    let fields = &spec["source"][spec["source"]["type"].as_str()?];
+    (fields["pullSecret"].as_str()).or(fields["auth"]["secret"]["name"].as_str())
+}
+
+/// A URL up to its path: the scheme, any login, the host and the port.
+fn authority(url: &str) -> &str {
+    let start = url.find("://").map_or(0, |at| at + 3);
+    let end = url[start..].find(['/', '?', '#']);
+    end.map_or(url, |end| &url[..start + end])
 }

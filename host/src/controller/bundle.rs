@@ -15,13 +15,16 @@ use super::objects::{self, Change, Queue};
 use super::provisioners::{Class, Error};
 use super::{Context, metrics, retry};
 use crate::api::{
-    Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, shorten,
+    Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, Source,
+    shorten,
 };
 use crate::apply;
 use crate::plugin::builtin_name;
 
 /// A registry that hangs holds a worker until the pull's deadline.
 const WORKERS: u16 = 16;
+/// The longest pause for a Bundle of ConfigMaps, which cost only the API server a read.
+const CONFIG_MAP_PAUSE: Duration = Duration::from_secs(2);
 const MAX_INFO: usize = 253;
 
 /// What is known of a Bundle beyond the store, by its uid.
@@ -31,6 +34,14 @@ type Attempts = Mutex<HashMap<Option<String>, Attempt>>;
 struct Attempt {
     first: Instant,
     written: Option<Arc<Bundle>>,
+}
+
+/// What an unpack has fixed.
+#[derive(Default)]
+struct Found {
+    digest: Option<String>,
+    resolved_source: Option<Source>,
+    info: Option<BundleInfo>,
 }
 
 pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
@@ -98,7 +109,11 @@ async fn reconcile(context: Arc<Context>, attempts: Arc<Attempts>, stored: Arc<B
     }
     // Registries count requests, so the pause is longer than for the API server.
     // A plugin that runs into its time limit must not keep a core busy either.
-    let pause = retry::delay(attempt.first).max(began.elapsed().min(Duration::from_secs(30)));
+    let mut pause = retry::delay(attempt.first);
+    if bundle.spec.source().config_maps.is_some() {
+        pause = pause.min(CONFIG_MAP_PAUSE);
+    }
+    let pause = pause.max(began.elapsed().min(Duration::from_secs(30)));
     Action::requeue((pause * 2).max(Duration::from_secs(1)))
 }
 
@@ -110,7 +125,7 @@ async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply
         Err(error) => Err(error),
         Ok(class) => {
             if bundle.status.is_none() {
-                let message = format!("pulling {}", bundle.spec.reference());
+                let message = format!("pulling {}", bundle.spec.source());
                 report(
                     context,
                     bundle,
@@ -153,11 +168,7 @@ async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply
     }
 }
 
-async fn inspect(
-    context: &Context,
-    class: &Class,
-    bundle: &Bundle,
-) -> Result<(String, BundleInfo), Error> {
+async fn inspect(context: &Context, class: &Class, bundle: &Bundle) -> Result<Found, Error> {
     let pulled = metrics::pull(context.provisioners.pull(bundle)).await?;
     let files = pulled.files;
     let metadata = context
@@ -170,7 +181,11 @@ async fn inspect(
         name: short(metadata.name),
         version: short(metadata.version.or(pulled.version)),
     };
-    Ok((pulled.digest.to_string(), info))
+    Ok(Found {
+        digest: Some(pulled.digest.to_string()),
+        resolved_source: Some(bundle.spec.source().pinned(&pulled.revision).redacted()),
+        info: Some(info),
+    })
 }
 
 async fn report(
@@ -178,15 +193,20 @@ async fn report(
     bundle: &mut Arc<Bundle>,
     (phase, reason): (BundlePhase, Reason),
     message: &str,
-    found: Option<(String, BundleInfo)>,
+    found: Option<Found>,
 ) -> Result<(), apply::Error> {
     let previous = bundle.status.clone().unwrap_or_default();
     let mut conditions = Conditions::after(&previous.conditions, bundle.metadata.generation);
     conditions.set(ConditionKind::Unpacked, found.is_some(), reason, message);
-    let (digest, info) = found.unzip();
+    let Found {
+        digest,
+        resolved_source,
+        info,
+    } = found.unwrap_or_default();
     let status = BundleStatus {
         phase,
         digest,
+        resolved_source,
         info,
         conditions: conditions.finish(),
     };

@@ -31,6 +31,7 @@ pub use self::instance::{Forecast, Offer, Preview, Record, Storage};
 use self::interests::Interests;
 use self::objects::Queue;
 use self::origin::Registries;
+pub use self::origin::remote_of;
 pub use self::process::Process;
 use self::provisioners::Provisioners;
 use crate::api::{self, Bundle, BundleInstance};

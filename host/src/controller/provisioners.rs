@@ -91,7 +91,7 @@ struct Loaded {
 
 pub struct Provisioners {
     pub classes: Store<ProvisionerClass>,
-    registries: Registries,
+    pub registries: Registries,
     runtime: Arc<Runtime>,
     /// By the uid of the class.
     loaded: watch::Sender<HashMap<Option<String>, Loaded>>,
@@ -154,9 +154,7 @@ impl Provisioners {
     }
 
     pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, Error> {
-        let origin = Origin::of(bundle);
-        let (images, credentials) = self.registries.access(&origin).await?;
-        Ok((images.pull(origin.reference, origin.digest.as_ref(), &credentials)).await?)
+        Ok(self.registries.pull(bundle).await?)
     }
 
     /// Makes the component at `origin` the class's plugin. A failure leaves the present one, unless

@@ -222,7 +222,7 @@ fn path_text(path: &[u8]) -> Result<&str, Cause> {
 }
 
 /// Spells a path in one way. A leading `/` is the archive's own root, as tar takes it.
-fn clean_path(path: &[u8]) -> Result<String, Cause> {
+pub fn clean_path(path: &[u8]) -> Result<String, Cause> {
     let text = path_text(path)?;
     let parts: Vec<_> = (text.split('/'))
         .filter(|part| !matches!(*part, "" | "."))

@@ -3,6 +3,8 @@
 use std::io;
 use std::time::Duration;
 
+use http::StatusCode;
+
 use super::signature::Refusal;
 use crate::digest::Digest;
 use crate::size::Size;
@@ -13,7 +15,7 @@ use crate::size::Size;
 pub struct Error {
     step: &'static str,
     subject: String,
-    cause: Cause,
+    cause: Box<Cause>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -80,6 +82,40 @@ pub enum Cause {
     Image(String),
     #[error("{0}")]
     Client(String),
+    #[error("not a valid URL: {0}")]
+    Url(String),
+    #[error("{0}: {1}")]
+    At(String, Box<Cause>),
+    #[error("the server is unreachable: {0}")]
+    Connection(String),
+    #[error("timed out: the server sent nothing for {0:?}")]
+    Stalled(Duration),
+    #[error("the server's TLS certificate is not trusted (--ca-file adds a CA): {0}")]
+    UntrustedServer(String),
+    #[error("{server} answered {status}")]
+    Answer { server: String, status: StatusCode },
+    #[error("the server redirected more than {0} times")]
+    Redirects(usize),
+    #[error("what the server sent is not a .tgz or .tar archive")]
+    NotArchive,
+    #[error("the archive has the digest {found}, which does not match {by}, {expected}")]
+    WrongDigest {
+        found: Digest,
+        expected: Digest,
+        by: &'static str,
+    },
+    #[error(
+        "the content has changed since it was first fetched: its digest was {pinned} and is now {found}"
+    )]
+    Changed { found: Digest, pinned: Digest },
+    #[error("{} and {} both have the path {path:?}", origins[0], origins[1])]
+    Clash { path: String, origins: [String; 2] },
+    #[error(transparent)]
+    Index(#[from] super::charts::Fault),
+    #[error("it has no versions")]
+    NoVersions,
+    #[error("a signature is required (--verify-key), and only an image can have one")]
+    Unsignable,
 }
 
 fn unverified(refusal: Refusal, failure: Option<&Cause>) -> String {
@@ -104,14 +140,15 @@ impl Cause {
         Error {
             step,
             subject: subject.to_string(),
-            cause: self,
+            cause: Box::new(self),
         }
     }
 
     /// Whether the same request may succeed in a moment, with nobody's help.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Unreachable(_) | Self::Timeout(_) => true,
+            Self::Unreachable(_) | Self::Connection(_) | Self::Timeout(_) => true,
+            Self::Answer { status, .. } => matches!(status.as_u16(), 408 | 429 | 500..),
             Self::Status { status, .. } => matches!(status, 408 | 429 | 500..),
             _ => false,
         }

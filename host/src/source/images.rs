@@ -19,7 +19,7 @@ use super::manifest::{Descriptor, Manifest};
 use super::progress::Meter;
 use super::session::Session;
 use super::signature::Proof;
-use super::{Credentials, Error, Keys, Limits, Network, blocking, layers, pack};
+use super::{Access, Credentials, Error, Keys, Limits, Network, blocking, layers, pack};
 use crate::cache::Cache;
 use crate::digest::Digest;
 use crate::files::Files;
@@ -28,21 +28,24 @@ const PARALLEL_DOWNLOADS: usize = 4;
 /// How many indexes may lie between a reference and its image.
 const MAX_NESTING: usize = 4;
 
-/// The way to registries. Its calls may be cancelled or repeated at any point.
+/// The way to registries, and the limits and the cache that other sources share with them.
+/// Its calls may be cancelled or repeated at any point.
 #[derive(Clone)]
 pub struct Images {
-    network: Network,
+    pub(super) network: Network,
     cache: Cache,
-    limits: Limits,
+    pub(super) limits: Limits,
     /// What is pulled must be signed by a key of each of these.
     signers: Vec<Arc<Keys>>,
 }
 
 #[derive(Debug)]
 pub struct Pulled {
-    /// Of the manifest or index that the reference names.
+    /// Of the manifest or index that a reference names, of an archive, or of a snapshot.
     pub digest: Digest,
-    /// The manifest's `org.opencontainers.image.version`, or else the tag.
+    /// What the server knows the content by: a commit, a chart's version, or else the digest.
+    pub revision: String,
+    /// The manifest's `org.opencontainers.image.version`, or else the tag or the chart's version.
     pub version: Option<String>,
     pub files: Arc<Files>,
 }
@@ -62,6 +65,35 @@ impl Images {
     pub fn requiring(mut self, keys: Keys) -> Self {
         self.signers.push(Arc::new(keys));
         self
+    }
+
+    /// Fails where signatures are required, for a source that cannot have any.
+    pub(super) fn allow_unsigned(&self) -> Result<(), Cause> {
+        self.signers
+            .is_empty()
+            .then_some(())
+            .ok_or(Cause::Unsignable)
+    }
+
+    /// Also accepts the certificates that `access` does.
+    pub(super) fn trusting(&self, access: &Access) -> Self {
+        let mut images = self.clone();
+        (images.network.authorities).extend_from_slice(&access.authorities);
+        images.network.insecure |= access.insecure;
+        images
+    }
+
+    /// The digest that `reference` names now. Its signatures are checked only by a pull.
+    pub(super) async fn resolve(
+        &self,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<Digest, Error> {
+        let resolve = async {
+            let pull = Pull::new(self, reference, credentials)?;
+            pull.session().await?.digest().await
+        };
+        (self.in_time(resolve).await).map_err(|cause| cause.during("resolve", reference))
     }
 
     /// Pulls `reference`, with or without `oci://`. A `pinned` digest overrides its tag.
@@ -118,10 +150,17 @@ impl Images {
         (tokio::time::timeout(limit, work).await).map_err(|_| Cause::Timeout(limit))?
     }
 
-    async fn cached(&self, digest: &Digest) -> Option<Bytes> {
+    pub(super) async fn cached(&self, digest: &Digest) -> Option<Bytes> {
         let (path, digest) = (self.cache.find(&digest.hex())?, digest.clone());
         let read = move || Ok(Some(fs::read(path)?).filter(|blob| Digest::of(blob) == digest));
         blocking(read).await.ok()?.map(Bytes::from)
+    }
+
+    pub(super) async fn keep_new(&self, digest: &Digest, content: Bytes) -> Result<(), Cause> {
+        if self.cached(digest).await.is_none() {
+            self.keep(digest, content).await?;
+        }
+        Ok(())
     }
 
     async fn keep(&self, digest: &Digest, content: Bytes) -> Result<Bytes, Cause> {
@@ -136,15 +175,18 @@ impl Images {
 
 /// Reads the certificates in a PEM file, for [`Network::authorities`].
 pub fn read_authorities(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
-    let read = || {
-        let pem = fs::read(path)?;
-        let certificates = CertificateDer::pem_slice_iter(&pem).map(|der| Ok(der?.to_vec()));
-        match certificates.collect::<Result<Vec<_>, rustls::pki_types::pem::Error>>() {
-            Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-            _ => Err(Cause::NoCertificate),
-        }
-    };
-    read().map_err(|cause| cause.during("read the CA file", path.display()))
+    let name = format!("the CA file {}", path.display());
+    let pem = fs::read(path).map_err(|error| Cause::Io(error).during("read", &name))?;
+    parse_authorities(&pem, &name)
+}
+
+/// The certificates in PEM text. `name` says where it is from.
+pub fn parse_authorities(pem: &[u8], name: &str) -> Result<Vec<Vec<u8>>, Error> {
+    let certificates = CertificateDer::pem_slice_iter(pem).map(|der| Ok(der?.to_vec()));
+    match certificates.collect::<Result<Vec<_>, rustls::pki_types::pem::Error>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(Cause::NoCertificate.during("read", name)),
+    }
 }
 
 /// One pull, which opens a session only when the cache falls short.
@@ -203,6 +245,7 @@ impl<'a> Pull<'a> {
             .try_collect()
             .await?;
         Ok(Pulled {
+            revision: digest.to_string(),
             digest,
             version: version.or_else(|| self.image.tag().map(str::to_owned)),
             files: Arc::new(blocking(move || layers::unpack(layers, limits)).await?),
@@ -217,9 +260,7 @@ impl<'a> Pull<'a> {
         }
         let json = self.session().await?.manifest(digest).await?;
         let (digest, manifest) = (Digest::of(&json), Manifest::parse(&json)?);
-        if self.images.cached(&digest).await.is_none() {
-            self.images.keep(&digest, json).await?;
-        }
+        self.images.keep_new(&digest, json).await?;
         Ok((digest, manifest))
     }
 
@@ -269,6 +310,7 @@ mod tests {
         let network = Network {
             plain_http: Vec::new(),
             authorities: Vec::new(),
+            insecure: false,
             timeout: Duration::from_secs(120),
         };
         Images::new(

@@ -1,10 +1,11 @@
-//! Gets a bundle's files from a folder, an archive or a registry, and puts them in a registry.
+//! Gets a bundle's files from a folder, an archive or a server, and puts them in a registry.
 //!
 //! Whatever the source, no file comes from outside the bundle, nothing is unpacked to disk, and
-//! the work stops where [`Limits`] are passed. Start at [`read_path`] or [`Images::pull`].
+//! the work stops where [`Limits`] are passed. Start at [`read_path`] or [`Remote::fetch`].
 
 mod archive;
 mod budget;
+mod charts;
 mod component;
 mod credentials;
 mod error;
@@ -14,19 +15,27 @@ mod local;
 mod manifest;
 mod pack;
 mod progress;
+mod range;
+mod remote;
 mod session;
 mod signature;
+mod snapshot;
 mod tree;
+mod web;
 
 pub use self::budget::Limits;
+pub use self::charts::Chart;
 pub use self::component::{Component, World};
 pub use self::credentials::Credentials;
 pub use self::error::Error;
-pub use self::images::{Images, Pulled, read_authorities};
+pub use self::images::{Images, Pulled, parse_authorities, read_authorities};
 pub use self::local::read_path;
 pub use self::progress::{Progress, observe};
+pub use self::remote::{GitRef, Pin, Remote};
 pub use self::session::Network;
 pub use self::signature::Keys;
+pub use self::snapshot::Folder;
+pub use self::web::{Access, Login};
 
 /// Whether a file is the residue of a tool, and so part of no bundle.
 fn is_residue(name: &str) -> bool {

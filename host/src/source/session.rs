@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use http::HeaderValue;
 use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError as ClientError, OciErrorCode};
@@ -26,19 +26,21 @@ const MANIFEST_TYPES: [&str; 4] = [
     IMAGE_MANIFEST_MEDIA_TYPE,
     IMAGE_MANIFEST_LIST_MEDIA_TYPE,
 ];
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a download may stand still.
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// The pause before each further attempt at a request.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
-/// How registries are reached.
+/// How servers are reached.
 #[derive(Clone)]
 pub struct Network {
     /// Hosts, with or without a port, that are spoken to without TLS.
     pub plain_http: Vec<String>,
     /// CA certificates in DER, trusted besides the system's.
     pub authorities: Vec<Vec<u8>>,
+    /// Accept any certificate.
+    pub insecure: bool,
     /// For a whole pull or push, retries included.
     pub timeout: Duration,
 }
@@ -95,6 +97,14 @@ impl Session {
             None => self.image.clone(),
         };
         self.manifest_at(&image).await
+    }
+
+    /// The digest of the reference's manifest, by a HEAD request, which registries do not count as
+    /// a pull.
+    pub async fn digest(&self) -> Result<Digest, Cause> {
+        let head = || (self.client).fetch_manifest_digest(&self.image, &self.login.auth);
+        let digest = self.request(head).await?.parse::<Digest>();
+        digest.map_err(|error| Cause::Client(error.to_string()))
     }
 
     /// The manifest at another tag of the repository.
@@ -174,22 +184,11 @@ impl Session {
         self.request(put).await.map(drop)
     }
 
-    /// Sends a request, and again while it fails for a reason that may pass.
     async fn request<T, F>(&self, send: impl Fn() -> F) -> Result<T, Cause>
     where
         F: Future<Output = Result<T, ClientError>>,
     {
-        let mut pauses = RETRY_PAUSES.into_iter();
-        loop {
-            let cause = match send().await {
-                Ok(answer) => return Ok(answer),
-                Err(error) => self.explain(error),
-            };
-            match pauses.next() {
-                Some(pause) if cause.is_transient() => tokio::time::sleep(pause).await,
-                _ => return Err(cause),
-            }
-        }
+        retrying(|| send().map_err(|error| self.explain(error))).await
     }
 
     fn explain(&self, error: ClientError) -> Cause {
@@ -198,6 +197,9 @@ impl Session {
             ClientError::ServerError { code, .. } => *code,
             ClientError::RegistryError { envelope, .. } => {
                 envelope.errors.first().map_or(400, |e| status_of(&e.code))
+            }
+            ClientError::RequestError(error) if is_stall(error) => {
+                return Cause::Stalled(READ_TIMEOUT);
             }
             ClientError::RequestError(_) | ClientError::IoError(_) => {
                 return connection_failure(&error);
@@ -235,6 +237,7 @@ impl Network {
         let mut config = ClientConfig {
             protocol,
             extra_root_certificates: self.authorities.iter().map(certificate).collect(),
+            accept_invalid_certificates: self.insecure,
             connect_timeout: Some(CONNECT_TIMEOUT),
             // The answer to an upload comes only when the upload is done.
             read_timeout: matches!(operation, RegistryOperation::Pull).then_some(READ_TIMEOUT),
@@ -250,6 +253,29 @@ impl Network {
         }
         config
     }
+}
+
+/// Makes an attempt, and again while it fails for a reason that may pass.
+pub async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, Cause>
+where
+    F: Future<Output = Result<T, Cause>>,
+{
+    let mut pauses = RETRY_PAUSES.into_iter();
+    loop {
+        let cause = match attempt().await {
+            Ok(answer) => return Ok(answer),
+            Err(cause) => cause,
+        };
+        match pauses.next() {
+            Some(pause) if cause.is_transient() => tokio::time::sleep(pause).await,
+            _ => return Err(cause),
+        }
+    }
+}
+
+/// Whether a server has taken the connection, and then sent nothing for [`READ_TIMEOUT`].
+pub fn is_stall(error: &reqwest::Error) -> bool {
+    error.is_timeout() && !error.is_connect()
 }
 
 fn new_client(config: ClientConfig) -> Result<Client, Cause> {
@@ -286,13 +312,13 @@ fn connection_failure(error: &ClientError) -> Cause {
 }
 
 /// The innermost cause. The outer ones add only the URL, which after a redirect is a signed one.
-fn root_cause(error: &(dyn StdError + 'static)) -> String {
+pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain.last().unwrap_or(error).to_string()
 }
 
 /// A server's text as one short line.
-fn brief(text: &str) -> String {
+pub fn brief(text: &str) -> String {
     let words: Vec<_> = text.split_whitespace().take(100).collect();
     words.join(" ").chars().take(400).collect()
 }
@@ -304,7 +330,7 @@ fn host_of(registry: &str) -> &str {
     }
 }
 
-fn is_loopback(registry: &str) -> bool {
+pub fn is_loopback(registry: &str) -> bool {
     let host = host_of(registry).trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

@@ -1,0 +1,177 @@
+//! Drops the other charts from an index as it arrives, so that memory follows one chart's size.
+//!
+//! Only a block below `entries:` that certainly is not needed goes: its key does not hold the
+//! chart's name, and it sets no anchor. It leaves its line breaks, so that errors name the right
+//! line. An index in any other layout passes whole.
+
+use std::io::{self, Write};
+
+use memchr::{memchr_iter, memmem};
+
+pub struct Sieve {
+    chart: String,
+    kept: Vec<u8>,
+    /// Where the line that is still arriving starts.
+    line: usize,
+    place: Place,
+    /// Where the present chart's block starts, while it may yet be dropped.
+    spare: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Outside,
+    /// Between `entries:` and its first key.
+    Entering,
+    /// Among keys of this indentation.
+    Entries(usize),
+}
+
+impl Sieve {
+    pub fn new(chart: &str) -> Self {
+        Self {
+            chart: chart.to_owned(),
+            kept: Vec::new(),
+            line: 0,
+            place: Place::Outside,
+            spare: None,
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.end_line();
+        self.end_block();
+        self.kept
+    }
+
+    fn end_line(&mut self) {
+        let line = &self.kept[self.line..];
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let indent = line.iter().take_while(|byte| **byte == b' ').count();
+        let text = line.trim_ascii();
+        let is_key = text.first().is_some_and(u8::is_ascii_alphanumeric) && text.ends_with(b":");
+        let is_wanted = || memmem::find(text, self.chart.as_bytes()).is_some();
+        match (self.place, text.first()) {
+            (_, None | Some(b'#')) => {}
+            _ if indent == 0 => {
+                let opens = text == b"entries:";
+                self.place = if opens {
+                    Place::Entering
+                } else {
+                    Place::Outside
+                };
+                self.end_block();
+            }
+            (Place::Outside, _) => {}
+            (Place::Entries(keys), Some(first)) if indent > keys || *first == b'-' => {
+                if sets_anchor(text) {
+                    self.spare = None;
+                }
+            }
+            (Place::Entering, _) if !is_key => self.place = Place::Outside,
+            _ => {
+                let is_spare = is_key && !is_wanted();
+                self.end_block();
+                self.place = Place::Entries(indent);
+                self.spare = is_spare.then_some(self.line);
+            }
+        }
+        self.line = self.kept.len();
+    }
+
+    /// Ends a block before the present line.
+    fn end_block(&mut self) {
+        if let Some(start) = self.spare.take() {
+            let breaks = memchr_iter(b'\n', &self.kept[start..self.line]).count();
+            (self.kept).splice(start..self.line, std::iter::repeat_n(b'\n', breaks));
+            self.line = start + breaks;
+        }
+    }
+}
+
+/// Prose has `a & b` and URLs have `a&b`, but an anchor's name follows its sign directly.
+fn sets_anchor(line: &[u8]) -> bool {
+    memchr_iter(b'&', line).any(|at| {
+        let starts_word = at == 0 || b" \t[{,".contains(&line[at - 1]);
+        starts_word && line.get(at + 1).is_some_and(|next| *next != b' ')
+    })
+}
+
+impl Write for Sieve {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let mut start = 0;
+        for end in memchr_iter(b'\n', chunk) {
+            self.kept.extend_from_slice(&chunk[start..=end]);
+            self.end_line();
+            start = end + 1;
+        }
+        self.kept.extend_from_slice(&chunk[start..]);
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::index::releases;
+    use super::*;
+
+    fn sift(text: &str, chart: &str, step: usize) -> Vec<u8> {
+        let mut sieve = Sieve::new(chart);
+        for chunk in text.as_bytes().chunks(step) {
+            sieve.write_all(chunk).unwrap();
+        }
+        sieve.finish()
+    }
+
+    #[test]
+    fn other_charts_leave_only_their_line_breaks() {
+        let text = "entries:\n  a:\n  - x: this & that\n  shop:\n  - y\n  z:\n    - w\nend: 1";
+        let kept = sift(text, "shop", 5);
+        assert_eq!(kept, b"entries:\n\n\n  shop:\n  - y\n\n\nend: 1");
+    }
+
+    const KEYS: [&str; 6] = [
+        "shop:",
+        "'shop':",
+        "shop: # ours",
+        "a:",
+        "workshop:",
+        "b: # c",
+    ];
+    const ITEMS: [&str; 7] = [
+        "- version: 1.0.0",
+        "- {version: 2.0.0, urls: [x]}",
+        "- version: &v 3.0.0",
+        "- version: *v",
+        "- notes: |+\n      entries:\n\n      shop:\n      - version: 9.9.9\n    version: 4.0.0",
+        "- version: 5.0.0\n# note\n    urls:\n    - y",
+        "- version: 6.0.0\n    digest: |\n      z",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn sifting_changes_no_release(
+            blocks in prop::collection::vec((0..KEYS.len(), prop::collection::vec(0..ITEMS.len(), 1..4)), 1..6),
+            line_end in prop::sample::select(&["\n", "\r\n"][..]),
+            step in 1..40usize,
+        ) {
+            let mut text = "apiVersion: &v 0.1.0\nentries:\n".to_owned();
+            for (key, items) in blocks {
+                text += &format!("  {}\n", KEYS[key]);
+                text.extend(items.iter().map(|item| format!("  {}\n", ITEMS[*item])));
+            }
+            let text = text.replace('\n', line_end);
+            let read = |text: &[u8]| releases(text, "shop").map_err(|fault| fault.to_string());
+            prop_assert_eq!(read(&sift(&text, "shop", step)), read(text.as_bytes()));
+        }
+    }
+}

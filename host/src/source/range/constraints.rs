@@ -1,0 +1,1 @@
+../../../../plugins/sprig/src/semver/constraints.rs

@@ -1,0 +1,198 @@
+//! Gives files that come in no archive, such as a commit's, a digest and a place in the cache.
+//!
+//! A snapshot is each path and then its content, in the order of the paths, each after its length
+//! as eight bytes, big-endian. Bundles record its hash, so the format can never change.
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, Bytes};
+
+use super::archive::{Unpacker, clean_path};
+use super::error::Cause;
+use super::remote::check_pin;
+use super::{Error, Images, Limits, Pulled, blocking};
+use crate::digest::Digest;
+use crate::files::{Content, Files};
+
+/// Files that lie side by side in one directory of a bundle.
+pub struct Folder {
+    /// Where they come from, for messages.
+    pub name: String,
+    pub path: String,
+    pub files: Vec<(String, Bytes)>,
+}
+
+impl Images {
+    /// The bundle that [`Images::assemble`] made with this digest, if it is still in the cache.
+    pub async fn assembled(&self, digest: &Digest) -> Result<Option<Pulled>, Error> {
+        let recall = async {
+            self.allow_unsigned()?;
+            self.cached_snapshot(Some(digest)).await
+        };
+        recall.await.map_err(|cause| cause.during("read", digest))
+    }
+
+    /// Makes one bundle of folders. It must have the `pinned` digest, if there is one.
+    pub async fn assemble(
+        &self,
+        subject: &str,
+        folders: Vec<Folder>,
+        pinned: Option<&Digest>,
+    ) -> Result<Pulled, Error> {
+        let assemble = async {
+            self.allow_unsigned()?;
+            self.accept_snapshot(join(folders)?, pinned).await
+        };
+        (assemble.await).map_err(|cause| cause.during("read", subject))
+    }
+
+    pub(super) async fn cached_snapshot(
+        &self,
+        pinned: Option<&Digest>,
+    ) -> Result<Option<Pulled>, Cause> {
+        let Some(digest) = pinned else {
+            return Ok(None);
+        };
+        let Some(snapshot) = self.cached(digest).await else {
+            return Ok(None);
+        };
+        let limits = self.limits;
+        let files = blocking(move || decode(snapshot, limits)).await?;
+        Ok(Some(Pulled::of(digest.clone(), files)))
+    }
+
+    pub(super) async fn accept_snapshot(
+        &self,
+        files: Files,
+        pinned: Option<&Digest>,
+    ) -> Result<Pulled, Cause> {
+        let limits = self.limits;
+        let (digest, snapshot, files) = blocking(move || {
+            let snapshot = encode(files)?;
+            Ok((
+                Digest::of(&snapshot),
+                snapshot.clone(),
+                decode(snapshot, limits)?,
+            ))
+        })
+        .await?;
+        check_pin(&digest, pinned)?;
+        if files.paths().next().is_none() {
+            return Err(Cause::Empty);
+        }
+        self.keep_new(&digest, snapshot).await?;
+        Ok(Pulled::of(digest, files))
+    }
+}
+
+fn join(folders: Vec<Folder>) -> Result<Files, Cause> {
+    let mut all = BTreeMap::new();
+    for Folder { name, path, files } in &folders {
+        let folder = clean_path(path.as_bytes())?;
+        for (file, content) in files {
+            let path = clean_path(format!("{folder}/{file}").as_bytes())?;
+            if let Some((first, _)) = all.insert(path.clone(), (name, content)) {
+                return Err(clash(&path, first, name));
+            }
+        }
+    }
+    for (path, (name, _)) in &all {
+        let mut parents = path.match_indices('/').map(|(end, _)| &path[..end]);
+        if let Some((file, (first, _))) = parents.find_map(|parent| all.get_key_value(parent)) {
+            return Err(clash(file, first, name));
+        }
+    }
+    let files = all.into_iter();
+    Ok(files
+        .map(|(path, (_, content))| (path, Content::Memory(content.clone())))
+        .collect())
+}
+
+fn clash(path: &str, first: &str, second: &str) -> Cause {
+    Cause::Clash {
+        path: path.to_owned(),
+        origins: [first.to_owned(), second.to_owned()],
+    }
+}
+
+fn encode(files: Files) -> Result<Bytes, Cause> {
+    let mut snapshot = Vec::new();
+    for (path, content) in files.iter() {
+        for part in [path.as_bytes(), &content.read()?] {
+            snapshot.extend((part.len() as u64).to_be_bytes());
+            snapshot.extend_from_slice(part);
+        }
+    }
+    Ok(snapshot.into())
+}
+
+/// The files share the snapshot's memory, and are treated as those of an archive are.
+fn decode(mut snapshot: Bytes, limits: Limits) -> Result<Files, Cause> {
+    let mut unpacker = Unpacker::new(limits);
+    while !snapshot.is_empty() {
+        let (path, content) = (next_part(&mut snapshot)?, next_part(&mut snapshot)?);
+        unpacker.add_file(&String::from_utf8_lossy(&path), content)?;
+    }
+    unpacker.finish()
+}
+
+fn next_part(snapshot: &mut Bytes) -> Result<Bytes, Cause> {
+    let length = (snapshot.try_get_u64().ok()).filter(|length| *length <= snapshot.len() as u64);
+    let length = length.ok_or_else(|| Cause::Archive(std::io::ErrorKind::UnexpectedEof.into()))?;
+    Ok(snapshot.split_to(length as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::size::Size;
+
+    const LIMITS: Limits = Limits {
+        size: Size(100),
+        files: 10,
+    };
+
+    fn joined(folders: &[(&str, &str)]) -> Result<Files, Cause> {
+        let folder = |(place, (path, file)): (usize, &(&str, &str))| Folder {
+            name: format!("map-{place}"),
+            path: (*path).to_owned(),
+            files: vec![((*file).to_owned(), Bytes::from_static(b"x"))],
+        };
+        join(folders.iter().enumerate().map(folder).collect())
+    }
+
+    #[test]
+    fn snapshot_format_is_fixed() {
+        let snapshot = encode(joined(&[("", "b"), ("./a/", "c")]).unwrap()).unwrap();
+        let expected =
+            b"\0\0\0\0\0\0\0\x03a/c\0\0\0\0\0\0\0\x01x\0\0\0\0\0\0\0\x01b\0\0\0\0\0\0\0\x01x";
+        assert_eq!(snapshot, expected[..]);
+        assert!(
+            decode(snapshot.clone(), LIMITS)
+                .unwrap()
+                .paths()
+                .eq(["a/c", "b"])
+        );
+        assert!(decode(snapshot.slice(..snapshot.len() - 1), LIMITS).is_err());
+    }
+
+    #[test]
+    fn folders_stay_inside_the_bundle_and_apart() {
+        for (folders, expected) in [
+            (
+                &[("a/../..", "b")][..],
+                r#"the path "a/../.." leaves the bundle"#,
+            ),
+            (
+                &[("a", "b"), ("/a/", "b")],
+                r#"map-0 and map-1 both have the path "a/b""#,
+            ),
+            (
+                &[("a/b", "c"), ("", "a")],
+                r#"map-1 and map-0 both have the path "a""#,
+            ),
+        ] {
+            assert_eq!(joined(folders).unwrap_err().to_string(), expected);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! `render`, `install` and `diff` with a source that is no image.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::fixtures::*;
+use super::server::WebServer;
+use crate::support::assert_has;
+use crate::support::objects::*;
+use crate::support::test::Test;
+use crate::support::world::{KITBAG, WORLD};
+
+/// Returns stdout after a success, and else both streams.
+#[track_caller]
+pub fn kitbag(code: i32, line: &str) -> String {
+    let mut command = Command::new(KITBAG);
+    command
+        .args(line.split(' '))
+        .env("KUBECONFIG", WORLD.plane.kubeconfig())
+        .env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"))
+        .env("DOCKER_CONFIG", WORLD.plane.path("docker"));
+    let output = command.output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
+    if code == 0 { out } else { out + &err }
+}
+
+#[test]
+fn render_takes_a_chart_as_helm_is_told_it() {
+    let (t, server) = (Test::start("as-helm"), WebServer::start());
+    for version in ["v1.0.0", "1.9.0+b", "1.10.0", "2.0.0-rc.1"] {
+        serve_chart(&t, &server, version, &format!("is-{version}."));
+    }
+    let registry = format!("oci://{}/as-helm", WORLD.plane.registry());
+    helm(
+        &server,
+        &["push", "shop-1.10.0.tgz", &registry, "--plain-http"],
+    );
+    let (repo, login) = (
+        format!("shop --repo {}", server.url("private")),
+        "--username ann --password right",
+    );
+    for (words, expected) in [
+        (format!("{repo} {login}"), "is-1.10.0."),
+        (format!("{repo} {login} --version 1.0.0"), "is-v1.0.0."),
+        (format!("{repo} {login} --version ~1.9"), "is-1.9.0+b."),
+        (
+            format!("{repo} {login} --version >=1.0.0-0"),
+            "is-2.0.0-rc.1.",
+        ),
+        (
+            format!("{} {login}", server.url("private/shop-v1.0.0.tgz")),
+            "is-v1.0.0.",
+        ),
+    ] {
+        let line = format!("template {words}");
+        assert_has(
+            &helm(&server, &line.split(' ').collect::<Vec<_>>()),
+            &[expected],
+        );
+        assert_has(&kitbag(0, &format!("render {words}")), &[expected]);
+    }
+    assert_has(
+        &kitbag(0, &format!("render {registry}/shop --version 1.10.0")),
+        &["is-1.10.0."],
+    );
+
+    let archive = server.url("shop-1.10.0.tgz");
+    for (words, expected) in [
+        (format!("{archive} --version 1"), "--version needs --repo"),
+        (
+            format!("{archive} --max-bundle-size 10"),
+            "--max-bundle-size",
+        ),
+        (
+            format!("{archive} --digest sha256:{}", "0".repeat(64)),
+            "does not match",
+        ),
+        (
+            format!("{repo} --branch main"),
+            "--branch needs a git repository",
+        ),
+        (
+            format!("shop --repo {registry}"),
+            "a chart in a registry is oci://",
+        ),
+        ("ftp://127.0.0.1/a.tgz".into(), "a source's URL starts with"),
+    ] {
+        assert_has(&kitbag(1, &format!("render {words}")), &[expected]);
+    }
+}
+
+#[test]
+fn install_pins_what_it_saw_and_keeps_a_login_for_its_server_only() {
+    let (t, server, other) = (
+        Test::start("from-repo"),
+        WebServer::start(),
+        WebServer::start(),
+    );
+    serve_chart(&t, &server, "1.0.0", "first");
+    let auth = auth(&t, "right");
+    let secret = auth["auth"]["secret"]["name"].as_str().unwrap();
+    let words = format!(
+        "from-repo shop --repo {} --username ann --password right",
+        server.url("private")
+    );
+    let source = || -> Value {
+        let instance = t.get(&ours("BundleInstance", "from-repo", json!({})));
+        let name = instance["spec"]["bundleName"].as_str().unwrap();
+        t.get(&ours("Bundle", name, json!({})))["spec"]["source"].take()
+    };
+    kitbag(
+        0,
+        &format!("install {words} -n from-repo --pull-secret {secret}"),
+    );
+    assert_eq!(kitbag(0, &format!("diff {words}")), "");
+
+    serve_chart(&t, &server, "1.1.0", "second");
+    assert_has(&kitbag(1, &format!("diff {words}")), &["+  key: second"]);
+    kitbag(0, &format!("install {words}"));
+    assert_eq!(value(&t, "shop"), "second");
+    assert_eq!(
+        source(),
+        chart(
+            &server.url("private"),
+            with(auth, json!({"version": "1.1.0"}))
+        )
+    );
+
+    let (digest, url) = (
+        serve_archive(&t, &other, "a.tgz", &config_map("shop", "third")),
+        other.url("a.tgz"),
+    );
+    let with_login = url.replace("://", "://ann:right@");
+    assert_has(
+        &kitbag(1, &format!("install from-repo {with_login}")),
+        &["a login in the URL"],
+    );
+    assert_has(
+        &kitbag(1, &format!("install from-repo {url} --verify-secret keys")),
+        &["only images are signed"],
+    );
+    kitbag(0, &format!("install from-repo {url}"));
+    assert_eq!(value(&t, "shop"), "third");
+    assert_eq!(source(), http(&url, json!({"digest": digest})));
+    kitbag(0, "uninstall from-repo");
+}

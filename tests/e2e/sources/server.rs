@@ -1,0 +1,110 @@
+//! A web server on loopback for one folder, which can also misbehave.
+//!
+//! The first part of a path chooses how the rest is served: `private` wants the login `ann:right`,
+//! `to/HOST:PORT` redirects, `loop` redirects for ever, and `hang` and `trickle` never finish.
+
+use std::convert::Infallible;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, header};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+
+const LOGIN: &str = "Basic YW5uOnJpZ2h0";
+
+type Answer = Response<BoxBody<Bytes, Infallible>>;
+
+/// It stops when dropped.
+pub struct WebServer {
+    pub port: u16,
+    seen: Arc<Mutex<Vec<String>>>,
+    _runtime: Runtime,
+    folder: TempDir,
+}
+
+impl WebServer {
+    pub fn start() -> Self {
+        let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let seen = Arc::default();
+        runtime.spawn(accept(listener, folder.path().into(), Arc::clone(&seen)));
+        Self {
+            port,
+            seen,
+            _runtime: runtime,
+            folder,
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}/{path}", self.port)
+    }
+
+    /// Each request so far as its host, path and query, and then ` with a login` if it had one.
+    pub fn requests(&self) -> Vec<String> {
+        self.seen.lock().clone()
+    }
+}
+
+async fn accept(listener: TcpListener, root: PathBuf, seen: Arc<Mutex<Vec<String>>>) {
+    while let Ok((stream, _)) = listener.accept().await {
+        let (root, seen) = (root.clone(), seen.clone());
+        let service = service_fn(move |request: Request<Incoming>| {
+            let text = |name| request.headers().get(name).map(|it| it.to_str().unwrap());
+            let (host, login) = (text(header::HOST).unwrap(), text(header::AUTHORIZATION));
+            let mark = login.map_or("", |_| " with a login");
+            seen.lock().push(format!("{host}{}{mark}", request.uri()));
+            let path = request.uri().path()[1..].to_owned();
+            answer(root.clone(), path, login == Some(LOGIN))
+        });
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+async fn answer(root: PathBuf, path: String, logged_in: bool) -> http::Result<Answer> {
+    let whole = |status, body: Vec<u8>| {
+        Response::builder()
+            .status(status)
+            .body(Full::from(body).boxed())
+    };
+    let redirect = |to: String| {
+        let response = Response::builder().status(302).header(header::LOCATION, to);
+        response.body(BoxBody::default())
+    };
+    let file = match path.split_once('/') {
+        Some(("private", _)) if !logged_in => return whole(401, Vec::new()),
+        Some(("private", rest)) => rest,
+        Some(("to", rest)) => return redirect(format!("http://{rest}")),
+        Some(("loop", _)) => return redirect(format!("/{path}")),
+        Some(("hang", _)) => std::future::pending().await,
+        Some(("trickle", _)) => {
+            let drops = futures::stream::unfold((), async |()| {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                Some((Ok(Frame::data(Bytes::from("#"))), ()))
+            });
+            return Response::builder().body(StreamBody::new(drops).boxed());
+        }
+        _ => &path,
+    };
+    match fs::read(root.join(file)) {
+        Ok(content) => whole(200, content),
+        Err(_) => whole(404, Vec::new()),
+    }
+}
