@@ -17,6 +17,7 @@ mod operator;
 mod ownership;
 mod privilege;
 mod registry;
+mod shards;
 mod signatures;
 mod sources;
 #[path = "../support/mod.rs"]

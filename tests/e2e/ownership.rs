@@ -272,3 +272,19 @@ fn an_adoption_survives_a_suspension_and_takes_fields_that_have_no_manager() {
     app.tended();
     assert_eq!(t.get(&map)["data"], map["data"]);
 }
+
+#[test]
+fn a_conflict_in_a_crowded_namespace_is_found_before_any_write() {
+    let t = Test::start("crowded");
+    let objects = ["x", "y", "z"].map(|name| config_map(name, "ours"));
+    let bundle = t.bundle(&objects.each_ref());
+    for index in 0..70 {
+        t.create(&config_map(&format!("other-{index}"), ""));
+    }
+    t.create(&config_map("z", "theirs"));
+    let app = t.install(&bundle, json!({}));
+    assert_has(&app.unready("OwnershipConflict"), &["crowded/z"]);
+    assert!(!t.has(&objects[0]) && app.storage().is_empty());
+    t.delete(&objects[2]);
+    app.ready();
+}

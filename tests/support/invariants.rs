@@ -1,6 +1,6 @@
 //! Watches every status that any instance is given, and holds it to the rules that always apply.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -20,7 +20,11 @@ const CONDITIONS: [&str; 6] = [
     "Ready",
 ];
 
-pub struct Checker(Arc<Mutex<Vec<String>>>);
+pub struct Checker {
+    violations: Arc<Mutex<Vec<String>>>,
+    /// The uids of the instances that were Ready when last seen.
+    pub ready: Arc<Mutex<HashSet<Option<String>>>>,
+}
 
 impl Checker {
     pub fn start(api: &Api) -> Self {
@@ -32,6 +36,8 @@ impl Checker {
         ));
         let instances = kube::Api::<DynamicObject>::all_with(api.client.clone(), &kind);
         let (mut previous, broken) = (HashMap::new(), found.clone());
+        let ready = Arc::new(Mutex::new(HashSet::new()));
+        let now_ready = ready.clone();
         let seen = watcher(instances, watcher::Config::default())
             .default_backoff()
             .applied_objects();
@@ -40,6 +46,10 @@ impl Checker {
                 seen.filter_map(async |instance| instance.ok())
                     .for_each(move |instance| {
                         let (meta, status) = (instance.metadata, &instance.data["status"]);
+                        match condition(status, "Ready")["status"] == "True" {
+                            true => now_ready.lock().insert(meta.uid.clone()),
+                            false => now_ready.lock().remove(&meta.uid),
+                        };
                         let before = previous
                             .insert(meta.uid, status.clone())
                             .unwrap_or_default();
@@ -57,12 +67,15 @@ impl Checker {
                         async {}
                     }),
             );
-        Self(found)
+        Self {
+            violations: found,
+            ready,
+        }
     }
 
     /// What the instances with this prefix have broken.
     pub fn violations(&self, prefix: &str) -> Vec<String> {
-        self.0
+        self.violations
             .lock()
             .iter()
             .filter(|violation| violation.starts_with(prefix))

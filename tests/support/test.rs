@@ -127,7 +127,13 @@ impl Test {
             json!({"bundleName": bundle, "installNamespace": self.name}),
             spec,
         );
-        self.create(&ours("BundleInstance", name, spec));
+        self.create_instance(&ours("BundleInstance", name, spec))
+    }
+
+    /// It is removed when the test ends.
+    pub fn create_instance(&self, instance: &Value) -> Instance {
+        let name = api::name(instance);
+        self.create(instance);
         self.instances.borrow_mut().push(name.into());
         Instance { name: name.into() }
     }

@@ -73,6 +73,11 @@ impl World {
             .collect()
     }
 
+    /// How many instances are Ready, for the price of no request.
+    pub fn ready_instances(&self) -> usize {
+        self.checker.ready.lock().len()
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.plane.controller_log()).unwrap()
     }

@@ -26,7 +26,7 @@ enum Task {
     Corpus(corpus::Args),
     /// Measure the controller
     Bench {
-        /// drift, unrelated or instances [default: all]
+        /// instances, charts, objects, drift or unrelated [default: all]
         names: Vec<String>,
     },
     /// Build the controller's OCI image, without Docker

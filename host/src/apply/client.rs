@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use http::{Method, Request, header};
 use kube::api::ObjectMeta;
 use kube::core::{Status, metadata::ListMeta};
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use super::fields::MANAGER;
 use super::gate::Gate;
 use super::id::{Address, escape};
+use super::turns::Turns;
 use crate::text::printable_json;
 
 /// The server gives up after 60 s, and its reason says more than ours would.
@@ -139,7 +141,22 @@ pub struct Page<T> {
     items: Option<Vec<T>>,
 }
 
+/// What a first page says of its whole collection.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub version: Option<u64>,
+    pub count: Option<usize>,
+}
+
 impl<T> Page<T> {
+    pub(super) fn extent(&self) -> Extent {
+        let (meta, listed) = (&self.metadata, self.items.iter().flatten().count());
+        Extent {
+            version: super::live::version(meta.resource_version.as_deref()),
+            count: (meta.remaining_item_count).map(|left| listed + left.unsigned_abs() as usize),
+        }
+    }
+
     /// The items, and the token of the next page if there is one.
     pub fn into_parts(self) -> (Vec<T>, Option<String>) {
         let next = self.metadata.continue_.filter(|token| !token.is_empty());
@@ -160,6 +177,7 @@ pub struct Client {
     user: Option<String>,
     dry_run: bool,
     gate: Gate,
+    turns: Turns,
 }
 
 impl Client {
@@ -169,6 +187,7 @@ impl Client {
             user: None,
             dry_run: false,
             gate: Gate::default(),
+            turns: Turns::default(),
         }
     }
 
@@ -303,7 +322,6 @@ impl Client {
     ) -> Result<Reply, Error> {
         let separator = if path.contains('?') { '&' } else { '?' };
         let dry = self.dry_run.then(|| format!("{path}{separator}dryRun=All"));
-        let _passing = self.gate.pass().await;
         self.send(
             method,
             dry.as_deref().unwrap_or(path),
@@ -333,9 +351,12 @@ impl Client {
             .body(body.unwrap_or_default())
             .map_err(kube::Error::HttpError)?;
         // Boxed, or every future that makes a request would carry kube's large one inline.
-        within_deadline(Box::pin(self.when_admitted(request)))
-            .await
-            .map(Reply)
+        let sending = Box::pin(async {
+            let is_write = request.method() != Method::GET;
+            let _passing = OptionFuture::from(is_write.then(|| self.gate.pass())).await;
+            within_deadline(self.when_admitted(request)).await
+        });
+        self.turns.take(sending).await.map(Reply)
     }
 
     /// A server that sheds load has not begun the request, and says when to come back.

@@ -65,7 +65,11 @@ impl Engine<'_> {
         if let Some(live) = cached.clone().filter(|live| job.is_in_sync(live)) {
             return Ok(job.unchanged(live).await);
         }
-        if let Some(health) = job.expired().filter(|_| cached.is_none()) {
+        // A Job that was written with other marks may only be out of the watch's sight.
+        if let Some(health) = job.expired().filter(|_| cached.is_none())
+            && (job.current_write().is_some()
+                || matches!(self.read(&object.address).await, Ok(None)))
+        {
             return Ok(Converged {
                 action: Action::Unchanged,
                 live: None,

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::cel::HealthChecks;
@@ -14,7 +15,8 @@ use super::health::{Health, State};
 use super::id::{Address, ObjectId, escape};
 use super::inventory::{Entry, Hash, Inventory};
 use super::live::{Live, Object};
-use super::ownership::{Holder, MADE_FOR, Marks, Verdict};
+use super::names::Names;
+use super::ownership::{Holder, MADE_FOR, Marks, Scope, Verdict};
 use super::plan::Desired;
 use super::progress::Adoption;
 use super::spare::Deletion;
@@ -31,21 +33,19 @@ pub struct Cluster {
     pub client: Client,
     pub discovery: Discovery,
     pub watches: Watches,
+    pub names: Names,
     /// Storage classes that bind a claim only once a pod uses it. A class cannot change that.
-    late_classes: tokio::sync::Mutex<HashSet<String>>,
+    late_classes: Mutex<HashSet<String>>,
 }
 
 impl Cluster {
     /// `wake` gets the name of an owner whose object has changed.
-    pub fn new(
-        client: Client,
-        owner_kind: &str,
-        wake: impl Fn(&str) + Send + Sync + 'static,
-    ) -> Self {
+    pub fn new(client: Client, scope: Scope, wake: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self {
             discovery: Discovery::new(client.clone()),
-            watches: Watches::new(client.clone(), owner_kind, wake),
-            late_classes: tokio::sync::Mutex::default(),
+            watches: Watches::new(client.clone(), scope, wake),
+            names: Names::default(),
+            late_classes: Mutex::default(),
             client,
         }
     }
@@ -205,39 +205,43 @@ impl Engine<'_> {
     }
 
     async fn binds_late(&self, class: &str) -> bool {
-        let mut late = self.cluster.late_classes.lock().await;
-        if !late.contains(class) {
-            let path = format!("/apis/storage.k8s.io/v1/storageclasses/{}", escape(class));
-            let found = self.cluster.client.get(&path).await.ok().flatten();
-            let found = found
-                .and_then(|reply| reply.parse::<Value>().ok())
-                .unwrap_or_default();
-            if found["volumeBindingMode"] == "WaitForFirstConsumer" {
-                late.insert(class.into());
-            }
+        if self.cluster.late_classes.lock().contains(class) {
+            return true;
         }
-        late.contains(class)
+        let path = format!("/apis/storage.k8s.io/v1/storageclasses/{}", escape(class));
+        let found = self.cluster.client.get(&path).await.ok().flatten();
+        let found = found.and_then(|reply| reply.parse::<Value>().ok());
+        let is_late =
+            found.is_some_and(|found| found["volumeBindingMode"] == "WaitForFirstConsumer");
+        if is_late {
+            self.cluster.late_classes.lock().insert(class.into());
+        }
+        is_late
     }
 
     /// Makes the install namespace if it is missing. It is in no inventory, so nothing deletes it.
     pub(super) async fn ensure_namespace(&self) -> Result<(), Obstacle> {
-        let address = Address::core("Namespace", "", self.namespace);
-        let failed = |error| Obstacle::request(format_args!("create {}", address.id), &error);
-        if self
-            .cluster
-            .client
-            .get(&address.path())
-            .await
-            .map_err(failed)?
-            .is_some()
-        {
-            return Ok(());
-        }
-        let metadata = json!({"name": self.namespace, "annotations": {MADE_FOR: self.owner()}});
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        match self.writer.create(&address.collection(), &namespace).await {
-            Err(error) if !error.is_race() => Err(failed(error)),
-            _ => Ok(()),
-        }
+        let (name, annotations) = (self.namespace, json!({MADE_FOR: self.owner()}));
+        let made = ensure_namespace(&self.cluster.client, &self.writer, name, annotations).await;
+        made.map_err(|error| Obstacle::request(format_args!("create Namespace {name}"), &error))
+    }
+}
+
+/// The writer needs no right to namespaces unless this one is missing.
+pub async fn ensure_namespace(
+    reader: &Client,
+    writer: &Client,
+    name: &str,
+    annotations: Value,
+) -> Result<(), client::Error> {
+    let address = Address::core("Namespace", "", name);
+    if reader.get(&address.path()).await?.is_some() {
+        return Ok(());
+    }
+    let metadata = json!({"name": name, "annotations": annotations});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    match writer.create(&address.collection(), &namespace).await {
+        Err(error) if !error.is_race() => Err(error),
+        _ => Ok(()),
     }
 }

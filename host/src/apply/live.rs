@@ -126,6 +126,11 @@ impl Live {
     }
 }
 
+/// `None` for a server whose resource versions are not numbers.
+pub fn version(text: Option<&str>) -> Option<u64> {
+    text?.parse().ok()
+}
+
 /// Whether the garbage collector would delete the object with its inventory's owner.
 pub fn is_anchored(meta: &ObjectMeta) -> bool {
     meta.owner_references

@@ -7,15 +7,42 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::id::split_api_version;
 use super::plan::LIFECYCLE;
 use super::progress::Adoption;
 
-pub const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
+const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
 const OWNER_NAME: &str = "core.rukpak.io/owner-name";
 const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
 const RELEASED_BY: &str = "core.rukpak.io/released-by";
 /// On an install namespace that was made for an owner. Its bundle may come to ship it.
 pub const MADE_FOR: &str = "core.rukpak.io/made-for";
+/// On an owner and on its objects: which controller serves them.
+pub const SHARD: &str = "core.rukpak.io/shard";
+const GROUP: &str = "core.rukpak.io";
+
+/// The objects that one controller watches.
+pub struct Scope {
+    pub owner_kind: &'static str,
+    pub shard: Option<String>,
+}
+
+impl Scope {
+    pub(super) fn selector(&self, group: &str) -> String {
+        let owned = format!("{OWNER_KIND}={}", self.owner_kind);
+        match &self.shard {
+            // An owner may install another owner, and put that in a shard of its own.
+            _ if group == GROUP => owned,
+            Some(shard) => format!("{owned},{SHARD}={shard}"),
+            None => format!("{owned},!{SHARD}"),
+        }
+    }
+}
+
+/// An empty label counts as none.
+pub fn shard_of(meta: &ObjectMeta) -> Option<&str> {
+    label(meta, SHARD).filter(|shard| !shard.is_empty())
+}
 
 pub fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     meta.annotations.as_ref()?.get(key).map(String::as_str)
@@ -27,7 +54,7 @@ fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 
 /// Whether a reference is one that [`Marks`] put there.
 pub fn is_anchor(reference: &OwnerReference) -> bool {
-    reference.controller == Some(true) && reference.api_version.starts_with("core.rukpak.io/")
+    reference.controller == Some(true) && split_api_version(&reference.api_version).0 == GROUP
 }
 
 /// Whom an object's metadata names as its holder.
@@ -134,13 +161,20 @@ impl Marks {
         metadata
     }
 
-    /// Overwrites any marks that the object brought along.
+    /// Overwrites any marks that the object brought along, but for the shard of another owner.
     pub(super) fn put_on(&self, object: &mut Value, anchored: bool) {
+        let group = split_api_version(object["apiVersion"].as_str().unwrap_or_default()).0;
+        let is_owner = group == GROUP;
         let (marks, metadata) = (self.metadata(anchored), &mut object["metadata"]);
+        let labels = metadata["labels"].as_object_mut();
+        let own_shard = labels.and_then(|labels| labels.remove(SHARD));
         for map in ["labels", "annotations"] {
             for (key, value) in marks[map].as_object().into_iter().flatten() {
                 metadata[map][key] = value.clone();
             }
+        }
+        if let Some(shard) = own_shard.filter(|_| is_owner) {
+            metadata["labels"][SHARD] = shard;
         }
         if anchored {
             metadata["ownerReferences"] = marks["ownerReferences"].clone();
@@ -153,6 +187,7 @@ impl Marks {
         let mut references = without_controller(live);
         references.extend(anchored.then_some(&self.owner));
         metadata["ownerReferences"] = json!(references);
+        metadata["labels"][SHARD] = json!(self.labels.get(SHARD));
         metadata["labels"][RELEASED_BY] = Value::Null;
         metadata["annotations"][RELEASED_BY] = Value::Null;
         metadata["resourceVersion"] = json!(live.resource_version);
@@ -168,6 +203,9 @@ impl Marks {
             "annotations": {OWNING_INVENTORY: null, RELEASED_BY: name},
             "ownerReferences": without_controller(live),
         }});
+        if label(live, SHARD) == self.labels.get(SHARD).map(String::as_str) {
+            patch["metadata"]["labels"][SHARD] = Value::Null;
+        }
         if kept {
             patch["metadata"]["annotations"][LIFECYCLE] = "keep".into();
         }

@@ -9,6 +9,7 @@ use super::converge::Converged;
 use super::engine::{Access, Engine, Outcome, Pass, concurrently};
 use super::event::{Action, Cause, Event, Obstacle};
 use super::health::{Health, State};
+use super::id::Address;
 use super::inventory::Entry;
 use super::order::Rank;
 use super::plan::{Desired, Moment, Plan};
@@ -122,7 +123,9 @@ impl Engine<'_> {
         let needed: Vec<_> = plan.objects.iter().filter(is_needed).collect();
         let ships =
             |object: &Desired| object.id().is_namespace() && object.id().name == self.namespace;
-        if !plan.objects.iter().any(ships)
+        let namespace = Address::core("Namespace", "", self.namespace);
+        if !self.cluster.names.had(&namespace.id)
+            && !plan.objects.iter().any(ships)
             && let Err(obstacle) = self.ensure_namespace().await
         {
             return vec![obstacle];

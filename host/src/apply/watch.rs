@@ -19,8 +19,8 @@ use super::client::Client;
 use super::health;
 use super::id::{Address, ObjectId};
 use super::inventory::Inventory;
-use super::live::{Live, Object};
-use super::ownership::OWNER_KIND;
+use super::live::{self, Live, Object};
+use super::ownership::Scope;
 
 const FIRST_LIST: Duration = Duration::from_secs(20);
 /// How long the ending of a deleted task is kept for its owner to read.
@@ -30,7 +30,7 @@ type Wake = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Watches {
     client: Client,
-    selector: String,
+    scope: Scope,
     wake: Wake,
     running: Mutex<HashMap<ApiResource, (Arc<Watch>, AbortHandle)>>,
 }
@@ -38,12 +38,12 @@ pub struct Watches {
 impl Watches {
     pub(super) fn new(
         client: Client,
-        owner_kind: &str,
+        scope: Scope,
         wake: impl Fn(&str) + Send + Sync + 'static,
     ) -> Self {
         Self {
             client,
-            selector: format!("{OWNER_KIND}={owner_kind}"),
+            scope,
             wake: Arc::new(wake),
             running: Mutex::default(),
         }
@@ -109,7 +109,7 @@ impl Watches {
             500
         };
         let config = watcher::Config::default()
-            .labels(&self.selector)
+            .labels(&self.scope.selector(&kind.group))
             .page_size(page);
         let task = if health::needs_status(&kind.group, &kind.kind) {
             let events = watcher(Api::<Object>::all_with(client, kind), config);
@@ -154,8 +154,7 @@ struct Cache {
 
 /// Zero for a server whose versions are not numbers; its events are then taken as they come.
 fn version(object: &Object) -> u64 {
-    let text = object.metadata.resource_version.as_deref();
-    text.and_then(|text| text.parse().ok()).unwrap_or(0)
+    live::version(object.metadata.resource_version.as_deref()).unwrap_or(0)
 }
 
 impl Watch {

@@ -22,15 +22,17 @@ pub struct Cluster {
 impl Cluster {
     /// Makes no request.
     pub async fn connect(&self) -> Result<kube::Client> {
+        self.connect_for(None).await
+    }
+
+    pub async fn connect_for(&self, shard: Option<&str>) -> Result<kube::Client> {
         let mut config = self.config().await.context("find the cluster")?;
         // kube would retry a 503 for minutes, so that one APIService that is down held a worker.
         config.default_retry = false;
         // The server's audit log and its metrics tell clients apart by this.
         let agent = concat!("kitbag/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((
-            http::header::USER_AGENT,
-            http::HeaderValue::from_static(agent),
-        ));
+        let agent = shard.map_or(agent.into(), |shard| format!("{agent} (shard {shard})"));
+        (config.headers).push((http::header::USER_AGENT, agent.try_into()?));
         kube::Client::try_from(config).context("find the cluster")
     }
 

@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::cluster::Cluster;
-use super::options::{Engine, duration};
+use super::options::{Engine, dns_label, duration};
 use crate::controller::{Process, Settings};
 
 #[derive(clap::Args)]
@@ -24,6 +24,10 @@ pub(super) struct Args {
     /// Post an Event for each object that is applied or deleted
     #[arg(long)]
     object_events: bool,
+
+    /// Serve only the instances that bear the label core.rukpak.io/shard=NAME
+    #[arg(long, value_name = "NAME", value_parser = dns_label)]
+    shard: Option<String>,
 
     /// Serve /metrics, /healthz and /readyz on HOST:PORT, or on :PORT of every interface
     #[arg(long, value_name = "ADDR", value_parser = addresses)]
@@ -72,13 +76,14 @@ pub(super) fn run(args: Args) -> Result<()> {
 async fn serve(args: Args) -> Result<()> {
     let stop = stop_signal()?;
     let process = Process {
-        client: args.cluster.connect().await?,
+        client: args.cluster.connect_for(args.shard.as_deref()).await?,
         images: args.engine.images()?,
         runtime: args.engine.runtime()?,
         settings: Settings {
             system_namespace: args.cluster.system_namespace,
             require_service_account: args.require_service_account,
             object_events: args.object_events,
+            shard: args.shard,
         },
         addresses: args.metrics_addr,
         lease_duration: (args.leader_elect).then_some(args.leader_elect_lease_duration),

@@ -170,3 +170,12 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
         .filter(|time| !time.is_zero())
         .ok_or("expected a time above zero, such as 500ms, 30s or 1m30s")
 }
+
+pub fn dns_label(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let fits = (1..=63).contains(&text.len())
+        && text.chars().all(is_allowed)
+        && text.trim_matches('-') == text;
+    fits.then(|| text.into())
+        .ok_or("expected 1 to 63 lower-case letters, digits and inner hyphens")
+}

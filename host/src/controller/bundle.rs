@@ -75,6 +75,15 @@ pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
     }
 }
 
+/// All that a shard does about Bundles.
+pub async fn follow(context: Arc<Context>, writer: Writer<Bundle>) {
+    objects::follow(&context.cluster.client, writer, |change| {
+        let (Change::Applied(bundle) | Change::Deleted(bundle)) = change;
+        context.interests.fire(&Topic::Bundle(bundle.name_any()));
+    })
+    .await;
+}
+
 fn is_unpacked(bundle: &Bundle) -> bool {
     bundle
         .status

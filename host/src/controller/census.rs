@@ -1,5 +1,7 @@
 //! Metadata-only watches over whole kinds, for what no label can select: an Operator's components,
 //! the sources of `configFrom`, and the coming and going of kinds. Nothing is kept here.
+//!
+//! A shard has no Operators to keep, and watches Secrets and ConfigMaps only once it has a use for them.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use super::interests::Topic;
 use super::operator::Components;
 use super::{Context, class};
+use crate::apply::Listed;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -44,6 +47,16 @@ pub async fn run(context: Arc<Context>, components: Arc<Components>) {
 }
 
 async fn follow(context: &Context, components: &Components, kind: &ApiResource) {
+    if context.settings.shard.is_some() {
+        match kind.kind.as_str() {
+            "CustomResourceDefinition" | "APIService" => {}
+            "Secret" | "ConfigMap" => {
+                let mut reads = context.reads_config.subscribe();
+                reads.wait_for(|reads| *reads).await.ok();
+            }
+            _ => std::future::pending().await,
+        }
+    }
     let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(
         context.cluster.client.kube().clone(),
         kind,
@@ -51,20 +64,29 @@ async fn follow(context: &Context, components: &Components, kind: &ApiResource) 
     // Small pages, because kubectl copies a whole object into an annotation.
     let mut events =
         pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
-    let mut listing = components.listing(kind);
+    let names = &context.cluster.names;
+    let (mut listing, mut listed) = (components.listing(kind), Listed::default());
     while let Some(event) = events.next().await {
         match event {
-            Ok(watcher::Event::Init) => listing = components.listing(kind),
-            Ok(watcher::Event::InitApply(object)) => listing.add(&object.metadata),
+            Ok(watcher::Event::Init) => {
+                (listing, listed) = (components.listing(kind), Listed::default())
+            }
+            Ok(watcher::Event::InitApply(object)) => {
+                listing.add(&object.metadata);
+                listed.set(&object.metadata, true);
+            }
             Ok(watcher::Event::InitDone) => {
                 std::mem::replace(&mut listing, components.listing(kind)).finish();
+                names.replace(kind, std::mem::take(&mut listed));
                 tell_instances(context, kind, None);
             }
             Ok(watcher::Event::Apply(object)) => {
                 components.update(kind, &object.metadata);
+                names.update(kind, &object.metadata, true);
                 tell_instances(context, kind, Some(&object.metadata));
             }
             Ok(watcher::Event::Delete(object)) => {
+                names.update(kind, &object.metadata, false);
                 components.update(
                     kind,
                     &ObjectMeta {

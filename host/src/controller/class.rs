@@ -1,7 +1,8 @@
 //! Loads the plugin of each ProvisionerClass: pulls it, verifies it, compiles it and links it.
 //!
 //! The status names the last image that loaded. That one is loaded first after a restart, and
-//! serves for as long as the spec's image does not load.
+//! serves for as long as the spec's image does not load. A shard loads that one alone, and writes
+//! nothing.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use super::events::Level;
 use super::interests::Topic;
 use super::objects::{self, Change, Woken};
 use super::origin::Origin;
-use super::provisioners::Error;
+use super::provisioners::{Error, digest_of};
 use super::{Context, retry};
 use crate::api::{ClassStatus, ConditionKind, Conditions, ProvisionerClass, Reason};
 use crate::apply;
@@ -31,7 +32,8 @@ type Attempts = Mutex<HashMap<Option<String>, Attempt>>;
 
 #[derive(Clone)]
 struct Attempt {
-    generation: Option<i64>,
+    /// What calls for a new attempt when it changes: the generation and, for a shard, the digest.
+    inputs: (Option<i64>, Option<String>),
     first: Instant,
     written: Option<Arc<ProvisionerClass>>,
 }
@@ -41,13 +43,18 @@ pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>, woken:
     let following = objects::follow(&context.cluster.client, writer, |change| {
         let (Change::Applied(class) | Change::Deleted(class)) = change;
         let mut attempts = attempts.lock();
-        let (generation, known) = (class.metadata.generation, attempts.get(&class.uid()));
+        let digest = digest_of(class).filter(|_| context.settings.shard.is_some());
+        let inputs = (class.metadata.generation, digest.cloned());
+        let known = attempts.get(&class.uid());
+        if class.spec.verify.is_some() {
+            context.reads_config.send_replace(true);
+        }
         if matches!(change, Change::Deleted(_)) {
             attempts.remove(&class.uid());
-        } else if known.is_none_or(|known| known.generation != generation) {
+        } else if known.is_none_or(|known| known.inputs != inputs) {
             // Later attempts follow a timer, and not our own status writes.
             let attempt = Attempt {
-                generation,
+                inputs,
                 first: Instant::now(),
                 written: known.and_then(|known| known.written.clone()),
             };
@@ -92,7 +99,10 @@ async fn reconcile(
     };
     let began = Instant::now();
     let mut class = objects::newest(stored, attempt.written);
-    let outcome = load(&context, &mut class).await;
+    let outcome = match context.settings.shard {
+        Some(_) => Ok(load_reported(&context, &class).await),
+        None => load(&context, &mut class).await,
+    };
     if let Some(attempt) = attempts.lock().get_mut(&class.uid()) {
         attempt.written = Some(class.clone());
     }
@@ -119,7 +129,6 @@ async fn load(
         report(context, class, status.clone(), Reason::Loading, &message).await?;
     }
     let (spec, provisioners) = (&class.spec, &context.provisioners);
-    let last_good = status.digest.as_ref().and_then(|text| text.parse().ok());
     let mut wanted = Origin {
         reference: &spec.image,
         digest: None,
@@ -127,18 +136,9 @@ async fn load(
         verify: spec.verify.as_ref(),
     };
     let mut fallback = None;
-    match status.image.as_deref() {
-        Some(image) if image == spec.image => wanted.digest = last_good,
-        // It too must pass the present `verify`, or adding that would leave unsigned code running.
-        Some(reference) => {
-            let previous = Origin {
-                reference,
-                digest: last_good,
-                pull_secret: status.pull_secret.as_deref(),
-                ..wanted
-            };
-            fallback = Some(provisioners.load(class, &previous).await);
-        }
+    match last_good(class, &status) {
+        Some(previous) if previous.reference == spec.image => wanted.digest = previous.digest,
+        Some(previous) => fallback = Some(provisioners.load(class, &previous).await),
         None => {}
     }
     let (reason, message) = match provisioners.load(class, &wanted).await {
@@ -152,6 +152,31 @@ async fn load(
     };
     report(context, class, status, reason, &message).await?;
     Ok(reason)
+}
+
+/// Loads the image that the status names, if it names one.
+async fn load_reported(context: &Context, class: &ProvisionerClass) -> Reason {
+    let status = class.status.clone().unwrap_or_default();
+    let Some(origin) = last_good(class, &status) else {
+        return Reason::Loading;
+    };
+    match context.provisioners.load(class, &origin).await {
+        Ok(_) => Reason::Loaded,
+        Err(error) => {
+            tracing::warn!(class = class.name_any(), %error, "could not load a plugin");
+            Reason::LoadFailed
+        }
+    }
+}
+
+/// It too must pass the present `verify`, or adding that would leave unsigned code running.
+fn last_good<'a>(class: &'a ProvisionerClass, status: &'a ClassStatus) -> Option<Origin<'a>> {
+    Some(Origin {
+        reference: status.image.as_deref()?,
+        digest: status.digest.as_ref().and_then(|text| text.parse().ok()),
+        pull_secret: status.pull_secret.as_deref(),
+        verify: class.spec.verify.as_ref(),
+    })
 }
 
 fn explain(error: &Error, fallback: Option<Result<Digest, Error>>) -> String {

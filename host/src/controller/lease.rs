@@ -29,6 +29,7 @@ pub struct Lease {
     /// Its writes do not go through the gate.
     client: Client,
     collection: String,
+    name: String,
     identity: String,
     duration: Duration,
 }
@@ -41,19 +42,20 @@ struct Sighting {
 }
 
 impl Lease {
-    pub fn new(client: Client, namespace: &str, duration: Duration) -> Self {
+    pub fn new(client: Client, namespace: &str, shard: Option<&str>, duration: Duration) -> Self {
         // A restarted container has its predecessor's host name.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.into());
         Self {
             client,
             collection: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
+            name: shard.map_or(NAME.into(), |shard| format!("{NAME}-{shard}")),
             identity: format!("{host}_{:016x}", RandomState::new().hash_one(0)),
             duration,
         }
     }
 
     fn path(&self) -> String {
-        format!("{}/{NAME}", self.collection)
+        format!("{}/{}", self.collection, self.name)
     }
 
     /// How long one renewal lets the holder write.
@@ -118,7 +120,7 @@ impl Lease {
     /// Keeps the resourceVersion, so that only one of several claims succeeds.
     fn claim(&self, mut lease: api::Lease, transitions: i32) -> Value {
         let now = Some(MicroTime(Timestamp::now()));
-        lease.metadata.name = Some(NAME.into());
+        lease.metadata.name = Some(self.name.clone());
         lease.spec = Some(api::LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(self.duration.as_secs_f64().ceil() as i32),

@@ -2,11 +2,10 @@
 //!
 //! The gauges of instances are read from the store at each scrape, so none outlives its instance.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
 use kube::ResourceExt;
-use kube::runtime::reflector::Store;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -14,16 +13,18 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
+use super::Context;
 use super::provisioners::Error;
-use crate::api::{BundleInstance, ConditionKind};
+use crate::api::ConditionKind;
 use crate::apply::{Event, Fate};
 
 pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4";
 const SECONDS: [f64; 10] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0];
 
 static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+static SHARD: OnceLock<String> = OnceLock::new();
 /// A standby has none.
-static INSTANCES: OnceLock<Store<BundleInstance>> = OnceLock::new();
+static CONTEXT: OnceLock<Arc<Context>> = OnceLock::new();
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -53,7 +54,8 @@ fn labels(pairs: &[(&'static str, &str)]) -> Labels {
 
 impl Metrics {
     fn new() -> Self {
-        let mut registry = Registry::default();
+        let shard = SHARD.get().map(|shard| ("shard".into(), shard.into()));
+        let mut registry = Registry::with_labels(shard.into_iter());
         let to = &mut registry;
         let times =
             || Family::<Labels, Histogram>::new_with_constructor(|| Histogram::new(SECONDS));
@@ -73,12 +75,17 @@ impl Metrics {
     }
 }
 
+/// Puts a shard's name on the process's series. It must come before anything is counted.
+pub fn name_shard(shard: &str) {
+    SHARD.get_or_init(|| shard.into());
+}
+
 pub fn lead() {
     METRICS.leader.set(1);
 }
 
-pub fn report_on(instances: Store<BundleInstance>) {
-    INSTANCES.get_or_init(|| instances);
+pub(super) fn report_on(context: Arc<Context>) {
+    CONTEXT.get_or_init(|| context);
 }
 
 pub async fn reconcile<T>(kind: &str, work: impl Future<Output = T>) -> T {
@@ -167,7 +174,11 @@ fn instance_gauges() -> Registry {
             Family::<Labels, Gauge>::default(),
         )
     });
-    for instance in INSTANCES.get().map(Store::state).unwrap_or_default() {
+    let served = CONTEXT.get().into_iter().flat_map(|context| {
+        let all = context.instances.state().into_iter();
+        all.filter(|instance| context.settings.serves(&instance.metadata))
+    });
+    for instance in served {
         let holding = |kind: ConditionKind| kind.holding(&instance.status.as_ref()?.conditions);
         let is_ready = holding(ConditionKind::Ready)
             .is_some_and(|ready| ready.observed_generation == instance.metadata.generation);

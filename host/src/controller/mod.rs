@@ -22,11 +22,14 @@ mod retry;
 
 use std::sync::Arc;
 
+use kube::api::ObjectMeta;
 use kube::runtime::reflector::{self, Store};
 use serde_json::json;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::events::Recorder;
+use self::instance::Pulls;
 pub use self::instance::{Forecast, Offer, Preview, Record, Storage};
 use self::interests::Interests;
 use self::objects::Queue;
@@ -35,7 +38,7 @@ pub use self::origin::remote_of;
 pub use self::process::Process;
 use self::provisioners::Provisioners;
 use crate::api::{self, Bundle, BundleInstance};
-use crate::apply::{self, Address, Client, Cluster};
+use crate::apply::{self, Client, Cluster};
 use crate::plugin::Runtime;
 use crate::source::Images;
 
@@ -43,6 +46,15 @@ pub struct Settings {
     pub system_namespace: String,
     pub require_service_account: bool,
     pub object_events: bool,
+    /// A shard writes to its own instances alone, and leaves the other kinds to the controller
+    /// that has none.
+    pub shard: Option<String>,
+}
+
+impl Settings {
+    fn serves(&self, instance: &ObjectMeta) -> bool {
+        apply::shard_of(instance) == self.shard.as_deref()
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +82,9 @@ struct Context {
     instances: Store<BundleInstance>,
     class_queue: Queue,
     interests: Interests,
+    /// Whether anything has to hear of changes to Secrets and ConfigMaps. It never turns back.
+    reads_config: watch::Sender<bool>,
+    pulls: Pulls,
     events: Recorder,
 }
 
@@ -92,11 +107,12 @@ async fn reconcile(
     let (queue, woken) = Queue::new();
     let (events, posting) = Recorder::new(client.clone());
     let watches_queue = queue.clone();
+    let scope = instance::scope(settings.shard.clone());
     let context = Arc::new(Context {
         provisioners: Provisioners::new(classes, registries, runtime),
-        cluster: Cluster::new(client, "BundleInstance", move |name| {
-            watches_queue.push(name)
-        }),
+        cluster: Cluster::new(client, scope, move |name| watches_queue.push(name)),
+        reads_config: watch::Sender::new(false),
+        pulls: Pulls::default(),
         interests: Interests::new(queue.clone()),
         class_queue,
         settings,
@@ -105,14 +121,18 @@ async fn reconcile(
         events,
     });
 
-    metrics::report_on(context.instances.clone());
+    metrics::report_on(context.clone());
     let mut tasks = JoinSet::new();
     let (components, reconciling_operators) = operator::start(context.cluster.client.clone());
     tasks.spawn(posting);
-    tasks.spawn(reconciling_operators);
     tasks.spawn(census::run(context.clone(), components));
     tasks.spawn(class::run(context.clone(), class_writer, classes_woken));
-    tasks.spawn(bundle::run(context.clone(), bundle_writer));
+    if context.settings.shard.is_some() {
+        tasks.spawn(bundle::follow(context.clone(), bundle_writer));
+    } else {
+        tasks.spawn(reconciling_operators);
+        tasks.spawn(bundle::run(context.clone(), bundle_writer));
+    }
     tasks.spawn(instance::run(context, instance_writer, queue, woken));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");
     let ended = tasks.join_next().await.and_then(Result::err);
@@ -123,7 +143,7 @@ async fn reconcile(
 
 async fn prepare(client: &Client, settings: &Settings) -> Result<(), Error> {
     await_crds(client).await?;
-    ensure_namespace(client, &settings.system_namespace)
+    apply::ensure_namespace(client, client, &settings.system_namespace, json!({}))
         .await
         .map_err(|error| Error::Start("make the system namespace", error))
 }
@@ -149,16 +169,4 @@ async fn await_crds(client: &Client) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-async fn ensure_namespace(client: &Client, name: &str) -> Result<(), apply::Error> {
-    let address = Address::core("Namespace", "", name);
-    if client.get(&address.path()).await?.is_some() {
-        return Ok(());
-    }
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-    match client.create(&address.collection(), &namespace).await {
-        Err(error) if !error.is_race() => Err(error),
-        _ => Ok(()),
-    }
 }

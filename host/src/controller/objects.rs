@@ -12,7 +12,7 @@ use kube::runtime::{Controller, WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::metrics;
 use crate::apply::{self, Client};
@@ -137,24 +137,34 @@ pub async fn set_status<K: Kind>(
     object: &K,
     status: &impl Serialize,
 ) -> Result<K, apply::Error> {
-    let patch = json!([
-        {"op": "test", "path": "/metadata/uid", "value": object.uid()},
-        {"op": "add", "path": "/status", "value": status},
+    set_status_if(client, object, status, None).await
+}
+
+/// As [`set_status`], provided that a JSON patch's `test` passes.
+pub async fn set_status_if<K: Kind>(
+    client: &Client,
+    object: &K,
+    status: &impl Serialize,
+    test: Option<Value>,
+) -> Result<K, apply::Error> {
+    let patch = test.into_iter().chain([
+        json!({"op": "test", "path": "/metadata/uid", "value": object.uid()}),
+        json!({"op": "add", "path": "/status", "value": status}),
     ]);
     client
-        .json_patch(&format!("{}/status", path(object)), &patch)
+        .json_patch(&format!("{}/status", path(object)), &patch.collect())
         .await?
         .parse()
 }
 
-/// The newer of a stored object and the reply to our last write, which the watch may trail.
+/// Whether the reply to our last write is ahead of the store, which the watch fills.
+pub fn is_ahead<K: Kind>(written: &K, stored: &K) -> bool {
+    let version = |object: &K| apply::version(object.meta().resource_version.as_deref());
+    written.uid() == stored.uid() && version(written) > version(stored)
+}
+
+/// The newer of a stored object and the reply to our last write.
 pub fn newest<K: Kind>(stored: Arc<K>, written: Option<Arc<K>>) -> Arc<K> {
-    let version = |object: &K| {
-        object
-            .resource_version()
-            .and_then(|version| version.parse::<u64>().ok())
-    };
-    let newer =
-        |written: &Arc<K>| written.uid() == stored.uid() && version(written) > version(&stored);
-    written.filter(newer).unwrap_or(stored)
+    let newer = written.filter(|written| is_ahead(&**written, &*stored));
+    newer.unwrap_or(stored)
 }

@@ -32,6 +32,10 @@ impl Process {
     /// Runs until `stop` ends, the Lease is lost or a task dies. The process must then exit.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let (readiness, gate) = (Readiness::default(), Gate::default());
+        let shard = self.settings.shard.as_deref();
+        if let Some(shard) = shard {
+            metrics::name_shard(shard);
+        }
         if let Some(addresses) = &self.addresses {
             let listener = TcpListener::bind(&addresses[..]).await;
             let listener = listener.map_err(Error::Listen)?;
@@ -39,7 +43,7 @@ impl Process {
         }
         let client = Client::new(self.client.clone());
         let lease = (self.lease_duration)
-            .map(|duration| Lease::new(client, &self.settings.system_namespace, duration));
+            .map(|duration| Lease::new(client, &self.settings.system_namespace, shard, duration));
 
         // It outlives the drain: dropping it would abandon the writes that are under way.
         let working = pin!(self.work(lease.as_ref(), &gate, &readiness));

@@ -3,12 +3,13 @@
 //! A call of a built-in plugin waits for its turn. One of a third-party plugin never waits: it
 //! would hold a reconcile worker, and a plugin that spins could then take all of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
 use kube::runtime::reflector::Store;
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
 use super::origin::{self, Origin, Registries};
@@ -98,6 +99,7 @@ pub struct Provisioners {
     /// Each call may take a core and the whole memory limit.
     builtin_turns: Semaphore,
     third_party_turns: Semaphore,
+    builtins_used: Mutex<HashSet<&'static str>>,
 }
 
 impl Provisioners {
@@ -111,6 +113,7 @@ impl Provisioners {
             loaded: watch::Sender::default(),
             builtin_turns: Semaphore::new(cores.clamp(2, 8)),
             third_party_turns: Semaphore::new(THIRD_PARTY_CALLS),
+            builtins_used: Mutex::default(),
         }
     }
 
@@ -224,8 +227,14 @@ impl Provisioners {
             &Class::Builtin(name) => {
                 let _turn = self.builtin_turns.acquire().await;
                 let runtime = self.runtime.clone();
+                let may_compile = self.builtins_used.lock().insert(name);
                 let call = move || {
-                    let plugin = runtime.builtin(name);
+                    let load = || runtime.builtin(name);
+                    let plugin = if may_compile {
+                        heap::trimming(load)
+                    } else {
+                        load()
+                    };
                     let plugin = plugin.ok_or_else(|| Error::UnknownClass(name.into()))??;
                     Ok(work(&plugin)?)
                 };
@@ -234,6 +243,8 @@ impl Provisioners {
         };
         let loaded = (self.loaded.borrow().get(&class.uid()).cloned())
             .filter(|loaded| loaded.verify == class.spec.verify)
+            // A shard learns of a new plugin from the status, before it has loaded that.
+            .filter(|loaded| digest_of(class) == Some(&loaded.digest.to_string()))
             .ok_or_else(|| unavailable(class))?;
         let busy = |_| Error::Busy(class.name_any());
         let _own_turn = loaded.turns.try_acquire().map_err(busy)?;
@@ -257,7 +268,7 @@ impl Provisioners {
     }
 }
 
-fn digest_of(class: &ProvisionerClass) -> Option<&String> {
+pub fn digest_of(class: &ProvisionerClass) -> Option<&String> {
     class.status.as_ref()?.digest.as_ref()
 }
 

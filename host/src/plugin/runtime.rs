@@ -115,9 +115,17 @@ impl Runtime {
             return Ok(component);
         }
         let invalid = |error| Error::Compile(one_line(&error));
-        let component = Component::from_binary(&self.engine, wasm).map_err(invalid)?;
-        (self.cache).store(&key, &component.serialize().map_err(invalid)?);
-        Ok(component)
+        // An engine keeps its compiler's buffers for as long as it lives.
+        let compiler = Engine::new(self.engine.config()).map_err(invalid)?;
+        let compiled = compiler.precompile_component(wasm).map_err(invalid)?;
+        self.cache.store(&key, &compiled);
+        // Of a mapped file, only the pages in use take memory.
+        self.cached(&key).map_or_else(
+            // SAFETY: these bytes are wasmtime's own output.
+            #[allow(unsafe_code)]
+            || unsafe { Component::deserialize(&self.engine, &compiled) }.map_err(invalid),
+            Ok,
+        )
     }
 
     /// A damaged entry counts as absent, and is replaced.

@@ -18,6 +18,21 @@ tests:
               description: "Nothing is installed, upgraded or repaired. What is installed keeps running."
               runbook_url: docs/runbooks/KitbagControllerDown.md
 
+  - name: a shard does not stand in for the controller that has none
+    interval: 1m
+    input_series:
+      - series: 'kitbag_leader{job="kitbag-metrics", namespace="kitbag-system", pod="a", shard="data"}'
+        values: 1x10
+    alert_rule_test:
+      - alertname: KitbagControllerDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: kitbag-system, severity: critical}
+            exp_annotations:
+              summary: No kitbag controller is at work.
+              description: "Nothing is installed, upgraded or repaired. What is installed keeps running."
+              runbook_url: docs/runbooks/KitbagControllerDown.md
+
   - name: a standby never takes over
     interval: 1m
     input_series:

@@ -177,3 +177,19 @@ fn prometheus_is_named_by_flags() {
         json!([{"kind": "ServiceAccount", "namespace": "a", "name": "b"}])
     );
 }
+
+#[test]
+fn a_shard_gets_a_deployment_an_alert_and_a_label_on_its_metrics() {
+    let text = tools::output(&mut manifests(&["--monitoring", "--shard=data"])).unwrap();
+    assert_has(&text, &["name: kitbag-data", "--shard=data"]);
+    let down = rules(&mut manifests(&["--monitoring", "--shard=data"]))[0]["expr"].take();
+    assert_has(down.as_str().unwrap(), &[r#"shard="""#, r#"shard="data""#]);
+
+    let t = Test::alone("gauged");
+    let others = t.install(&t.bundle(&[&config_map("settings", "")]), json!({}));
+    others.ready();
+    let shard = Controller::start(&["--shard=data"]);
+    assert_eq!(shard.metric(r#"kitbag_leader{shard="data"}"#), Some(1));
+    t.let_it_work();
+    assert!(!shard.get("/metrics").unwrap().1.contains(&others.name));
+}

@@ -1,14 +1,18 @@
-//! The controller's Deployment, with its namespace and its rights.
+//! The Deployments of the controller and its shards, with their namespace and their rights.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 use clap::{Args as _, Command};
 use serde_json::{Value, json};
 
-use super::{NAME, labels, metadata};
+use super::{NAME, dns_label, labels, metadata};
 use crate::cli::controller;
 
 pub const PORT: u16 = 8080;
 pub const PORT_NAME: &str = "metrics";
+/// Tells a shard's pods from the others.
+const POD_SHARD: &str = "core.rukpak.io/controller-shard";
 const CACHE: &str = "/var/cache/kitbag";
 
 #[derive(clap::Args)]
@@ -30,6 +34,10 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 1)]
     replicas: u16,
 
+    /// Add a Deployment for the instances that bear the label core.rukpak.io/shard=NAME; may be repeated
+    #[arg(long = "shard", value_name = "NAME", value_parser = dns_label)]
+    pub shards: Vec<String>,
+
     /// More flags for `kitbag controller`
     #[arg(last = true, value_name = "CONTROLLER_FLAGS")]
     flags: Vec<String>,
@@ -44,7 +52,7 @@ fn image(text: &str) -> Result<String, &'static str> {
 impl Options {
     pub fn objects(&self, namespace: &str) -> Result<Vec<Value>> {
         let unplaced = |name: &str| json!({"name": name, "labels": labels()});
-        Ok(vec![
+        let mut objects = vec![
             // It may be shared, so it gets no label: enforcing a Pod Security level could stop others' pods.
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(namespace, NAME)}),
@@ -56,23 +64,36 @@ impl Options {
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
                 "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
             }),
-            json!({
-                "apiVersion": "apps/v1",
-                "kind": "Deployment",
-                "metadata": metadata(namespace, NAME),
-                "spec": {
-                    "replicas": self.replicas,
-                    "selector": {"matchLabels": labels()},
-                    "template": {"metadata": {"labels": labels()}, "spec": self.pod(namespace)?},
-                },
-            }),
-        ])
+            self.deployment(namespace, None)?,
+        ];
+        for shard in BTreeSet::from_iter(&self.shards) {
+            objects.push(self.deployment(namespace, Some(shard))?);
+        }
+        Ok(objects)
     }
 
-    fn pod(&self, namespace: &str) -> Result<Value> {
+    fn deployment(&self, namespace: &str, shard: Option<&str>) -> Result<Value> {
+        let (mut name, mut labels) = (NAME.to_owned(), labels());
+        if let Some(shard) = shard {
+            name = format!("{NAME}-{shard}");
+            labels[POD_SHARD] = shard.into();
+        }
+        Ok(json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": metadata(namespace, &name),
+            "spec": {
+                "replicas": self.replicas,
+                "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": self.pod(namespace, shard)?},
+            },
+        }))
+    }
+
+    fn pod(&self, namespace: &str, shard: Option<&str>) -> Result<Value> {
         let mut pod = json!({
             "serviceAccountName": NAME,
-            "containers": [self.container(namespace)?],
+            "containers": [self.container(namespace, shard)?],
             "nodeSelector": {"kubernetes.io/os": "linux"},
             // The image names the user, so that OpenShift is free to choose another.
             "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
@@ -91,13 +112,13 @@ impl Options {
         Ok(pod)
     }
 
-    fn container(&self, namespace: &str) -> Result<Value> {
+    fn container(&self, namespace: &str, shard: Option<&str>) -> Result<Value> {
         let probe = |path: &str, period: u8| json!({"httpGet": {"path": path, "port": PORT_NAME}, "periodSeconds": period, "timeoutSeconds": 5});
         Ok(json!({
             "name": "controller",
             "image": self.image,
             "imagePullPolicy": self.image_pull_policy,
-            "args": self.arguments(namespace)?,
+            "args": self.arguments(namespace, shard)?,
             "ports": [{"name": PORT_NAME, "containerPort": PORT}],
             "livenessProbe": probe("/healthz", 20),
             "readinessProbe": probe("/readyz", 5),
@@ -113,7 +134,7 @@ impl Options {
     }
 
     /// A flag that the controller would refuse is refused here, and not by a crashing pod.
-    fn arguments(&self, namespace: &str) -> Result<Vec<String>> {
+    fn arguments(&self, namespace: &str, shard: Option<&str>) -> Result<Vec<String>> {
         let mut arguments = vec![
             "controller".into(),
             "--leader-elect".into(),
@@ -121,6 +142,7 @@ impl Options {
             format!("--metrics-addr=:{PORT}"),
             format!("--cache-dir={CACHE}"),
         ];
+        arguments.extend(shard.map(|shard| format!("--shard={shard}")));
         arguments.extend_from_slice(&self.flags);
         let command = controller::Args::augment_args(Command::new("controller"));
         let parsed = (command.disable_help_flag(true)).try_get_matches_from(&arguments);

@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::options::dns_label;
 use super::yaml;
 use crate::api;
 
@@ -24,7 +25,7 @@ pub(super) struct Args {
     crds_only: bool,
 
     /// Where the controller runs and stores revisions
-    #[arg(short, long, value_name = "NS", default_value = "kitbag-system", value_parser = namespace)]
+    #[arg(short, long, value_name = "NS", default_value = "kitbag-system", value_parser = dns_label)]
     namespace: String,
 
     #[command(flatten)]
@@ -40,7 +41,10 @@ pub(super) fn run(args: Args) -> Result<()> {
         (crds.map(|crd| serde_json::to_string(&crd))).collect::<Result<Vec<_>, _>>()?;
     if !args.crds_only {
         let mut objects = args.deployment.objects(&args.namespace)?;
-        objects.extend(args.monitoring.objects(&args.namespace)?);
+        objects.extend(
+            args.monitoring
+                .objects(&args.namespace, &args.deployment.shards)?,
+        );
         documents.extend(objects.iter().map(Value::to_string));
     }
     let mut out = BufWriter::new(io::stdout().lock());
@@ -58,13 +62,4 @@ fn labels() -> Value {
 
 fn metadata(namespace: &str, name: &str) -> Value {
     json!({"name": name, "namespace": namespace, "labels": labels()})
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let fits = (1..=63).contains(&text.len())
-        && text.chars().all(is_allowed)
-        && text.trim_matches('-') == text;
-    fits.then(|| text.into())
-        .ok_or("a namespace has 1 to 63 lower-case letters, digits and inner hyphens")
 }

@@ -46,17 +46,19 @@ struct Alert {
     description: &'static str,
 }
 
-fn alerts(namespace: &str) -> [Alert; 3] {
-    let ours = format!(r#"{{job="{SERVICE}", namespace="{namespace}"}}"#);
+fn alerts(namespace: &str, shards: &[String]) -> [Alert; 3] {
+    let ours = format!(r#"job="{SERVICE}", namespace="{namespace}""#);
+    let is_down = |shard| format!(r#"absent(max(kitbag_leader{{{ours}, shard="{shard}"}}) == 1)"#);
+    let all_shards = [""].into_iter().chain(shards.iter().map(String::as_str));
     // Without the pod's labels, an alert stays the same one when another controller takes over.
     let gauge = |name: &str| {
-        format!("max by (namespace, name, install_namespace) (kitbag_instance_{name}{ours})")
+        format!("max by (namespace, name, install_namespace) (kitbag_instance_{name}{{{ours}}})")
     };
     let [ready, degraded, suspended] = ["ready", "degraded", "suspended"].map(gauge);
     [
         Alert {
             name: "KitbagControllerDown",
-            expression: format!("absent(max(kitbag_leader{ours}) == 1)"),
+            expression: Vec::from_iter(all_shards.map(is_down)).join(" or "),
             lasting: "5m",
             severity: "critical",
             summary: "No kitbag controller is at work.",
@@ -84,7 +86,7 @@ fn alerts(namespace: &str) -> [Alert; 3] {
 fn account(text: &str) -> Result<(String, String), &'static str> {
     let parts = text.split_once('/').filter(|(_, name)| !name.is_empty());
     let (namespace, name) = parts.ok_or("expected NAMESPACE/NAME")?;
-    Ok((super::namespace(namespace)?, name.into()))
+    Ok((super::dns_label(namespace)?, name.into()))
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -93,7 +95,7 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Options {
-    pub fn objects(&self, namespace: &str) -> Result<Vec<Value>> {
+    pub fn objects(&self, namespace: &str, shards: &[String]) -> Result<Vec<Value>> {
         if !self.monitoring {
             return Ok(Vec::new());
         }
@@ -121,7 +123,7 @@ impl Options {
                 "apiVersion": "monitoring.coreos.com/v1",
                 "kind": "PrometheusRule",
                 "metadata": selected,
-                "spec": {"groups": [{"name": NAME, "rules": self.rules(namespace)?}]},
+                "spec": {"groups": [{"name": NAME, "rules": self.rules(namespace, shards)?}]},
             }),
         ])
     }
@@ -147,7 +149,7 @@ impl Options {
         ]
     }
 
-    fn rules(&self, namespace: &str) -> Result<Value> {
+    fn rules(&self, namespace: &str, shards: &[String]) -> Result<Value> {
         let template = self.runbook_url_template.as_deref();
         let template = template.filter(|text| !text.is_empty()).unwrap_or(RUNBOOKS);
         ensure!(
@@ -169,6 +171,6 @@ impl Options {
                 },
             })
         };
-        Ok(alerts(namespace).into_iter().map(rule).collect())
+        Ok(alerts(namespace, shards).into_iter().map(rule).collect())
     }
 }

@@ -36,6 +36,7 @@ impl Reconcile<'_> {
                 namespace: spec.install_namespace.clone(),
                 name: (*name).into(),
             };
+            self.context.reads_config.send_replace(true);
             unchanged &= self.context.interests.state(topic, &self.name);
         }
         if let Some((read_at, config)) = self.memory.config.take()

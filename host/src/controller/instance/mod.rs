@@ -7,12 +7,15 @@
 mod config;
 mod dependencies;
 mod encoding;
+mod handover;
 mod lookup;
 mod preview;
 mod problem;
+mod pulls;
 mod reconcile;
 mod record;
 mod render;
+mod report;
 mod select;
 mod serve;
 mod source;
@@ -26,10 +29,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kube::ResourceExt;
+use kube::runtime::controller::Action;
 use kube::runtime::reflector::store::Writer;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 pub use self::preview::{Forecast, Offer, Preview};
+pub use self::pulls::Pulls;
 use self::reconcile::{FINALIZER, Memory};
 pub use self::record::Record;
 pub use self::storage::Storage;
@@ -37,29 +43,39 @@ use super::Context;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue, Woken};
 use crate::api::BundleInstance;
-use crate::apply::{Hash, Inventory};
+use crate::apply::{Hash, Inventory, Scope};
 
 const WORKERS: u16 = 32;
 
-/// An instance that the watch has shown.
+/// An instance that the watch has shown, and that this controller serves.
+#[derive(Clone)]
 struct Known {
-    uid: Option<String>,
     /// Of all that calls for a reconcile when it changes. The status does not.
     inputs: Option<Hash>,
     memory: Arc<tokio::sync::Mutex<Memory>>,
     /// The memory's own, for use while a reconcile holds that.
     orphaning: Arc<AtomicBool>,
+    /// Ends the reconcile that is under way when the instance goes to another shard.
+    moved: CancellationToken,
 }
 
 impl Known {
-    fn new(instance: &BundleInstance) -> Self {
+    fn new() -> Self {
         let memory = Memory::default();
         Self {
-            uid: instance.uid(),
+            moved: CancellationToken::new(),
             inputs: None,
             orphaning: memory.orphaning.clone(),
             memory: Arc::new(memory.into()),
         }
+    }
+}
+
+/// The objects that a controller watches for its instances.
+pub fn scope(shard: Option<String>) -> Scope {
+    Scope {
+        owner_kind: "BundleInstance",
+        shard,
     }
 }
 
@@ -79,10 +95,14 @@ pub async fn run(
         let (Change::Applied(instance) | Change::Deleted(instance)) = change;
         let (name, meta) = (instance.name_any(), &instance.metadata);
         context.interests.fire(&Topic::Instance(name.clone()));
-        if matches!(change, Change::Deleted(_)) {
-            known.lock().remove(&name);
-            context.interests.forget(&name);
-            context.cluster.watches.retain(&name, &Inventory::default());
+        let is_served = context.settings.serves(meta);
+        if !is_served || matches!(change, Change::Deleted(_)) {
+            if let Some(former) = known.lock().remove(&name) {
+                forget(&context, &name);
+                if !is_served {
+                    former.moved.cancel();
+                }
+            }
             return;
         }
         let inputs = (
@@ -94,27 +114,46 @@ pub async fn run(
         let inputs = Some(Hash::of(&inputs));
         let has = |finalizer: &str| instance.finalizers().iter().any(|own| own == finalizer);
         let mut known = known.lock();
-        let known = known
-            .entry(name.clone())
-            .or_insert_with(|| Known::new(instance));
+        let known = known.entry(name.clone()).or_insert_with(Known::new);
+        if let Ok(mut memory) = known.memory.try_lock() {
+            memory.catch_up(instance);
+        }
         known.orphaning.fetch_or(has("orphan"), Ordering::Relaxed);
         if std::mem::replace(&mut known.inputs, inputs) != inputs || !has(FINALIZER) {
             queue.push(&name);
         }
     });
     let working = objects::work(context.instances.clone(), woken, WORKERS, |instance| {
-        let known = known.lock();
-        let known = known
-            .get(&instance.name_any())
-            .filter(|known| known.uid == instance.uid());
-        let (context, memory) = (
-            context.clone(),
-            known.map(|known| known.memory.clone()).unwrap_or_default(),
-        );
-        async move { reconcile::reconcile(&context, instance, &mut *memory.lock().await).await }
+        let known = known.lock().get(&instance.name_any()).cloned();
+        serve(context.clone(), instance, known)
     });
     tokio::select! {
         () = following => {}
         () = working => {}
     }
+}
+
+async fn serve(
+    context: Arc<Context>,
+    instance: Arc<BundleInstance>,
+    known: Option<Known>,
+) -> Action {
+    let Some(Known { memory, moved, .. }) = known else {
+        return Action::await_change();
+    };
+    let (name, mut memory) = (instance.name_any(), memory.lock().await);
+    let reconciling = reconcile::reconcile(&context, instance, &mut memory);
+    let Some(action) = moved.run_until_cancelled(reconciling).await else {
+        forget(&context, &name);
+        return Action::await_change();
+    };
+    if let Some(stored) = objects::get(&context.instances, &name) {
+        memory.catch_up(&stored);
+    }
+    action
+}
+
+fn forget(context: &Context, name: &str) {
+    context.interests.forget(name);
+    context.cluster.watches.retain(name, &Inventory::default());
 }

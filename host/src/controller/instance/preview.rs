@@ -136,7 +136,7 @@ impl Preview<'_> {
     }
 
     fn cluster(&self) -> Cluster {
-        Cluster::new(self.storage.client.clone(), "BundleInstance", |_| {})
+        Cluster::new(self.storage.client.clone(), super::scope(None), |_| {})
     }
 
     async fn render(

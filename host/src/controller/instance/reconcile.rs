@@ -15,17 +15,13 @@ use super::record::Record;
 use super::select::Refusal;
 use super::serve::RepairBudget;
 use super::source::{self, Source};
-use super::status::{self, Facts};
-use super::storage::{self, Saved, Storage};
-use crate::api::{
-    AdoptionPolicy, BundleInstance, ConditionKind, DeletionPolicy, InstanceStatus, Operator, Reason,
-};
+use super::storage::{self, Content, Saved, Storage};
+use crate::api::{AdoptionPolicy, BundleInstance, DeletionPolicy, Operator, Reason};
 use crate::apply::{
-    self, Access, Address, Adoption, Client, Cluster, Deletion, Engine, Event, Fate, Hash, Health,
-    HealthChecks, Marks, ObjectId, Plan,
+    self, Access, Address, Adoption, Client, Cluster, Deletion, Engine, Hash, Health, HealthChecks,
+    Marks, ObjectId, Plan,
 };
-use crate::controller::events::Level;
-use crate::controller::{Context, metrics, objects, retry};
+use crate::controller::{Context, objects, retry};
 
 pub const FINALIZER: &str = "core.rukpak.io/uninstall";
 pub const RENDER_REQUESTED_AT: &str = "core.rukpak.io/render-requested-at";
@@ -33,7 +29,8 @@ pub const RENDER_REQUESTED_AT: &str = "core.rukpak.io/render-requested-at";
 /// What is kept between reconciles. All of it can be had again from the cluster.
 #[derive(Default)]
 pub struct Memory {
-    written: Option<Arc<BundleInstance>>,
+    /// The reply to our last write, while the store is behind it.
+    pub written: Option<Arc<BundleInstance>>,
     record: Option<Record>,
     saved: Saved,
     /// By revision.
@@ -49,6 +46,13 @@ pub struct Memory {
     pub orphaning: Arc<AtomicBool>,
 }
 
+impl Memory {
+    /// Lets go of our copy of the instance once the store's is as new.
+    pub fn catch_up(&mut self, stored: &BundleInstance) {
+        (self.written).take_if(|written| !objects::is_ahead(&**written, stored));
+    }
+}
+
 /// What ends a reconcile early.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -60,6 +64,8 @@ pub enum Error {
     Lost(storage::Error),
     #[error(transparent)]
     Request(#[from] apply::Error),
+    #[error("it has gone to another shard")]
+    Moved,
 }
 
 pub struct Reconcile<'a> {
@@ -101,6 +107,7 @@ pub async fn reconcile(
     };
     match Box::pin(this.run()).await {
         Ok(()) => {
+            this.poll_while_moving();
             context
                 .cluster
                 .watches
@@ -134,6 +141,7 @@ fn has_finalizer(instance: &BundleInstance) -> bool {
 impl<'a> Reconcile<'a> {
     async fn run(&mut self) -> Result<(), Error> {
         self.load_record().await?;
+        self.take_over().await?;
         if self.instance.metadata.deletion_timestamp.is_some() {
             return self.uninstall().await;
         }
@@ -197,8 +205,14 @@ impl<'a> Reconcile<'a> {
         Ok(())
     }
 
+    /// Stores the next revision, and returns the number of its parts.
+    pub async fn store_revision(&mut self, content: &Content) -> Result<usize, Error> {
+        let (storage, saved) = (self.storage(), &mut self.memory.saved);
+        Ok((storage.store_revision(content, &mut self.record, saved)).await?)
+    }
+
     /// The instance with what this reconcile has written.
-    fn latest(&self) -> Arc<BundleInstance> {
+    pub fn latest(&self) -> Arc<BundleInstance> {
         self.memory
             .written
             .clone()
@@ -227,110 +241,6 @@ impl<'a> Reconcile<'a> {
             .await?;
         self.memory.written = Some(Arc::new(reply.parse()?));
         Ok(())
-    }
-
-    pub async fn report(
-        &mut self,
-        refusal: Option<&Problem>,
-        trouble: Option<&Problem>,
-    ) -> Result<(), Error> {
-        let facts = Facts {
-            instance: &self.instance,
-            record: &self.record,
-            source: &self.source,
-            health: &self.health,
-            refusal,
-            trouble,
-        };
-        let status = facts.status(&self.latest().status.clone().unwrap_or_default());
-        self.write_status(status).await
-    }
-
-    async fn report_error(&mut self, error: &Error) {
-        let passing = match error {
-            Error::Storage(error) => {
-                matches!(&error.cause, storage::Cause::Request(error) if error.is_transient())
-            }
-            Error::Lost(_) => false,
-            Error::Request(_) => true,
-        };
-        if passing {
-            return tracing::info!(instance = self.name, %error, "will try again");
-        }
-        let status = status::stalled(
-            &self.latest(),
-            &Problem::failure(Reason::StorageFailed, error),
-        );
-        if let Err(unwritten) = self.write_status(status).await {
-            tracing::warn!(instance = self.name, %error, %unwritten, "could not write the status");
-        }
-    }
-
-    /// Writes nothing if the status is equal. A new cause of degradation gets a warning Event.
-    async fn write_status(&mut self, status: InstanceStatus) -> Result<(), Error> {
-        let latest = self.latest();
-        if latest.status.as_ref() == Some(&status) {
-            return Ok(());
-        }
-        let written = objects::set_status(&self.context.cluster.client, &*latest, &status).await?;
-        self.memory.written = Some(Arc::new(written));
-        let before = latest
-            .status
-            .as_ref()
-            .and_then(|status| ConditionKind::Degraded.holding(&status.conditions));
-        if let Some(now) = ConditionKind::Degraded.holding(&status.conditions)
-            && before.is_none_or(|before| {
-                (&before.reason, before.observed_generation)
-                    != (&now.reason, now.observed_generation)
-            })
-        {
-            self.event(Level::Warning, &now.reason, &now.message);
-        }
-        Ok(())
-    }
-
-    pub fn event(&self, level: Level, reason: &str, message: &str) {
-        self.context
-            .events
-            .record(&*self.instance, level, reason, message);
-    }
-
-    /// Takes the engine's account of a pass into the status and the Events.
-    pub fn absorb(&mut self, events: Vec<Event>) {
-        let each_object = self.context.settings.object_events;
-        for event in events {
-            metrics::count(&event);
-            match event {
-                Event::Waited { id, health } => drop(self.health.insert(id, health)),
-                Event::Repaired { id, action } => {
-                    self.memory.repairs.spend();
-                    self.event(Level::Normal, "DriftRepaired", &format!("{id}: {action:?}"));
-                }
-                Event::Pruned {
-                    id,
-                    result: Ok(Fate::Spared(why)),
-                } => {
-                    self.event(
-                        Level::Normal,
-                        "Spared",
-                        &format!("{id} is spared and released: {why}"),
-                    );
-                }
-                Event::Pruned {
-                    id,
-                    result: Ok(Fate::Deleted),
-                } if each_object => {
-                    self.event(Level::Normal, "ObjectDeleted", &id.to_string());
-                }
-                Event::Applied {
-                    id,
-                    result: Ok(action),
-                } if each_object => {
-                    self.event(Level::Normal, &format!("Object{action:?}"), &id.to_string());
-                }
-                event => tracing::debug!(instance = self.name, ?event),
-            }
-        }
     }
 
     pub fn wake_after(&mut self, delay: Duration) {
@@ -394,8 +304,11 @@ pub fn engine<'a>(
     writer: Client,
     checks: &'a HealthChecks,
 ) -> Engine<'a> {
-    let is_copied =
-        |key: &str| key == "app.kubernetes.io/part-of" || key.starts_with(Operator::LABEL_PREFIX);
+    let is_copied = |key: &str| {
+        key == "app.kubernetes.io/part-of"
+            || key.starts_with(Operator::LABEL_PREFIX)
+            || (key == apply::SHARD && apply::shard_of(&instance.metadata).is_some())
+    };
     let labels = instance
         .labels()
         .clone()

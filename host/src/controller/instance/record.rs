@@ -30,6 +30,12 @@ pub struct Record {
     pub adoption: Adoption,
     pub leaving: Option<Leaving>,
     pub inventory: Inventory,
+    /// Of the controller that serves it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<String>,
+    /// Some objects may still bear the label of the shard before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moving: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -26,10 +26,13 @@ impl Reconcile<'_> {
             _ => Problem::failure(Reason::RenderFailed, error),
         };
         let provisioners = &self.context.provisioners;
-        let pulled = metrics::pull(provisioners.pull(&source.bundle)).await;
-        let files = pulled
-            .map_err(|error| Problem::failure(Reason::BundleLoadFailed, error))?
-            .files;
+        let pulling = async || {
+            let pulled = metrics::pull(provisioners.pull(&source.bundle)).await;
+            let files = pulled.map(|pulled| pulled.files);
+            files.map_err(|error| Problem::failure(Reason::BundleLoadFailed, error))
+        };
+        let pull = self.context.pulls.of(&source.bundle);
+        let files = pull.get_or_init(pulling).await.clone()?;
         let kinds = self.kinds().await?;
         let namespace = self.instance.spec.install_namespace.clone();
         let request = Request {

@@ -271,7 +271,7 @@ impl Reconcile<'_> {
                 source, settings, ..
             } => {
                 let number = self.record.next_number();
-                let parts = self.storage().store_revision(number, &content).await?;
+                let parts = self.store_revision(&content).await?;
                 let (
                     bundle_name,
                     Source {

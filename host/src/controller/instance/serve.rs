@@ -83,7 +83,7 @@ impl Reconcile<'_> {
         }
 
         let mut refusal = self.choose(&engine).await?;
-        let mut trouble = self.serve(&engine).await?;
+        let mut trouble = self.serve_and_announce(&engine).await?;
         if let Some(failure) = trouble
             .clone()
             .filter(|trouble| trouble.needs_person && refusal.is_none())
@@ -130,7 +130,9 @@ impl Reconcile<'_> {
         match self.select(engine).await? {
             Ok(Selection::Started) => {
                 self.save().await?;
-                self.report(None, None).await?;
+                if self.record.installed.is_some() {
+                    self.report(None, None).await?;
+                }
             }
             Ok(Selection::Served) => {
                 if let Some(serving) = self.record.serving.as_mut().filter(|_| is_new_attempt) {
@@ -179,7 +181,7 @@ impl Reconcile<'_> {
     }
 
     /// What keeps the served revision from being installed and healthy.
-    async fn serve(&mut self, engine: &Engine<'_>) -> Result<Option<Problem>, Error> {
+    pub(super) async fn serve(&mut self, engine: &Engine<'_>) -> Result<Option<Problem>, Error> {
         let Some(mut serving) = self.record.serving.clone() else {
             return Ok(None);
         };
@@ -207,6 +209,7 @@ impl Reconcile<'_> {
             if serving.rollout.stage >= Stage::Prune {
                 self.record.healthy = Some(serving.revision);
             }
+            self.record.moving &= outcome != Outcome::Done || engine.access != Access::Write;
             self.record.serving = Some(serving.clone());
             self.absorb(events);
             self.save().await?;

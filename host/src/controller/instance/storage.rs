@@ -140,21 +140,38 @@ impl Storage<'_> {
             .map_err(|cause: Cause| failure(&address, cause))
     }
 
-    /// Returns the number of parts. Parts that a crash left under this number are overwritten.
-    pub async fn store_revision(&self, number: u32, content: &Content) -> Result<usize, Error> {
+    /// Stores the record's next revision, and returns the number of its parts.
+    pub async fn store_revision(
+        &self,
+        content: &Content,
+        record: &mut Record,
+        saved: &mut Saved,
+    ) -> Result<usize, Error> {
+        let number = record.next_number();
         let bytes = wrap(content).and_then(|json| compress(&json));
         let bytes = bytes.map_err(|fault| failure(&self.part(number, 0), fault.into()))?;
         for (index, part) in bytes.chunks(PART).enumerate() {
             let address = self.part(number, index);
+            let failed = |error: apply::Error| failure(&address, error.into());
             let mut secret = self.secret(&address, "revision", part);
             secret["metadata"]["labels"][REVISION] = number.to_string().into();
             match self.client.create(&address.collection(), &secret).await {
-                Err(error) if error.is_race() => {
-                    self.client.replace(&address.path(), &secret).await
+                Err(error) if error.is_race() => {}
+                created => {
+                    created.map_err(failed)?;
+                    continue;
                 }
-                result => result,
             }
-            .map_err(|error| failure(&address, error.into()))?;
+            // A crash left it, or another controller is storing its own render. That one cannot go
+            // on once the record has changed, and if it has gone on already, then we cannot.
+            let other = self.client.get(&address.path()).await.map_err(failed)?;
+            let other = other.map(|other| other.parse::<Head>()).transpose();
+            let version = (other.map_err(failed)?).map(|other| other.metadata.resource_version);
+            secret["metadata"]["resourceVersion"] = json!(version);
+            record.runs += 1;
+            self.save_record(record, saved).await?;
+            let replaced = self.client.replace(&address.path(), &secret).await;
+            replaced.map_err(failed)?;
         }
         Ok(bytes.len().div_ceil(PART))
     }
