@@ -128,6 +128,12 @@ fn an_unknown_class_and_broken_yaml_are_named_until_the_bundle_is_replaced() {
         &["kustomize"],
     );
 
+    fails_for_good(
+        &t,
+        &t.bundle_of("helm", &good, "1.0.0"),
+        "there is no Chart.yaml",
+    );
+
     let broken = t.folder(&[(
         "manifests/a.yaml",
         "apiVersion: v1\nkind: ConfigMap\nmetadata: name: a\n",

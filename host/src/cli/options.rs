@@ -57,7 +57,7 @@ pub struct Engine {
 /// How bundles are read, pulled and pushed.
 #[derive(clap::Args)]
 pub struct Sources {
-    /// Where compiled plugins and pulled layers are kept [default: kitbag in the user's cache folder]
+    /// Where compiled plugins and fetched bundles are kept [default: kitbag in the user's cache folder]
     #[arg(long, value_name = "DIR", env = "KITBAG_CACHE_DIR")]
     cache_dir: Option<PathBuf>,
 

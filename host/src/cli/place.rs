@@ -1,7 +1,7 @@
 //! The SOURCE of `render`, `install` and `diff` when it lies on a server, and the flags for it.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -47,16 +47,11 @@ pub struct Place {
     directory: Option<String>,
 
     /// The user for a web server, a Helm repository or git over HTTP
-    #[arg(long, value_name = "NAME", requires = "password")]
+    #[arg(long, value_name = "NAME")]
     username: Option<String>,
 
-    /// That user's password or token
-    #[arg(
-        long,
-        value_name = "TEXT",
-        env = "KITBAG_PASSWORD",
-        hide_env_values = true
-    )]
+    /// That user's password, a token, or an SSH key's passphrase [default: $KITBAG_PASSWORD, with --username or SSH]
+    #[arg(long, value_name = "TEXT")]
     password: Option<String>,
 
     /// A private key for git over SSH [default: id_ed25519, id_ecdsa and id_rsa in ~/.ssh]
@@ -118,17 +113,30 @@ impl Place {
     /// Fetches with this user's own logins.
     pub async fn fetch(&self, source: &Source, images: &Images) -> Result<Pulled> {
         let remote = remote_of(source, Credentials::Docker).context("the source has no server")?;
-        let login = (self.username.clone()).zip(self.password.clone());
+        let is_ssh = (source.git.as_ref()).is_some_and(|git| !is_web(&git.repository));
         let mut access = Access {
-            login: login.map(|(username, password)| Login { username, password }),
+            login: self.login(is_ssh),
             insecure: source.is_insecure(),
             ..Access::default()
         };
-        if (source.git.as_ref()).is_some_and(|git| !is_web(&git.repository)) {
+        if is_ssh {
             access.ssh_keys = ssh_files(self.ssh_key.as_deref(), &SSH_KEYS)?;
             access.known_hosts = ssh_files(self.known_hosts.as_deref(), &["known_hosts"])?.pop();
         }
         Ok(remote.fetch(images, &access, None).await?)
+    }
+
+    /// The environment's password must not go to a server that nobody meant to log in to.
+    fn login(&self, is_ssh: bool) -> Option<Login> {
+        let is_meant = self.username.is_some() || is_ssh;
+        let inherited = env::var("KITBAG_PASSWORD").ok().filter(|_| is_meant);
+        match (self.username.clone(), self.password.clone().or(inherited)) {
+            (None, None) => None,
+            (username, password) => Some(Login {
+                username: username.unwrap_or_default(),
+                password: password.unwrap_or_default(),
+            }),
+        }
     }
 
     fn kind(&self, text: &str) -> Result<Option<SourceKind>> {
@@ -193,7 +201,8 @@ impl Place {
                 "--repo URL or oci://REF",
             ),
             (
-                set("--username", self.username.is_some()),
+                set("--username", self.username.is_some())
+                    .or(set("--password", self.password.is_some())),
                 &[Git, Helm, Http],
                 "an https:// or http:// URL; a registry takes `docker login`",
             ),

@@ -1,5 +1,6 @@
 //! `render`, `install` and `diff` with a source that is no image.
 
+use std::fs::{self, File};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -19,7 +20,8 @@ pub fn kitbag(code: i32, line: &str) -> String {
         .args(line.split(' '))
         .env("KUBECONFIG", WORLD.plane.kubeconfig())
         .env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"))
-        .env("DOCKER_CONFIG", WORLD.plane.path("docker"));
+        .env("DOCKER_CONFIG", WORLD.plane.path("docker"))
+        .env("KITBAG_PASSWORD", "right");
     let output = command.output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
@@ -66,8 +68,30 @@ fn render_takes_a_chart_as_helm_is_told_it() {
         &["is-1.10.0."],
     );
 
+    assert_has(
+        &kitbag(0, &format!("render {repo} --username ann")),
+        &["is-1.10.0."],
+    );
+
+    for (folder, size) in [("huge", (128 << 20) + 1), ("dense", (32 << 20) + 1)] {
+        let folder = server.folder().join(folder);
+        fs::create_dir(&folder).unwrap();
+        File::create(folder.join("index.yaml"))
+            .unwrap()
+            .set_len(size)
+            .unwrap();
+    }
     let archive = server.url("shop-1.10.0.tgz");
     for (words, expected) in [
+        (repo.clone(), "wants credentials, and none are given"),
+        (
+            format!("shop --repo {}", server.url("huge")),
+            "the limit of 128 MiB",
+        ),
+        (
+            format!("shop --repo {}", server.url("dense")),
+            "the limit of 32 MiB",
+        ),
         (format!("{archive} --version 1"), "--version needs --repo"),
         (
             format!("{archive} --max-bundle-size 10"),

@@ -1,12 +1,12 @@
 //! Drops the other charts from an index as it arrives, so that memory follows one chart's size.
 //!
-//! Only a block below `entries:` that certainly is not needed goes: its key does not hold the
+//! Only a block below `entries:` that certainly is not needed goes: its key is plainly another
 //! chart's name, and it sets no anchor. It leaves its line breaks, so that errors name the right
 //! line. An index in any other layout passes whole.
 
 use std::io::{self, Write};
 
-use memchr::{memchr_iter, memmem};
+use memchr::memchr_iter;
 
 pub struct Sieve {
     chart: String,
@@ -50,7 +50,8 @@ impl Sieve {
         let indent = line.iter().take_while(|byte| **byte == b' ').count();
         let text = line.trim_ascii();
         let is_key = text.first().is_some_and(u8::is_ascii_alphanumeric) && text.ends_with(b":");
-        let is_wanted = || memmem::find(text, self.chart.as_bytes()).is_some();
+        let after_name = text.strip_prefix(self.chart.as_bytes());
+        let is_wanted = after_name.is_some_and(|rest| rest.trim_ascii_start().starts_with(b":"));
         match (self.place, text.first()) {
             (_, None | Some(b'#')) => {}
             _ if indent == 0 => {
@@ -70,7 +71,7 @@ impl Sieve {
             }
             (Place::Entering, _) if !is_key => self.place = Place::Outside,
             _ => {
-                let is_spare = is_key && !is_wanted();
+                let is_spare = is_key && !is_wanted;
                 self.end_block();
                 self.place = Place::Entries(indent);
                 self.spare = is_spare.then_some(self.line);
@@ -140,9 +141,9 @@ mod tests {
     const KEYS: [&str; 6] = [
         "shop:",
         "'shop':",
-        "shop: # ours",
+        "shop : # ours:",
         "a:",
-        "workshop:",
+        "shop-2:",
         "b: # c",
     ];
     const ITEMS: [&str; 7] = [
@@ -156,7 +157,7 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
         fn sifting_changes_no_release(
