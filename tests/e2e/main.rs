@@ -7,6 +7,7 @@ mod containment;
 mod crash;
 mod deletion;
 mod drift;
+mod git;
 mod health;
 mod helm;
 mod hooks;

@@ -16,7 +16,7 @@ use crate::files::Files;
 /// The size of a tar header, and so enough to recognise an archive by.
 pub const BLOCK: u64 = 512;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-const MAX_PATH: usize = 4096;
+pub const MAX_PATH: usize = 4096;
 /// The most that one entry's headers may take. The tar crate holds them in memory.
 const MAX_HEADERS: u64 = 1 << 20;
 /// How much is unpacked before it is known that the whole bundle is within the limits.
@@ -214,7 +214,7 @@ fn link_target(entry: &tar::Entry<'_, impl Read>) -> Result<String, Cause> {
     path_text(&entry.link_name_bytes().unwrap_or_default()).map(str::to_owned)
 }
 
-fn path_text(path: &[u8]) -> Result<&str, Cause> {
+pub fn path_text(path: &[u8]) -> Result<&str, Cause> {
     let shown = || String::from_utf8_lossy(&path[..path.len().min(200)]).into_owned();
     (str::from_utf8(path).ok())
         .filter(|text| text.len() <= MAX_PATH)

@@ -111,6 +111,8 @@ pub enum Cause {
     #[error("{} and {} both have the path {path:?}", origins[0], origins[1])]
     Clash { path: String, origins: [String; 2] },
     #[error(transparent)]
+    Git(#[from] super::git::Error),
+    #[error(transparent)]
     Index(#[from] super::charts::Fault),
     #[error("it has no versions")]
     NoVersions,

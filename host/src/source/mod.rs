@@ -9,6 +9,7 @@ mod charts;
 mod component;
 mod credentials;
 mod error;
+mod git;
 mod images;
 mod layers;
 mod local;

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use super::archive::{is_archive, unpack_measured};
 use super::charts::Chart;
 use super::error::Cause;
+use super::git::{self, Repository};
 use super::web::{Access, Web};
 use super::{Credentials, Error, Images, Pulled, blocking};
 use crate::digest::Digest;
@@ -97,7 +98,8 @@ impl Remote {
                 self.attempt("resolve", images, work).await
             }
             Self::Git { url, reference, .. } => {
-                let work = resolve_git(images, access, url, reference);
+                let repository = Repository::new(images, access, url);
+                let work = git::resolve(&repository, reference);
                 self.attempt("resolve", images, work).await
             }
         }
@@ -112,7 +114,8 @@ impl Remote {
                 (self.attempt(STEP, images, chart.versions(images, access))).await
             }
             Self::Git { url, .. } => {
-                (self.attempt(STEP, images, git_tags(images, access, url))).await
+                let repository = Repository::new(images, access, url);
+                (self.attempt(STEP, images, git::tags(&repository))).await
             }
         }
     }
@@ -170,8 +173,13 @@ async fn fetch_commit(
     let (revision, pulled) = match commit.zip(images.cached_snapshot(pinned).await?) {
         Some((commit, pulled)) => (commit.to_owned(), pulled),
         None => {
-            let (commit, files) =
-                fetch_git(images, access, url, reference, commit, directory).await?;
+            let (commit, files) = git::fetch(
+                &Repository::new(images, access, url),
+                reference,
+                commit,
+                directory,
+            )
+            .await?;
             (commit, images.accept_snapshot(files, pinned).await?)
         }
     };
@@ -263,23 +271,4 @@ pub(super) fn check_pin(found: &Digest, pinned: Option<&Digest>) -> Result<(), C
         }),
         _ => Ok(()),
     }
-}
-
-async fn fetch_git(
-    _: &Images,
-    _: &Access,
-    _: &str,
-    _: &GitRef,
-    _: Option<&str>,
-    _: &str,
-) -> Result<(String, Files), Cause> {
-    Err(Cause::Url("git is not supported".to_owned()))
-}
-
-async fn resolve_git(_: &Images, _: &Access, _: &str, _: &GitRef) -> Result<String, Cause> {
-    Err(Cause::Url("git is not supported".to_owned()))
-}
-
-async fn git_tags(_: &Images, _: &Access, _: &str) -> Result<Vec<String>, Cause> {
-    Err(Cause::Url("git is not supported".to_owned()))
 }

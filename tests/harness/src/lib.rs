@@ -2,6 +2,7 @@
 
 pub mod control_plane;
 pub mod cosign;
+pub mod git;
 pub mod process;
 pub mod registry;
 pub mod tools;

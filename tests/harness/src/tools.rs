@@ -71,8 +71,20 @@ pub fn debian(package: &str, program: &str) -> Result<PathBuf> {
     if let Some(path) = on_path(program) {
         return Ok(path);
     }
+    (from_debian(package, "usr/bin", program))
+        .with_context(|| format!("put `{program}` on PATH; it could not be had through apt"))
+}
+
+/// A shared library from a Debian package, which is unpacked into the cache.
+pub fn debian_library(package: &str, library: &str) -> Result<PathBuf> {
+    let folder = format!("usr/lib/{}-linux-gnu", env::consts::ARCH);
+    (from_debian(package, &folder, library))
+        .with_context(|| format!("{package} could not be had through apt"))
+}
+
+fn from_debian(package: &str, place: &str, file: &str) -> Result<PathBuf> {
     let (root, _lock) = lock_cache()?;
-    let path = root.join(program);
+    let path = root.join(file);
     if !path.exists() {
         let folder = tempfile::tempdir_in(&root)?;
         let script = r#"mkdir -p lists/partial; apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
@@ -81,9 +93,8 @@ pub fn debian(package: &str, program: &str) -> Result<PathBuf> {
             Command::new("sh")
                 .args(["-c", script, package])
                 .current_dir(&folder),
-        )
-        .with_context(|| format!("put `{program}` on PATH; it could not be had through apt"))?;
-        fs::rename(folder.path().join("usr/bin").join(program), &path)?;
+        )?;
+        fs::rename(folder.path().join(place).join(file), &path)?;
     }
     Ok(path)
 }

@@ -1,0 +1,134 @@
+//! What a commit may hold, and what it may not.
+
+use std::os::unix::fs::symlink;
+
+use super::*;
+
+#[test]
+fn files_that_git_stores_as_deltas_arrive_whole() {
+    let repository = Repository::new().unwrap();
+    let mut text = hex::encode(noise(2000));
+    let mut values = Vec::new();
+    for number in 10..40 {
+        text += &hex::encode(noise(number));
+        write(&repository, &format!("m{number}.yaml"), &text);
+        values.push(text.clone());
+    }
+    repository.commit().unwrap();
+    let server = serve(&repository);
+    assert_eq!(User::new().render(&server.url("public"), ""), Ok(values));
+    assert!(server.take_bytes_sent() < 15_000, "git sent no deltas");
+}
+
+#[test]
+fn links_are_followed_within_the_directory_only() {
+    let (user, repository) = (User::new(), Repository::new().unwrap());
+    let url = serve(&repository).url("public");
+    let link = |path: &str, target: &str| {
+        symlink(target, repository.path().join(path)).unwrap();
+        repository.commit().unwrap();
+    };
+    write(&repository, "deploy/b.txt", "linked");
+    write(&repository, "c.yaml", "outside");
+    link("deploy/b.yaml", "b.txt");
+    link("latest", "deploy");
+    user.gets(&url, "--directory=deploy", &["linked"]);
+    user.fails(&url, "--directory=latest", &["\"latest\" is a link"]);
+    user.fails(&url, "--directory=c.yaml", &["\"c.yaml\" is a file"]);
+    user.fails(&url, "--directory=deploy/../..", &["leaves the bundle"]);
+    link("deploy/c.yaml", "../c.yaml");
+    user.fails(&url, "--directory=deploy", &["c.yaml", "leaves the bundle"]);
+}
+
+#[test]
+fn submodules_and_lfs_pointers_are_named_where_they_are_in_the_way() {
+    let (user, repository) = (User::new(), Repository::new().unwrap());
+    let url = serve(&repository).url("public");
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n";
+    repository.write("large/crds.yaml", pointer).unwrap();
+    let commit = release(&repository, "a");
+    let add = format!("update-index --add --cacheinfo 160000,{commit},vendor/lib");
+    repository.git(&add).unwrap();
+    repository.git("commit --message=m").unwrap();
+
+    user.gets(&url, "--directory=deploy", &["a"]);
+    user.fails(&url, "--directory=large", &["crds.yaml", "Git LFS"]);
+    user.fails(&url, "--directory=vendor", &["\"lib\" is a submodule"]);
+    user.fails(
+        &url,
+        "--directory=vendor/lib/x",
+        &["\"vendor/lib\" is a submodule"],
+    );
+}
+
+#[test]
+fn the_limits_hold_to_the_byte_and_the_file() {
+    let (user, repository) = (User::new(), Repository::new().unwrap());
+    let url = serve(&repository).url("public");
+    let rest = 4096 - config_map("a", "a").to_string().len();
+    repository.write("deploy/notes", vec![b'x'; rest]).unwrap();
+    release(&repository, "a");
+    user.gets(&url, "--max-bundle-size=4096 --max-bundle-files=2", &["a"]);
+    user.fails(&url, "--max-bundle-size=4095", &["--max-bundle-size"]);
+    user.fails(
+        &url,
+        "--max-bundle-files=1",
+        &["more files than the limit of 1"],
+    );
+}
+
+/// Makes folders that git itself would not check out.
+struct Forge(Repository);
+
+impl Forge {
+    fn object(&self, kind: &str, content: &[u8]) -> String {
+        let store = format!("hash-object -w --literally --stdin -t {kind}");
+        self.0.feed(&store, content).unwrap()
+    }
+
+    fn folder(&self, entries: &[(&str, &str, &str)]) -> String {
+        let entry = |(mode, name, id): &(&str, &str, &str)| {
+            [format!("{mode} {name}\0").into(), hex::decode(id).unwrap()].concat()
+        };
+        self.object("tree", &entries.iter().flat_map(entry).collect::<Vec<_>>())
+    }
+
+    /// Wraps a folder in others, each of which lists the one below under all of these names.
+    fn nest(&self, innermost: &str, names: &[&str], depth: usize) -> String {
+        (0..depth).fold(innermost.to_owned(), |inner, _| {
+            let entries = names.iter().map(|name| ("40000", *name, inner.as_str()));
+            self.folder(&entries.collect::<Vec<_>>())
+        })
+    }
+
+    fn publish(&self, root: &str) {
+        let commit = self.0.git(&format!("commit-tree -m m {root}")).unwrap();
+        (self.0.git(&format!("update-ref refs/heads/main {commit}"))).unwrap();
+    }
+}
+
+#[test]
+fn forged_folders_are_refused() {
+    let (user, forge) = (User::new(), Forge(Repository::new().unwrap()));
+    let url = serve(&forge.0).url("public");
+    let file = forge.object("blob", config_map("a", "a").to_string().as_bytes());
+    let entry = ("100644", "a.yaml", file.as_str());
+    let (plain, empty) = (forge.folder(&[entry]), forge.folder(&[]));
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    for (root, expected) in [
+        (forge.nest(&plain, &[".."], 1), "\"..\" leaves the bundle"),
+        (forge.nest(&plain, &["a/../.."], 1), "leaves the bundle"),
+        (forge.folder(&[entry, entry]), "listed twice"),
+        (forge.nest(&plain, &names, 12), "more files than the limit"),
+        (forge.nest(&empty, &names, 12), "folders and names"),
+        (
+            forge.nest(&plain, &[&"d".repeat(250)], 17),
+            "longer than 4096",
+        ),
+    ] {
+        forge.publish(&root);
+        user.fails(&url, "--max-bundle-files=100", &[expected]);
+    }
+    forge.publish(&forge.folder(&[("40000", ".git", &plain), entry]));
+    user.gets(&url, "", &["a"]);
+}
