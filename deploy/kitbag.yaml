@@ -632,6 +632,610 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: bundledeployments.core.rukpak.io
+spec:
+  group: core.rukpak.io
+  names:
+    categories:
+    - kitbag
+    kind: BundleDeployment
+    plural: bundledeployments
+    shortNames:
+    - bd
+    - bds
+    singular: bundledeployment
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".status.conditions[?(@.type==\"Installed\")].reason"
+      name: Install State
+      type: string
+    - jsonPath: ".status.observedVersion"
+      name: Version
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+      name: Ready
+      type: string
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      type: date
+    - jsonPath: ".spec.provisionerClassName"
+      name: Provisioner
+      priority: 1
+      type: string
+    - jsonPath: ".status.activeBundle"
+      name: Active Bundle
+      priority: 1
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Resolved\")].reason"
+      name: Resolved
+      priority: 1
+      type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+      name: Message
+      type: string
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: A BundleDeployment keeps a Bundle for its source, and a BundleInstance of its own name.
+        properties:
+          spec:
+            description: What to install, where, and by which rules.
+            properties:
+              adoptionPolicy:
+                default: MustMatch
+                description: Which existing objects a rollout may take.
+                enum:
+                - MustMatch
+                - AdoptIfNoInventory
+                - AdoptAll
+                type: string
+              allowDowngrade:
+                default: false
+                description: Allow a version below status.observedVersion.
+                type: boolean
+              config:
+                description: Handed to the provisioner, such as Helm values. It wins over configFrom. For a chart, it may instead hold the one key values, with the values as a YAML string.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              configFrom:
+                description: YAML from Secrets and ConfigMaps in the install namespace. Later entries win.
+                items:
+                  properties:
+                    configMapRef:
+                      nullable: true
+                      properties:
+                        key:
+                          default: values.yaml
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    secretRef:
+                      nullable: true
+                      properties:
+                        key:
+                          default: values.yaml
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of secretRef and configMapRef
+                    rule: has(self.secretRef) != has(self.configMapRef)
+                maxItems: 64
+                type: array
+              configIntegers:
+                description: JSON pointers to the numbers in config that are integers, as those of --set are to Helm.
+                items:
+                  type: string
+                type: array
+              deletionPolicy:
+                default: Delete
+                description: What becomes of objects that are pruned or uninstalled.
+                enum:
+                - Delete
+                - Orphan
+                - DeleteAll
+                type: string
+              dependsOn:
+                description: BundleInstances that must be Ready before a rollout, and that are deleted after this one.
+                items:
+                  type: string
+                type: array
+              follow:
+                description: Look at the source again and again, and upgrade to what is new.
+                nullable: true
+                properties:
+                  interval:
+                    default: 5m
+                    description: The time between two looks, such as 90s or 1h30m. At least 1s.
+                    maxLength: 32
+                    pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
+                    type: string
+                  semver:
+                    description: A range such as 1.2.x. Its newest version takes the place of the source's tag or version. Without it, the tag, branch or URL is followed as it moves.
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: interval must be at least 1s
+                  rule: duration(self.interval) >= duration('1s')
+              healthChecks:
+                description: How to tell the health of custom kinds.
+                items:
+                  description: CEL expressions over an object's metadata, spec and status.
+                  properties:
+                    apiVersion:
+                      type: string
+                    current:
+                      description: True when the object is healthy.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: True when waiting will not help.
+                      maxLength: 2048
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    kind:
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  - kind
+                  type: object
+                maxItems: 64
+                type: array
+              installNamespace:
+                default: default
+                description: For objects that name no namespace. It is made if missing, and then never deleted.
+                maxLength: 63
+                pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                type: string
+              pinnedRevision:
+                description: Serve this stored revision, whatever the bundle and the config are.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              preflight:
+                description: The checks before a rollout.
+                nullable: true
+                properties:
+                  crdUpgradeSafety:
+                    description: The check that a changed CRD still fits its resources.
+                    nullable: true
+                    properties:
+                      disabled:
+                        default: false
+                        description: The same as skipCRDUpgradeSafety.
+                        type: boolean
+                    type: object
+                type: object
+              provisionerClassName:
+                description: "The bundle's format: plain, helm, registry or the name of a ProvisionerClass."
+                maxLength: 253
+                minLength: 1
+                type: string
+              rollbackOnFailure:
+                default: false
+                description: Go back to the last healthy revision when an upgrade fails.
+                type: boolean
+              serviceAccountName:
+                description: A ServiceAccount in the install namespace, impersonated for writes, lookups and configFrom.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+              skipCRDUpgradeSafety:
+                default: false
+                description: Change CRDs even where existing resources would suffer.
+                type: boolean
+              source:
+                description: Where the content is. Change it to upgrade.
+                nullable: true
+                properties:
+                  configMaps:
+                    description: Immutable ConfigMaps in the system namespace. Each key is a file.
+                    items:
+                      properties:
+                        configMap:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        path:
+                          description: The directory of the bundle that holds its files. The default is the bundle's root.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                      required:
+                      - configMap
+                      type: object
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  git:
+                    description: A directory of a git repository, at one commit.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      directory:
+                        description: The bundle's root within the repository. The default is the repository's root.
+                        maxLength: 1024
+                        nullable: true
+                        type: string
+                      ref:
+                        description: Exactly one of branch, tag and commit.
+                        properties:
+                          branch:
+                            maxLength: 255
+                            nullable: true
+                            type: string
+                          commit:
+                            description: A commit's full hash.
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                          tag:
+                            maxLength: 255
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of branch, tag and commit
+                          rule: "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
+                      repository:
+                        description: An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                    required:
+                    - ref
+                    - repository
+                    type: object
+                  helm:
+                    description: A chart in a Helm repository that has an index.yaml.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      chart:
+                        description: The chart's name in the index.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      repository:
+                        description: The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+                        maxLength: 2048
+                        pattern: "^[hH][tT][tT][pP][sS]?://"
+                        type: string
+                      version:
+                        description: A version, or a range that is resolved once. The default is the newest release.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                    required:
+                    - chart
+                    - repository
+                    type: object
+                  http:
+                    description: A tar archive, with or without gzip, on a web server.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: How to log in to the server, and how to know it.
+                        nullable: true
+                        properties:
+                          insecureSkipVerify:
+                            description: Accept any TLS certificate or SSH host key.
+                            nullable: true
+                            type: boolean
+                          secret:
+                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            nullable: true
+                            properties:
+                              insecureSkipVerify:
+                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                nullable: true
+                                type: boolean
+                              name:
+                                maxLength: 253
+                                nullable: true
+                                pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                                type: string
+                            type: object
+                        type: object
+                      digest:
+                        description: What the archive must hash to, as sha256:HEX.
+                        maxLength: 71
+                        nullable: true
+                        pattern: "^sha256:[0-9a-fA-F]{64}$"
+                        type: string
+                      url:
+                        description: An https:// or http:// URL.
+                        maxLength: 4096
+                        pattern: "^[hH][tT][tT][pP][sS]?://"
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  image:
+                    description: An image or artifact in an OCI registry.
+                    nullable: true
+                    properties:
+                      certificateData:
+                        description: CA certificates in PEM, trusted for this registry besides the controller's.
+                        maxLength: 524288
+                        nullable: true
+                        type: string
+                      insecureSkipTLSVerify:
+                        description: Accept any certificate from the registry.
+                        nullable: true
+                        type: boolean
+                      pullSecret:
+                        description: A Secret of Docker credentials in the system namespace.
+                        maxLength: 253
+                        nullable: true
+                        pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
+                        type: string
+                      ref:
+                        description: A reference by tag or digest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - ref
+                    type: object
+                  local:
+                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type:
+                    description: Which one of the other fields is set.
+                    enum:
+                    - image
+                    - git
+                    - http
+                    - configMaps
+                    - helm
+                    type: string
+                  upload:
+                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - type
+                type: object
+                x-kubernetes-validations:
+                - message: set image if, and only if, type is image
+                  rule: has(self.image) == (self.type == 'image')
+                - message: set git if, and only if, type is git
+                  rule: has(self.git) == (self.type == 'git')
+                - message: set http if, and only if, type is http
+                  rule: has(self.http) == (self.type == 'http')
+                - message: set configMaps if, and only if, type is configMaps
+                  rule: has(self.configMaps) == (self.type == 'configMaps')
+                - message: set helm if, and only if, type is helm
+                  rule: has(self.helm) == (self.type == 'helm')
+                - message: local is not supported; use configMaps
+                  rule: "!has(self.local)"
+                - message: upload is not supported; push the bundle with `kitbag push` and use image
+                  rule: "!has(self.upload)"
+              suspend:
+                default: false
+                description: Stop rollouts and drift repair. Deletion still works.
+                type: boolean
+              template:
+                description: Not supported. It is declared so that the server refuses it rather than drops it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              timeout:
+                default: 5m
+                description: How long a rollout may take before it counts as failed, such as 90s or 1h30m.
+                maxLength: 32
+                pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
+                type: string
+              verify:
+                description: Unpack an image only if cosign has signed it with a trusted key.
+                nullable: true
+                properties:
+                  secretName:
+                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    maxLength: 253
+                    pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                    type: string
+                required:
+                - secretName
+                type: object
+              watchNamespaces:
+                description: Not supported. It is declared so that the server refuses it rather than drops it.
+                items:
+                  type: string
+                nullable: true
+                type: array
+            required:
+            - provisionerClassName
+            type: object
+            x-kubernetes-validations:
+            - message: template, of rukpak's v1alpha1, is not supported; use core.rukpak.io/v1alpha2, and move template.spec.source and template.spec.provisionerClassName up into spec
+              optionalOldSelf: true
+              rule: "!has(self.template) || (oldSelf.hasValue() && has(oldSelf.value().template))"
+            - message: watchNamespaces is not supported; config.watchNamespace takes one namespace
+              optionalOldSelf: true
+              rule: "!has(self.watchNamespaces) || (oldSelf.hasValue() && has(oldSelf.value().watchNamespaces))"
+            - message: source is required
+              rule: has(self.source) || has(self.template)
+            - message: verify needs a source of type image
+              rule: "!has(self.verify) || !has(self.source) || self.source.type == 'image'"
+            - message: follow needs a source that can change, and ConfigMaps cannot
+              rule: "!has(self.follow) || !has(self.source) || self.source.type != 'configMaps'"
+            - message: follow.semver needs an image, a helm source, or a git source with ref.tag
+              rule: "!has(self.follow) || !has(self.follow.semver) || !has(self.source) || self.source.type in ['image', 'helm'] || (has(self.source.git) && has(self.source.git.ref.tag))"
+          status:
+            nullable: true
+            properties:
+              activeBundle:
+                description: The last Bundle that was applied in full.
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                description: Unpacked, HasValidBundle, Installed, Healthy, Ready, and with spec.follow, Resolved.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              followed:
+                description: What spec.follow has chosen.
+                nullable: true
+                properties:
+                  revision:
+                    description: The digest, commit or chart version that it stood for.
+                    type: string
+                  sourceHash:
+                    description: Tells which source it was chosen from.
+                    type: string
+                  version:
+                    description: The tag or chart version, as the source spells it.
+                    nullable: true
+                    type: string
+                required:
+                - revision
+                - sourceHash
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              observedVersion:
+                description: The version that was last seen healthy.
+                nullable: true
+                type: string
+              resolvedSource:
+                description: The source as it was unpacked, with its digest, commit or version.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+        required:
+        - spec
+        title: BundleDeployment
+        type: object
+        x-kubernetes-validations:
+        - message: the name is used as a label value, so it may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+  - deprecated: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Every write is refused. Use v1alpha2.
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - message: template, of rukpak's v1alpha1, is not supported; use core.rukpak.io/v1alpha2, and move template.spec.source and template.spec.provisionerClassName up into spec
+          rule: "false"
+    served: true
+    storage: false
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: bundleinstances.core.rukpak.io
 spec:
   group: core.rukpak.io

@@ -6,6 +6,7 @@ mod cli;
 mod containment;
 mod crash;
 mod deletion;
+mod deployment;
 mod drift;
 mod git;
 mod health;

@@ -15,6 +15,8 @@ pub enum ConditionKind {
     Progressing,
     Degraded,
     Ready,
+    Healthy,
+    Resolved,
 }
 
 /// Programs match on these names.
@@ -51,6 +53,20 @@ pub enum Reason {
     Healthy,
     NeverHealthy,
     AsExpected,
+    InvalidSpec,
+    ReconcileFailed,
+    InstallationStatusFalse,
+    Resolving,
+    ResolveSucceeded,
+    ResolveFailed,
+    NoMatchingVersion,
+    VersionMissing,
+}
+
+impl Reason {
+    pub fn is_of(self, condition: &Condition) -> bool {
+        condition.reason == format!("{self:?}")
+    }
 }
 
 impl ConditionKind {
@@ -82,6 +98,11 @@ impl Conditions {
     }
 
     pub fn set(&mut self, kind: ConditionKind, holds: bool, reason: Reason, message: &str) {
+        self.say(kind, holds, &format!("{reason:?}"), message);
+    }
+
+    /// For a reason that another object's condition has given.
+    pub fn say(&mut self, kind: ConditionKind, holds: bool, reason: &str, message: &str) {
         let status = if holds { "True" } else { "False" };
         let same = kind
             .find(&self.all)
@@ -90,7 +111,7 @@ impl Conditions {
         let condition = Condition {
             type_: format!("{kind:?}"),
             status: status.into(),
-            reason: format!("{reason:?}"),
+            reason: reason.into(),
             message: shorten(message, MAX_MESSAGE),
             observed_generation: self.generation,
             last_transition_time: same.map_or_else(now, |same| same.last_transition_time.clone()),
@@ -103,6 +124,11 @@ impl Conditions {
             Some(previous) => *previous = condition,
             None => self.all.push(condition),
         }
+    }
+
+    pub fn remove(&mut self, kind: ConditionKind) {
+        let name = format!("{kind:?}");
+        self.all.retain(|condition| condition.type_ != name);
     }
 
     pub fn finish(self) -> Vec<Condition> {

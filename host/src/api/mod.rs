@@ -6,6 +6,7 @@
 mod bundle;
 mod class;
 mod condition;
+mod deployment;
 mod instance;
 mod operator;
 mod source;
@@ -13,9 +14,10 @@ mod source;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-pub use bundle::{Bundle, BundleInfo, BundlePhase, BundleStatus, Verify};
+pub use bundle::{Bundle, BundleInfo, BundlePhase, BundleSpec, BundleStatus, Verify};
 pub use class::{ClassStatus, ProvisionerClass};
 pub use condition::{ConditionKind, Conditions, Reason, shorten};
+pub use deployment::{BundleDeployment, DeploymentSpec, DeploymentStatus, Follow, Followed};
 pub use instance::{
     AdoptionPolicy, BundleInstance, ConfigSource, DeletionPolicy, InstancePhase, InstanceSpec,
     InstanceStatus, ObjectStatus,
@@ -29,6 +31,7 @@ pub use source::{
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
         Bundle::crd(),
+        deployment::crd(),
         BundleInstance::crd(),
         Operator::crd(),
         ProvisionerClass::crd(),

@@ -37,6 +37,7 @@ pub fn run(args: Args) -> Result<()> {
         return print_objects(&args);
     }
     args.target.run(async |this| {
+        this.ensure_no_keeper().await?;
         let resolved = args.wish.resolve(&this.name, &this.bundle().await?).await?;
         if builtin_name(&resolved.class).is_none() {
             this.class(&resolved.class).await?;

@@ -102,8 +102,9 @@ impl Installation {
         self.find().await?.ok_or_else(missing)
     }
 
-    /// Merges `spec` into the instance's.
+    /// Merges `spec` into the instance's, and into that of a deployment that keeps it.
     pub async fn patch(&self, instance: &BundleInstance, spec: Value) -> Result<BundleInstance> {
+        self.patch_keeper(instance, &spec).await?;
         let patch = json!({"metadata": {"uid": instance.metadata.uid}, "spec": spec});
         Ok(self.client.merge(&self.path(), &patch).await?.parse()?)
     }

@@ -8,6 +8,7 @@ mod follow;
 mod history;
 mod install;
 mod installation;
+mod keeper;
 mod manifests;
 mod options;
 mod place;

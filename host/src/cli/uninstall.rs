@@ -58,6 +58,7 @@ pub fn run(args: Args) -> Result<()> {
         if let Some(policy) = args.deletion_policy {
             this.patch(&instance, json!({"deletionPolicy": policy})).await?;
         }
+        let was_kept = this.delete_keeper(&instance).await?;
         let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": instance.metadata.uid}});
         this.client.delete(&this.path(), &options).await?;
         let leaving = this.find().await?.filter(|found| found.metadata.uid == instance.metadata.uid);
@@ -66,6 +67,9 @@ pub fn run(args: Args) -> Result<()> {
             && let Some(stuck) = follow(this, &leaving).await?
         {
             bail!(view::cause(&stuck));
+        }
+        if was_kept && !args.wait.no_wait {
+            this.await_keeper(&instance).await?;
         }
         or_warn("remove its Bundles", this.remove_spare_bundles(&Record::default()).await);
         let text = format!("{name} is {}uninstalled", if is_gone { "" } else { "being " });

@@ -51,6 +51,7 @@ pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
     let following = objects::follow(&context.cluster.client, writer, |change| {
         let (Change::Applied(bundle) | Change::Deleted(bundle)) = change;
         context.interests.fire(&Topic::Bundle(bundle.name_any()));
+        context.deployments.fire(&Topic::Bundle(bundle.name_any()));
         if matches!(change, Change::Deleted(_)) || is_unpacked(bundle) {
             attempts.lock().remove(&bundle.uid());
         } else if !attempts.lock().contains_key(&bundle.uid()) {

@@ -12,13 +12,13 @@ use kube::runtime::{WatchStreamExt, watcher};
 
 use super::interests::Topic;
 use super::operator::Components;
-use super::{Context, class};
+use super::{Context, class, deployment};
 use crate::apply::Listed;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Group, version and kind.
-pub const KINDS: [(&str, &str, &str); 13] = [
+pub const KINDS: [(&str, &str, &str); 14] = [
     ("", "v1", "ConfigMap"),
     ("", "v1", "Namespace"),
     ("", "v1", "Secret"),
@@ -28,6 +28,7 @@ pub const KINDS: [(&str, &str, &str); 13] = [
     ("apiregistration.k8s.io", "v1", "APIService"),
     ("apps", "v1", "Deployment"),
     ("core.rukpak.io", "v1alpha1", "BundleInstance"),
+    ("core.rukpak.io", "v1alpha2", "BundleDeployment"),
     (RBAC, "v1", "ClusterRole"),
     (RBAC, "v1", "ClusterRoleBinding"),
     (RBAC, "v1", "Role"),
@@ -56,6 +57,10 @@ async fn follow(context: &Context, components: &Components, kind: &ApiResource) 
             }
             _ => std::future::pending().await,
         }
+    }
+    if kind.kind == "BundleDeployment" {
+        let has_none = || components.listing(kind).finish();
+        deployment::await_crd(&context.cluster.client, has_none).await;
     }
     let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(
         context.cluster.client.kube().clone(),

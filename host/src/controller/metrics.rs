@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
 use kube::ResourceExt;
+use kube::runtime::reflector::Store;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -15,7 +16,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::Context;
 use super::provisioners::Error;
-use crate::api::ConditionKind;
+use crate::api::{BundleDeployment, ConditionKind};
 use crate::apply::{Event, Fate};
 
 pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4";
@@ -25,6 +26,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 static SHARD: OnceLock<String> = OnceLock::new();
 /// A standby has none.
 static CONTEXT: OnceLock<Arc<Context>> = OnceLock::new();
+static DEPLOYMENTS: OnceLock<Store<BundleDeployment>> = OnceLock::new();
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -88,6 +90,10 @@ pub(super) fn report_on(context: Arc<Context>) {
     CONTEXT.get_or_init(|| context);
 }
 
+pub fn report_on_deployments(deployments: Store<BundleDeployment>) {
+    DEPLOYMENTS.get_or_init(|| deployments);
+}
+
 pub async fn reconcile<T>(kind: &str, work: impl Future<Output = T>) -> T {
     timed(&METRICS.reconciles, work, |_| labels(&[("kind", kind)])).await
 }
@@ -149,11 +155,41 @@ pub fn count(event: &Event) {
 /// Everything, in Prometheus's text format.
 pub fn text() -> String {
     let mut text = String::new();
-    for registry in [&METRICS.registry, &instance_gauges()] {
+    for registry in [&METRICS.registry, &instance_gauges(), &deployment_gauges()] {
         // A String takes all that is written to it.
         prometheus_text::encode(&mut text, registry).ok();
     }
     text
+}
+
+fn deployment_gauges() -> Registry {
+    let mut registry = Registry::default();
+    let all = DEPLOYMENTS.get().map(Store::state).unwrap_or_default();
+    for (name, help, kind) in [
+        (
+            "deployment_ready",
+            "1 if the present spec is installed and healthy",
+            ConditionKind::Ready,
+        ),
+        (
+            "deployment_resolved",
+            "1 if the last look at the source gave a version",
+            ConditionKind::Resolved,
+        ),
+    ] {
+        let gauge: Family<Labels, Gauge> = add(&mut registry, name, help, Family::default());
+        for deployment in &all {
+            let status = deployment.status.as_ref();
+            let Some(said) = status.and_then(|status| kind.find(&status.conditions)) else {
+                continue;
+            };
+            let holds =
+                said.status == "True" && said.observed_generation == deployment.metadata.generation;
+            let labels = labels(&[("name", &deployment.name_any())]);
+            gauge.get_or_create(&labels).set(holds.into());
+        }
+    }
+    registry
 }
 
 fn instance_gauges() -> Registry {

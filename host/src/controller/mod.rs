@@ -6,6 +6,7 @@
 mod bundle;
 mod census;
 mod class;
+mod deployment;
 mod endpoints;
 mod events;
 mod heap;
@@ -82,6 +83,8 @@ struct Context {
     instances: Store<BundleInstance>,
     class_queue: Queue,
     interests: Interests,
+    /// Those of BundleDeployments.
+    deployments: Interests,
     /// Whether anything has to hear of changes to Secrets and ConfigMaps. It never turns back.
     reads_config: watch::Sender<bool>,
     pulls: Pulls,
@@ -104,6 +107,7 @@ async fn reconcile(
         images,
     };
     let (class_queue, classes_woken) = Queue::new();
+    let (deployment_queue, deployments_woken) = Queue::new();
     let (queue, woken) = Queue::new();
     let (events, posting) = Recorder::new(client.clone());
     let watches_queue = queue.clone();
@@ -114,6 +118,7 @@ async fn reconcile(
         reads_config: watch::Sender::new(false),
         pulls: Pulls::default(),
         interests: Interests::new(queue.clone()),
+        deployments: Interests::new(deployment_queue.clone()),
         class_queue,
         settings,
         bundles,
@@ -132,6 +137,11 @@ async fn reconcile(
     } else {
         tasks.spawn(reconciling_operators);
         tasks.spawn(bundle::run(context.clone(), bundle_writer));
+        tasks.spawn(deployment::run(
+            context.clone(),
+            deployment_queue,
+            deployments_woken,
+        ));
     }
     tasks.spawn(instance::run(context, instance_writer, queue, woken));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");
@@ -151,7 +161,10 @@ async fn prepare(client: &Client, settings: &Settings) -> Result<(), Error> {
 /// A script that has just applied the CRDs need not wait for them itself.
 async fn await_crds(client: &Client) -> Result<(), Error> {
     let patience = tokio::time::Instant::now() + std::time::Duration::from_secs(5);
-    for crd in api::crds() {
+    // An upgrade of the controller alone brings no CRD for this kind, whose reconciler then waits.
+    let is_needed = |kind: &str| kind != "BundleDeployment";
+    let crds = api::crds().into_iter();
+    for crd in crds.filter(|crd| is_needed(&crd.spec.names.kind)) {
         let (spec, name) = (crd.spec, crd.metadata.name.unwrap_or_default());
         let path = format!(
             "/apis/{}/{}/{}?limit=1",

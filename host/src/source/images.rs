@@ -290,7 +290,7 @@ impl<'a> Pull<'a> {
 }
 
 /// A tag cannot hold the `+` of a version's build metadata, so tools store it as `_`.
-fn parse(reference: &str) -> Result<Reference, Cause> {
+pub(super) fn parse(reference: &str) -> Result<Reference, Cause> {
     let bare = reference.strip_prefix("oci://").unwrap_or(reference);
     (bare.replace('+', "_").parse()).map_err(|error| Cause::Reference(format!("{error}")))
 }

@@ -21,6 +21,7 @@ mod remote;
 mod session;
 mod signature;
 mod snapshot;
+mod tags;
 mod tree;
 mod web;
 
@@ -32,6 +33,7 @@ pub use self::error::Error;
 pub use self::images::{Images, Pulled, parse_authorities, read_authorities};
 pub use self::local::read_path;
 pub use self::progress::{Progress, observe};
+pub use self::range::Range;
 pub use self::remote::{GitRef, Pin, Remote};
 pub use self::session::Network;
 pub use self::signature::Keys;

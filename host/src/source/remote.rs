@@ -109,7 +109,11 @@ impl Remote {
     pub async fn versions(&self, images: &Images, access: &Access) -> Result<Vec<String>, Error> {
         const STEP: &str = "list the versions of";
         match self {
-            Self::Image { .. } | Self::Archive { .. } => Err(Cause::NoVersions.during(STEP, self)),
+            Self::Image {
+                reference,
+                credentials,
+            } => images.trusting(access).tags(reference, credentials).await,
+            Self::Archive { .. } => Err(Cause::NoVersions.during(STEP, self)),
             Self::Chart(chart) => {
                 (self.attempt(STEP, images, chart.versions(images, access))).await
             }

@@ -13,11 +13,13 @@ use oci_client::manifest::{
     IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
     OCI_IMAGE_MEDIA_TYPE,
 };
+use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 
 use super::credentials::{Credentials, Login};
 use super::error::Cause;
 use super::progress::Meter;
+use super::web::{self, Access, Web};
 use crate::digest::Digest;
 
 const MANIFEST_TYPES: [&str; 4] = [
@@ -50,6 +52,9 @@ pub struct Session {
     client: Client,
     image: Reference,
     login: Login,
+    scheme: &'static str,
+    /// What the registry gave for the login, if it works with tokens.
+    token: Option<String>,
 }
 
 impl Session {
@@ -61,6 +66,11 @@ impl Session {
     ) -> Result<Self, Cause> {
         let registry = image.resolve_registry();
         let open = async |protocol| {
+            let scheme = if protocol == ClientProtocol::Http {
+                "http"
+            } else {
+                "https"
+            };
             let config = network.client_config(registry, protocol, operation);
             let (image, credentials) = (image.clone(), credentials.clone());
             // Both read files: the system's certificates and Docker's configuration.
@@ -69,6 +79,8 @@ impl Session {
                     client: new_client(config)?,
                     login: credentials.login(&image)?,
                     image,
+                    scheme,
+                    token: None,
                 })
             })
             .await?;
@@ -76,9 +88,10 @@ impl Session {
                 client,
                 image,
                 login,
+                ..
             } = &session;
-            (session.request(|| client.auth(image, &login.auth, operation))).await?;
-            Ok(session)
+            let token = (session.request(|| client.auth(image, &login.auth, operation))).await?;
+            Ok(Self { token, ..session })
         };
         let named = |host: &String| host == registry || host == host_of(registry);
         if network.plain_http.iter().any(named) {
@@ -88,6 +101,18 @@ impl Session {
             Err(Cause::NoTls(_)) if is_loopback(registry) => open(ClientProtocol::Http).await,
             opened => opened,
         }
+    }
+
+    /// For a request that the client cannot make, to a path under the repository.
+    pub async fn web(&self, network: &Network, path: &str) -> Result<Web, Cause> {
+        let (registry, repository) = (self.image.resolve_registry(), self.image.repository());
+        let url = format!("{}://{registry}/v2/{repository}/{path}", self.scheme);
+        let mut access = Access::default();
+        if let RegistryAuth::Basic(username, password) = self.login.auth.clone() {
+            access.login = Some(web::Login { username, password });
+        }
+        let web = Web::open(network, &url, &access).await?;
+        Ok(web.bearing(self.token.clone()))
     }
 
     /// The manifest with this digest, or else the one that the reference's tag names.

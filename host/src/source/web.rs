@@ -46,6 +46,8 @@ pub struct Web {
     client: Client,
     home: Url,
     login: Option<Login>,
+    /// Sent in place of the login, and to no other place.
+    token: Option<String>,
 }
 
 impl Web {
@@ -72,7 +74,13 @@ impl Web {
             client: blocking(build).await?,
             home,
             login: access.login.clone().or(in_url),
+            token: None,
         })
+    }
+
+    #[must_use]
+    pub fn bearing(self, token: Option<String>) -> Self {
+        Self { token, ..self }
     }
 
     /// The URL that it was opened with, without its login.
@@ -136,7 +144,13 @@ impl Web {
         for _ in 0..=MAX_REDIRECTS {
             let mut request = self.client.request(method.clone(), url.clone());
             request = request.headers(headers.clone());
-            if let Some(Login { username, password }) = self.login_for(&url) {
+            if let Some(token) = self
+                .token
+                .as_ref()
+                .filter(|_| shares_login(&self.home, &url))
+            {
+                request = request.bearer_auth(token);
+            } else if let Some(Login { username, password }) = self.login_for(&url) {
                 request = request.basic_auth(username, Some(password));
             }
             if let Some(body) = &body {

@@ -36,9 +36,11 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::preview::{Forecast, Offer, Preview};
 pub use self::pulls::Pulls;
+pub use self::reconcile::RENDER_REQUESTED_AT;
 use self::reconcile::{FINALIZER, Memory};
 pub use self::record::Record;
 pub use self::storage::Storage;
+pub use self::uninstall::SKIP_HOOKS;
 use super::Context;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue, Woken};
@@ -95,6 +97,7 @@ pub async fn run(
         let (Change::Applied(instance) | Change::Deleted(instance)) = change;
         let (name, meta) = (instance.name_any(), &instance.metadata);
         context.interests.fire(&Topic::Instance(name.clone()));
+        context.deployments.fire(&Topic::Instance(name.clone()));
         let is_served = context.settings.serves(meta);
         if !is_served || matches!(change, Change::Deleted(_)) {
             if let Some(former) = known.lock().remove(&name) {

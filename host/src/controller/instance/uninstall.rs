@@ -16,7 +16,7 @@ use crate::apply::{Cause, Deletion, Engine, HealthChecks, Outcome, Pass, Plan, U
 use crate::controller::events::Level;
 use crate::controller::objects;
 
-const SKIP_HOOKS: &str = "core.rukpak.io/skip-delete-hooks";
+pub const SKIP_HOOKS: &str = "core.rukpak.io/skip-delete-hooks";
 const WAY_OUT: &str = "deletionPolicy: Orphan would leave the objects and finish the deletion";
 
 impl Reconcile<'_> {

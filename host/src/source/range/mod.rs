@@ -57,6 +57,11 @@ impl FromStr for Range {
 }
 
 impl Range {
+    /// Whether one tag is a lower version than another. False if either is no version.
+    pub fn is_below(tag: &str, other: &str) -> bool {
+        (version_of(tag).zip(version_of(other))).is_some_and(|(tag, other)| tag < other)
+    }
+
     /// False for a tag that is no version.
     pub fn allows(&self, tag: &str) -> bool {
         version_of(tag).is_some_and(|version| self.constraints.matches(&version))

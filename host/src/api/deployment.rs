@@ -1,0 +1,230 @@
+//! BundleDeployment: rukpak's last API, which keeps a Bundle and a BundleInstance of its name.
+//!
+//! The instance's own fields are copied into the schema and handed on as JSON, so that the two
+//! kinds cannot drift apart. Objects that rukpak stored under its CRD have passed none of these
+//! rules, and one that did not decode would stop the watch; so the source stays JSON here too.
+
+use std::time::Duration;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceDefinitionVersion, CustomResourceValidation,
+    JSONSchemaProps, ValidationRule,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{CustomResource, CustomResourceExt, KubeSchema, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::instance::any_object;
+use super::{BundleInstance, Source, Verify};
+
+const TEMPLATE: &str = "template, of rukpak's v1alpha1, is not supported; use core.rukpak.io/v1alpha2, and move template.spec.source and template.spec.provisionerClassName up into spec";
+const WATCH_NAMESPACES: &str =
+    "watchNamespaces is not supported; config.watchNamespace takes one namespace";
+
+/// What to install, where, and by which rules.
+#[derive(Clone, Debug, CustomResource, KubeSchema, Serialize, Deserialize)]
+#[kube(
+    group = "core.rukpak.io",
+    version = "v1alpha2",
+    kind = "BundleDeployment",
+    shortname = "bd",
+    shortname = "bds",
+    category = "kitbag",
+    status = "DeploymentStatus",
+    doc = "A BundleDeployment keeps a Bundle for its source, and a BundleInstance of its own name.",
+    validation = Rule::new("size(self.metadata.name) <= 63").message("the name is used as a label value, so it may have at most 63 characters"),
+    printcolumn = r#"{"name": "Install State", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Installed\")].reason"}"#,
+    printcolumn = r#"{"name": "Version", "type": "string", "jsonPath": ".status.observedVersion"}"#,
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Provisioner", "type": "string", "jsonPath": ".spec.provisionerClassName", "priority": 1}"#,
+    printcolumn = r#"{"name": "Active Bundle", "type": "string", "jsonPath": ".status.activeBundle", "priority": 1}"#,
+    printcolumn = r#"{"name": "Resolved", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Resolved\")].reason", "priority": 1}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[x_kube(
+    // An object that rukpak has stored must still take a status and a finalizer.
+    validation = Rule::new("!has(self.template) || (oldSelf.hasValue() && has(oldSelf.value().template))").message(TEMPLATE).optional_old_self(true),
+    validation = Rule::new("!has(self.watchNamespaces) || (oldSelf.hasValue() && has(oldSelf.value().watchNamespaces))").message(WATCH_NAMESPACES).optional_old_self(true),
+    // The server tries no rule on an object that lacks a required field, as one with a template does.
+    validation = Rule::new("has(self.source) || has(self.template)").message("source is required"),
+    validation = Rule::new("!has(self.verify) || !has(self.source) || self.source.type == 'image'").message("verify needs a source of type image"),
+    validation = Rule::new("!has(self.follow) || !has(self.source) || self.source.type != 'configMaps'").message("follow needs a source that can change, and ConfigMaps cannot"),
+    validation = Rule::new("!has(self.follow) || !has(self.follow.semver) || !has(self.source) || self.source.type in ['image', 'helm'] || (has(self.source.git) && has(self.source.git.ref.tag))").message("follow.semver needs an image, a helm source, or a git source with ref.tag")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct DeploymentSpec {
+    /// The bundle's format: plain, helm, registry or the name of a ProvisionerClass.
+    #[schemars(length(min = 1, max = 253))]
+    pub provisioner_class_name: String,
+    /// Where the content is. Change it to upgrade.
+    #[schemars(with = "Option<Source>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Value>,
+    /// Unpack an image only if cosign has signed it with a trusted key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
+    /// Look at the source again and again, and upgrade to what is new.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow: Option<Follow>,
+    /// The checks before a rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preflight: Option<Preflight>,
+    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    #[schemars(schema_with = "any_object")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    template: Option<Value>,
+    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watch_namespaces: Option<Vec<String>>,
+    #[schemars(skip)]
+    #[serde(flatten)]
+    pub instance: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, KubeSchema, Serialize, Deserialize)]
+#[x_kube(validation = Rule::new("duration(self.interval) >= duration('1s')").message("interval must be at least 1s"))]
+pub struct Follow {
+    /// A range such as 1.2.x. Its newest version takes the place of the source's tag or version. Without it, the tag, branch or URL is followed as it moves.
+    #[schemars(length(min = 1, max = 256))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub semver: Option<String>,
+    /// The time between two looks, such as 90s or 1h30m. At least 1s.
+    #[schemars(length(max = 32), pattern(r"^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$"))]
+    #[serde(default = "default_interval")]
+    interval: String,
+}
+
+fn default_interval() -> String {
+    "5m".into()
+}
+
+impl Follow {
+    pub fn interval(&self) -> Duration {
+        // The schema lets through only what parses.
+        let parsed = self.interval.parse::<kube::core::Duration>();
+        parsed.map_or(Duration::from_secs(300), Into::into)
+    }
+}
+
+#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preflight {
+    /// The check that a changed CRD still fits its resources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crd_upgrade_safety: Option<Check>,
+}
+
+#[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
+struct Check {
+    /// The same as skipCRDUpgradeSafety.
+    #[serde(default)]
+    disabled: bool,
+}
+
+impl DeploymentSpec {
+    pub fn skips_crd_upgrade_safety(&self) -> bool {
+        let check = (self.preflight.as_ref()).and_then(|all| all.crd_upgrade_safety.as_ref());
+        check.is_some_and(|check| check.disabled)
+    }
+
+    /// The refusal of a field that came in under rukpak's CRD.
+    pub fn unsupported(&self) -> Option<&'static str> {
+        let template = self.template.as_ref().map(|_| TEMPLATE);
+        template.or(self.watch_namespaces.as_ref().map(|_| WATCH_NAMESPACES))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeploymentStatus {
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The source as it was unpacked, with its digest, commit or version.
+    #[schemars(schema_with = "any_object")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolved_source: Option<Value>,
+    /// The last Bundle that was applied in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active_bundle: Option<String>,
+    /// The version that was last seen healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_version: Option<String>,
+    /// What spec.follow has chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub followed: Option<Followed>,
+    /// Unpacked, HasValidBundle, Installed, Healthy, Ready, and with spec.follow, Resolved.
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Followed {
+    /// The tag or chart version, as the source spells it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The digest, commit or chart version that it stood for.
+    pub revision: String,
+    /// Tells which source it was chosen from.
+    pub source_hash: String,
+}
+
+impl BundleDeployment {
+    /// Names the deployment on its Bundles and its instance. Nothing without it is touched.
+    pub const LABEL: &str = "core.rukpak.io/deployment";
+
+    /// Whether an object bears the label of the deployment with this name.
+    pub fn keeps(name: &str, object: &impl ResourceExt) -> bool {
+        (object.labels().get(Self::LABEL)).is_some_and(|keeper| keeper == name)
+    }
+}
+
+pub fn crd() -> CustomResourceDefinition {
+    let (mut crd, mut instance) = (BundleDeployment::crd(), BundleInstance::crd());
+    if let (Some(own), Some(borrowed)) = (spec_schema(&mut crd), spec_schema(&mut instance)) {
+        let mut fields = borrowed.properties.take().unwrap_or_default();
+        fields.remove("bundleName");
+        if let Some(config) = fields.get_mut("config") {
+            *config.description.get_or_insert_default() += " For a chart, it may instead hold the one key values, with the values as a YAML string.";
+        }
+        fields.extend(own.properties.take().unwrap_or_default());
+        own.properties = Some(fields);
+    }
+    crd.spec.versions.push(refused_version());
+    crd
+}
+
+fn spec_schema(crd: &mut CustomResourceDefinition) -> Option<&mut JSONSchemaProps> {
+    let schema = crd.spec.versions.first_mut()?.schema.as_mut()?;
+    let fields = schema.open_api_v3_schema.as_mut()?.properties.as_mut()?;
+    fields.get_mut("spec")
+}
+
+/// Served only to tell the author of an older manifest what to change.
+fn refused_version() -> CustomResourceDefinitionVersion {
+    let refusal = ValidationRule {
+        rule: "false".into(),
+        message: Some(TEMPLATE.into()),
+        ..ValidationRule::default()
+    };
+    let schema = JSONSchemaProps {
+        type_: Some("object".into()),
+        description: Some("Every write is refused. Use v1alpha2.".into()),
+        x_kubernetes_preserve_unknown_fields: Some(true),
+        x_kubernetes_validations: Some(vec![refusal]),
+        ..JSONSchemaProps::default()
+    };
+    CustomResourceDefinitionVersion {
+        name: "v1alpha1".into(),
+        served: true,
+        deprecated: Some(true),
+        schema: Some(CustomResourceValidation {
+            open_api_v3_schema: Some(schema),
+        }),
+        ..CustomResourceDefinitionVersion::default()
+    }
+}

@@ -1,0 +1,224 @@
+//! `spec.follow`, against each kind of source.
+
+use std::fs;
+use std::io::{self, Write};
+use std::net::TcpStream;
+
+use kitbag_harness::registry::Registry;
+use serde_json::{Value, json};
+
+use super::registry::{Front, Listing};
+use super::{Deployment, image};
+use crate::sources::fixtures::{chart, http, in_system, serve_archive, serve_chart, value};
+use crate::sources::server::WebServer;
+use crate::support::objects::*;
+use crate::support::test::Test;
+use crate::support::world::WORLD;
+use crate::support::{assert_has, kubelet, until};
+
+fn following(semver: impl Into<Value>) -> Value {
+    json!({"follow": {"semver": semver.into(), "interval": "1s"}})
+}
+
+/// Pushes a bundle whose ConfigMap `shop` holds this value.
+fn release(t: &Test, registry: &str, tag: &str, value: &str) {
+    let reference = format!("{registry}/{}:{tag}", t.name);
+    t.push(&t.plain_folder(&[&config_map("shop", value)]), &reference);
+}
+
+#[test]
+fn a_range_takes_a_new_patch_and_neither_a_minor_version_nor_a_prerelease() {
+    let t = Test::start("bd-range");
+    let registry = Registry::with_auth("ann", "right").unwrap();
+    let login = json!({"auths": {registry.address(): {"username": "ann", "password": "right"}}});
+    let docker = WORLD.plane.path("docker-bd-range");
+    fs::create_dir(&docker).unwrap();
+    fs::write(docker.join("config.json"), login.to_string()).unwrap();
+    let data = json!({"stringData": {".dockerconfigjson": login.to_string()}});
+    t.create(&in_system("Secret", &t.name, data));
+    let push = |tag| release(&t, registry.address(), tag, tag);
+    ["1.1.0", "1.2.0"].into_iter().for_each(push);
+    let source = image(&format!("{}/{}", registry.address(), t.name));
+    let source = with(source, json!({"image": {"pullSecret": t.name}}));
+    let app = Deployment::create(&t, source, following("1.2.x"));
+    app.serves("1.2.0");
+
+    // In this order, the look that finds the patch has seen the others too.
+    ["1.3.0", "1.2.2-rc.1", "1.2.1"].into_iter().for_each(push);
+    let status = app.serves("1.2.1");
+    assert_eq!(
+        [&status["followed"]["version"], &status["observedVersion"]],
+        ["1.2.1"; 2]
+    );
+    assert_eq!(app.instance.status()["revision"], 2);
+    assert_has(
+        &app.has("Resolved", true, "ResolveSucceeded"),
+        &["1.2.1 (sha256:"],
+    );
+    app.keeps_bundles(1);
+
+    app.set(json!({"suspend": true}));
+    app.has("Resolved", false, "Suspended");
+    push("v1.2.3_7");
+    t.let_it_work();
+    assert_eq!(app.ready()["followed"]["version"], "1.2.1");
+    app.set(json!({"suspend": false}));
+    app.serves("v1.2.3_7");
+
+    // Ready for the new spec is not claimed on the strength of the old choice.
+    app.set(following("^1"));
+    app.ready();
+    assert_eq!(value(&t, "shop"), "1.3.0");
+    app.set(following("1.1.0"));
+    app.has("Ready", false, "DowngradeRefused");
+    app.set(following("2.x"));
+    assert_has(
+        &app.has("Resolved", false, "NoMatchingVersion"),
+        &["6 versions", "\"2.x\""],
+    );
+    app.has("Ready", false, "NoMatchingVersion");
+    assert_eq!(value(&t, "shop"), "1.3.0");
+}
+
+#[test]
+fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
+    let t = Test::alone("bd-paged");
+    for tag in ["1.0.0", "1.1.0", "1.2.0"] {
+        release(&t, WORLD.plane.registry(), tag, tag);
+    }
+    let front = Front::start();
+    let source = image(&format!("{}/{}", front.address, t.name));
+    let spec = with(following("1.x"), json!({"allowDowngrade": true}));
+    let app = Deployment::create(&t, source, spec);
+    assert_has(
+        &app.has("Unpacked", false, "UnpackFailed"),
+        &["lists no versions"],
+    );
+    front.list(Listing::Paged(&["1.1.0", "1.2.0"]));
+    let chosen = app.serves("1.2.0")["followed"].take();
+
+    let unchanged = || {
+        assert_eq!(app.ready()["followed"], chosen);
+        assert_eq!(app.instance.get()["metadata"]["generation"], 1);
+    };
+    for (listing, reason, text) in [
+        (Listing::Broken, "ResolveFailed", "500"),
+        (Listing::Empty, "NoMatchingVersion", "lists no versions"),
+        (Listing::Down, "ResolveFailed", "503"),
+        (
+            Listing::Paged(&["1.1.0"]),
+            "VersionMissing",
+            "1.2.0 is no longer listed",
+        ),
+    ] {
+        front.list(listing);
+        assert_has(&app.has("Resolved", false, reason), &[text]);
+        unchanged();
+    }
+    app.instance.event("Warning VersionMissing");
+    let before = app.get();
+    let metrics = format!("127.0.0.1:{}", Registry::free_port().unwrap());
+    WORLD.start_controller(&["--metrics-addr", &metrics]);
+    front.await_look();
+    assert_eq!(app.get(), before);
+    unchanged();
+    let mut scrape = TcpStream::connect(metrics).unwrap();
+    scrape.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let gauge = |name, value| format!("kitbag_deployment_{name}{{name={:?}}} {value}", app.name());
+    assert_has(
+        &io::read_to_string(scrape).unwrap(),
+        &[&gauge("ready", 1), &gauge("resolved", 0)],
+    );
+
+    // The rest of the spec needs no registry.
+    front.list(Listing::Down);
+    app.set(json!({"timeout": "9m"}));
+    app.has("Resolved", false, "ResolveFailed");
+    app.ready();
+    assert_eq!(app.instance.get()["spec"]["timeout"], "9m");
+    front.list(Listing::Paged(&["1.1.0"]));
+    app.set(following("1.x != 1.2.0"));
+    app.serves("1.1.0");
+}
+
+#[test]
+fn a_version_that_was_rolled_back_is_not_tried_again_until_something_changes() {
+    let t = Test::alone("bd-rejected");
+    let (front, registry) = (Front::start(), WORLD.plane.registry());
+    release(&t, registry, "1.0.0", "1.0.0");
+    front.list(Listing::Paged(&[]));
+    let source = image(&format!("{}/{}", front.address, t.name));
+    let spec = with(following("1.x"), json!({"rollbackOnFailure": true}));
+    let app = Deployment::create(&t, source, spec);
+    app.serves("1.0.0");
+
+    let broken = t.plain_folder(&[&config_map("shop", "broken"), &job("migrate")]);
+    t.push(&broken, &format!("{registry}/{}:1.0.1", t.name));
+    front.list(Listing::Paged(&["1.0.1"]));
+    t.set_status(&job("migrate"), kubelet::failed_job());
+    app.instance.event("RollbackSucceeded");
+    assert_has(&app.has("Ready", false, "UpgradeFailed"), &["rolled back"]);
+    app.has("Installed", false, "UpgradeFailed");
+
+    front.await_look();
+    WORLD.start_controller(&[]);
+    front.await_look();
+    t.let_it_work();
+    let starts = || {
+        app.instance
+            .events()
+            .concat()
+            .matches("UpgradeStarted")
+            .count()
+    };
+    assert_eq!((starts(), value(&t, "shop")), (1, "1.0.0".into()));
+    assert_eq!(app.bundles().len(), 2);
+
+    release(&t, registry, "1.0.1", "mended");
+    app.serves("mended");
+    app.has("Installed", true, "InstallationSucceeded");
+    app.keeps_bundles(1);
+    until("it has started twice", || starts() == 2);
+}
+
+#[test]
+fn a_tag_a_url_and_a_chart_are_followed_as_they_move() {
+    let t = Test::start("bd-moving");
+    let registry = WORLD.plane.registry();
+    release(&t, registry, "stable", "1");
+    let app = Deployment::create(
+        &t,
+        image(&format!("{registry}/{}:stable", t.name)),
+        json!({}),
+    );
+    app.serves("1");
+    // Starting to follow what is installed renders nothing anew.
+    app.set(following(Value::Null));
+    app.has("Resolved", true, "ResolveSucceeded");
+    app.ready();
+    assert_eq!(app.instance.get()["metadata"]["generation"], 1);
+    release(&t, registry, "stable", "2");
+    app.serves("2");
+
+    let server = WebServer::start();
+    let publish = |value| serve_archive(&t, &server, "a.tgz", &config_map("shop", value));
+    publish("3");
+    let source = with(
+        http(&server.url("a.tgz"), json!({})),
+        json!({"image": null}),
+    );
+    app.set(json!({"source": source}));
+    app.serves("3");
+    let digest = publish("4");
+    assert_eq!(app.serves("4")["resolvedSource"]["http"]["digest"], digest);
+
+    serve_chart(&t, &server, "1.0.0", "5");
+    let source = with(chart(&server.url(""), json!({})), json!({"http": null}));
+    let spec = json!({"provisionerClassName": "helm", "source": source});
+    app.set(with(spec, following("~1.0")));
+    app.serves("5");
+    serve_chart(&t, &server, "1.1.0", "never");
+    serve_chart(&t, &server, "1.0.1+b", "6");
+    assert_eq!(app.serves("6")["followed"]["version"], "1.0.1+b");
+    app.keeps_bundles(1);
+}

@@ -1,0 +1,123 @@
+//! A registry that wants a token, lists tags over three pages, and can fail. Content comes from the
+//! real one, by redirect.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::thread;
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::support::until;
+use crate::support::world::WORLD;
+
+/// The first byte of a TLS handshake.
+const TLS: u8 = 0x16;
+
+#[derive(Clone, Copy, Default)]
+pub enum Listing {
+    /// These tags are on the last page.
+    Paged(&'static [&'static str]),
+    /// The second page fails.
+    Broken,
+    #[default]
+    Empty,
+    Down,
+}
+
+#[derive(Default)]
+struct State {
+    listing: Listing,
+    looks: usize,
+}
+
+pub struct Front {
+    pub address: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Front {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let front = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            state: Arc::default(),
+        };
+        let (address, state) = (front.address.clone(), front.state.clone());
+        thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let head = read_head(&stream).unwrap_or_default();
+                let (status, header, body) = answer(&head, &address, &mut state.lock());
+                let length = body.len();
+                let reply = format!(
+                    "HTTP/1.1 {status} -\r\n{header}Content-Length: {length}\r\nConnection: close\r\n\r\n{body}"
+                );
+                stream.write_all(reply.as_bytes()).ok();
+                // Closing with input unread would reset the connection, and lose the answer.
+                thread::spawn(move || stream.read_to_end(&mut Vec::new()));
+            }
+        });
+        front
+    }
+
+    pub fn list(&self, listing: Listing) {
+        self.state.lock().listing = listing;
+    }
+
+    /// Returns once a whole look has begun and ended.
+    pub fn await_look(&self) {
+        let looks = || self.state.lock().looks;
+        let before = looks();
+        until("the tags are listed", || looks() >= before + 2);
+    }
+}
+
+fn read_head(stream: &TcpStream) -> Option<String> {
+    let mut reader = BufReader::new(stream);
+    if *reader.fill_buf().ok()?.first()? == TLS {
+        return None;
+    }
+    let lines = reader.lines().map_while(Result::ok);
+    Some(
+        lines
+            .take_while(|line| !line.is_empty())
+            .map(|line| line + "\n")
+            .collect(),
+    )
+}
+
+/// A status, a header line and a body.
+fn answer(head: &str, address: &str, state: &mut State) -> (u16, String, String) {
+    let bare = |status| (status, String::new(), String::new());
+    let Some(target) = head.split(' ').nth(1) else {
+        return bare(400);
+    };
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let page = |header: &str, tags| (200, header.into(), json!({"tags": tags}).to_string());
+    match state.listing {
+        Listing::Down => bare(503),
+        _ if path == "/token" => (200, String::new(), json!({"token": "pass"}).to_string()),
+        _ if !head.contains("Bearer pass") => {
+            let challenge =
+                format!("WWW-Authenticate: Bearer realm=\"http://{address}/token\"\r\n");
+            (401, challenge, String::new())
+        }
+        _ if !path.ends_with("/tags/list") => {
+            let location = format!("Location: http://{}{target}\r\n", WORLD.plane.registry());
+            (307, location, String::new())
+        }
+        Listing::Empty => page("", json!(null)),
+        Listing::Paged(tags) if query.ends_with("last=build-999") => page("", json!(tags)),
+        Listing::Broken if query == "cursor=opaque" => bare(500),
+        // A full page with no link, as the specification allows.
+        _ if query == "cursor=opaque" => {
+            page("", (0..1000).map(|n| format!("build-{n}")).collect())
+        }
+        _ => {
+            state.looks += 1;
+            let link = format!("Link: <{path}?cursor=opaque>; rel=\"next\"\r\n");
+            page(&link, json!(["1.0.0", "latest"]))
+        }
+    }
+}
