@@ -283,7 +283,7 @@ impl Watch {
 }
 
 impl Address {
-    fn resource(&self) -> ApiResource {
+    pub(super) fn resource(&self) -> ApiResource {
         ApiResource {
             group: self.id.group.clone(),
             version: self.version.clone(),
