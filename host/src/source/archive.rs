@@ -7,10 +7,9 @@ use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
-use super::budget::Budget;
+use super::budget::{Budget, Limits};
 use super::error::{Cause, LinkFault};
 use super::tree::{Node, Tree, is_system_path};
-use super::{Limits, is_residue};
 use crate::files::Files;
 
 /// The size of a tar header, and so enough to recognise an archive by.
@@ -26,6 +25,11 @@ const UNMEASURED: u64 = 32 << 20;
 pub fn is_archive(start: &[u8]) -> bool {
     let tar_magic = start.get(257..263);
     start.starts_with(GZIP_MAGIC) || matches!(tar_magic, Some(b"ustar\0" | b"ustar "))
+}
+
+/// Whether a file is the residue of a tool, and so part of no bundle.
+pub fn is_residue(name: &str) -> bool {
+    matches!(name, ".git" | ".DS_Store" | "__MACOSX") || name.starts_with("._")
 }
 
 /// Unpacks the archives that `feed` adds. It may be called twice.
@@ -203,8 +207,10 @@ impl Unpacker {
             target,
             fault,
         })?;
-        if let Node::File(content) = &node {
-            self.budget.add_file(content.len() as u64)?;
+        match &node {
+            Node::File(content) => self.budget.add_file(content.len() as u64)?,
+            Node::Link(target) => self.budget.add_file(target.len() as u64)?,
+            Node::Folder => {}
         }
         Ok(node)
     }
@@ -242,5 +248,74 @@ impl Read for Metered<'_> {
         let count = stream.take(allowance.get()).read(buffer)?;
         allowance.set(allowance.get() - count as u64);
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::size::Size;
+
+    const LIMITS: Limits = Limits {
+        size: Size(1 << 20),
+        files: 50,
+    };
+
+    /// An archive of the empty files `etc/a` and `usr/a`, and of links from a path to a target.
+    fn with_links(links: &[(EntryType, String, String)]) -> Result<Files, Cause> {
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        for path in ["etc/a", "usr/a"] {
+            archive.append_data(&mut header, path, io::empty())?;
+        }
+        for (kind, path, target) in links {
+            header.set_entry_type(*kind);
+            archive.append_link(&mut header, path, target)?;
+        }
+        let archive = archive.into_inner()?;
+        unpack_measured(LIMITS, |unpacker| unpacker.add_archive(&archive[..]))
+    }
+
+    fn links(
+        kind: EntryType,
+        prefix: &str,
+        count: u32,
+        target: &str,
+    ) -> Vec<(EntryType, String, String)> {
+        (0..count)
+            .map(|n| (kind, format!("{prefix}{n}"), target.into()))
+            .collect()
+    }
+
+    #[test]
+    fn a_chain_of_long_links_is_not_followed() {
+        let detour = "x/../".repeat(500);
+        let first = links(EntryType::Symlink, "a", 1, &format!("{detour}etc/a"));
+        let second = links(EntryType::Symlink, "b", 1, &format!("{detour}a0"));
+        assert!(with_links(&first).is_ok());
+        let refusal = with_links(&[first, second].concat());
+        assert!(matches!(
+            refusal,
+            Err(Cause::Link {
+                fault: LinkFault::Loops,
+                ..
+            })
+        ));
+    }
+
+    #[test]
+    fn ignored_links_count_each_time_that_a_link_leads_to_them() {
+        let ignored = links(EntryType::Symlink, "usr/d/", 60, "/proc");
+        assert!(with_links(&ignored).is_ok());
+        let refusal = with_links(&[ignored, links(EntryType::Symlink, "a", 1, "usr/d")].concat());
+        assert!(matches!(refusal, Err(Cause::TooManyFiles(_))));
+    }
+
+    #[test]
+    fn hard_links_to_a_link_count_before_they_are_resolved() {
+        let dangling = links(EntryType::Symlink, "a", 1, "nowhere");
+        let refusal = with_links(&[dangling, links(EntryType::Link, "b", 60, "a0")].concat());
+        assert!(matches!(refusal, Err(Cause::TooManyFiles(_))));
     }
 }

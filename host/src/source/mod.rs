@@ -25,6 +25,7 @@ mod tags;
 mod tree;
 mod web;
 
+use self::archive::is_residue;
 pub use self::budget::Limits;
 pub use self::charts::Chart;
 pub use self::component::{Component, World};
@@ -39,11 +40,6 @@ pub use self::session::Network;
 pub use self::signature::Keys;
 pub use self::snapshot::Folder;
 pub use self::web::{Access, Login};
-
-/// Whether a file is the residue of a tool, and so part of no bundle.
-fn is_residue(name: &str) -> bool {
-    matches!(name, ".git" | ".DS_Store" | "__MACOSX") || name.starts_with("._")
-}
 
 /// Does file and CPU work away from the async runtime's threads.
 async fn blocking<T: Send + 'static>(

@@ -11,6 +11,8 @@ use crate::files::{Content, Files};
 
 /// As many links as Linux follows for one path.
 const MAX_HOPS: usize = 40;
+/// The length of their targets together. Many short links could each walk one long chain.
+const MAX_FOLLOWED: usize = 4096;
 
 /// A base image keeps links here that only mean something in a running container.
 const SYSTEM_FOLDERS: [&str; 11] = [
@@ -105,7 +107,7 @@ impl Tree {
     fn resolve(&self, path: &str) -> Result<String, LinkFault> {
         let mut ahead: Vec<&str> = path.rsplit('/').collect();
         let mut resolved = String::new();
-        let mut hops = 0;
+        let (mut hops, mut followed) = (0, 0);
         while let Some(part) = ahead.pop() {
             let parent = resolved.len();
             match part {
@@ -120,7 +122,8 @@ impl Tree {
             }
             if let Some(Node::Link(target)) = self.get(&resolved) {
                 hops += 1;
-                if hops > MAX_HOPS {
+                followed += target.len();
+                if hops > MAX_HOPS || followed > MAX_FOLLOWED {
                     return Err(LinkFault::Loops);
                 }
                 resolved.truncate(if target.starts_with('/') { 0 } else { parent });
@@ -146,12 +149,14 @@ impl<'t> Walk<'t> {
         for (path, node) in self.tree.below(real) {
             let name = format!("{shown}{}", &path[real.len()..]);
             match node {
-                Node::Link(_) if self.has_base_image && is_system_path(path) => {}
-                Node::Link(target) => self.link(path, target, name)?,
+                Node::Link(target) if !(self.has_base_image && is_system_path(path)) => {
+                    self.link(path, target, name)?;
+                }
                 Node::File(content) if shown.is_empty() => self.add(name, content),
                 Node::File(content) => self.add_copy(name, content)?,
-                Node::Folder if shown.is_empty() => {}
-                Node::Folder => self.budget.add_file(0)?,
+                Node::Folder | Node::Link(_) if shown.is_empty() => {}
+                // These give no file, but each link to their folder passes them again.
+                Node::Folder | Node::Link(_) => self.budget.add_file(0)?,
             }
         }
         Ok(())
