@@ -3,7 +3,7 @@
 use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -111,6 +111,13 @@ impl Address {
     }
 }
 
+/// Reads a stored address, whose path must lead to one object and not to its collection.
+pub fn of_one_object<'de, D: Deserializer<'de>>(stored: D) -> Result<Address, D::Error> {
+    Some(Address::deserialize(stored)?)
+        .filter(|address| !address.id.name.is_empty() && address.is_addressable())
+        .ok_or_else(|| de::Error::custom("not the address of an object"))
+}
+
 pub fn escape(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, ESCAPED)
 }
@@ -140,6 +147,14 @@ mod tests {
         for name in ["..", ".", "a/b", "a%2Fb"] {
             assert!(!Address::core("Secret", "shop", name).is_addressable());
             assert!(!Address::core("Secret", name, "a").is_addressable());
+        }
+    }
+
+    #[test]
+    fn a_stored_address_must_name_one_object() {
+        for (name, opens) in [("a", true), ("", false), ("..", false)] {
+            let stored = serde_json::json!(Address::core("Secret", "shop", name));
+            assert_eq!(of_one_object(stored).is_ok(), opens, "{name}");
         }
     }
 }

@@ -30,6 +30,7 @@ impl Hash {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
+    #[serde(deserialize_with = "super::id::of_one_object")]
     pub address: Address,
     pub(super) wave: i32,
     pub(super) keep: bool,

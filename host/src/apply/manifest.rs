@@ -28,8 +28,18 @@ impl Manifest {
         String::from_utf8(read_all(DeflateDecoder::new(&*self.0))).expect("it was made from text")
     }
 
+    /// Null, which the server refuses, in place of anything that cannot take labels and annotations.
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.text()).unwrap_or_default()
+        let value: Value = serde_json::from_str(&self.text()).unwrap_or_default();
+        let metadata = &value["metadata"];
+        let maps = [
+            &value,
+            metadata,
+            &metadata["labels"],
+            &metadata["annotations"],
+        ];
+        let fits = maps.iter().all(|map| map.is_object() || map.is_null());
+        if fits { value } else { Value::Null }
     }
 }
 
@@ -250,5 +260,20 @@ mod tests {
         let secret = json!({"data": {"a": encoded}, "stringData": {"pin": 90210}});
         let message = format!(r#"bad {encoded}, "pass\"word\nline two" and 90210"#);
         assert_eq!(redact(message, &secret), r#"bad ***, "***\n***" and ***"#);
+    }
+
+    #[test]
+    fn what_cannot_be_marked_reads_as_null() {
+        for json in [
+            "1",
+            r#"{"metadata": []}"#,
+            r#"{"metadata": {"annotations": "a"}}"#,
+            // serde_json reads this map as the JSON in its string.
+            r#"{"metadata": {"labels": {"$serde_json::private::RawValue": "1"}}}"#,
+        ] {
+            assert_eq!(Manifest::new(json).value(), Value::Null, "{json}");
+        }
+        let object = json!({"metadata": {"labels": {}}});
+        assert_eq!(Manifest::new(&object.to_string()).value(), object);
     }
 }

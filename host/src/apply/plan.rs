@@ -16,6 +16,8 @@ use super::order::Rank;
 const WAVE: &str = "core.rukpak.io/wave";
 pub const LIFECYCLE: &str = "core.rukpak.io/lifecycle";
 pub const RECREATE: &str = "core.rukpak.io/recreate";
+/// serde_json gives a map that starts with this key a meaning of its own, and cannot store it.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 pub struct Input {
     pub json: String,
@@ -93,6 +95,7 @@ fn unknown_kinds(kinds: &BTreeSet<(String, String)>) -> String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Desired {
+    #[serde(deserialize_with = "super::id::of_one_object")]
     pub address: Address,
     pub origin: String,
     pub wave: i32,
@@ -152,6 +155,10 @@ impl Desired {
                 "{id}: {LIFECYCLE} must be \"keep\" or \"create-only\""
             ));
         }
+        let json = object.to_string();
+        if json.contains(&format!("{{\"{RESERVED_KEY}\"")) {
+            return Err(format!("{id}: the key {RESERVED_KEY} cannot be stored"));
+        }
         Ok(Self {
             origin: input.origin.clone(),
             wave: wave.map_err(|_| format!("{id}: {WAVE} must be a whole number in quotes"))?,
@@ -169,7 +176,7 @@ impl Desired {
                 Vec::new()
             },
             hash: Hash::of(&object),
-            manifest: Manifest::new(&object.to_string()),
+            manifest: Manifest::new(&json),
             address,
         })
     }

@@ -99,6 +99,18 @@ fn what_cannot_be_rolled_out_is_refused_by_name() {
 }
 
 #[test]
+fn an_object_that_could_not_be_stored_is_refused_by_name() {
+    let json = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"},
+        "spec": {"dropped": null, "$serde_json::private::RawValue": "1"}}"#;
+    let input = Input {
+        json: json.into(),
+        ..input(&Value::Null, Lifecycle::Managed)
+    };
+    let error = Draft::new([input], "shop").unwrap_err().to_string();
+    assert!(error.contains("Pod shop/a: the key $serde_json"), "{error}");
+}
+
+#[test]
 fn hooks_go_by_weight_then_kind_then_name_and_may_share_a_name_across_moments() {
     let hook = |kind: usize, name: &str, weight, moment| {
         let hook = Hook {

@@ -55,7 +55,7 @@ pub fn open<T: DeserializeOwned>(compressed: &[u8]) -> Result<T, Fault> {
     parse(&json)
 }
 
-fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
     let envelope: Envelope<&serde_json::value::RawValue> =
         serde_json::from_slice(json).map_err(|_| Fault::Damaged)?;
     if envelope.format > FORMAT {

@@ -95,9 +95,8 @@ impl Record {
     }
 
     pub fn next_number(&self) -> u32 {
-        self.revisions
-            .last()
-            .map_or(1, |revision| revision.number + 1)
+        let numbers = self.revisions.iter().map(|revision| revision.number);
+        numbers.max().unwrap_or(0).saturating_add(1)
     }
 
     /// The rollout that is not done yet.
@@ -117,8 +116,8 @@ impl Record {
     }
 
     pub fn next_run(&mut self) -> String {
-        self.runs += 1;
-        format!("{}-{}", &self.uid[..self.uid.len().min(8)], self.runs)
+        self.runs = self.runs.wrapping_add(1);
+        format!("{:.8}-{}", self.uid, self.runs)
     }
 
     /// The revisions beyond the last ten. One that is in use stays, in place of a newer one.
@@ -152,9 +151,8 @@ impl Record {
 mod tests {
     use super::*;
 
-    #[test]
-    fn ten_revisions_are_kept_and_the_healthy_one_is_among_them() {
-        let revision = |number| Revision {
+    fn revision(number: u32) -> Revision {
+        Revision {
             number,
             created: Timestamp::UNIX_EPOCH,
             bundle_name: String::new(),
@@ -162,7 +160,11 @@ mod tests {
             version: None,
             settings: Hash::of(&0),
             parts: 1,
-        };
+        }
+    }
+
+    #[test]
+    fn ten_revisions_are_kept_and_the_healthy_one_is_among_them() {
         let record = |count| Record {
             revisions: (1..=count).map(revision).collect(),
             healthy: Some(1),
@@ -170,5 +172,19 @@ mod tests {
         };
         assert!(record(10).surplus().is_empty());
         assert_eq!(record(12).surplus(), [2, 3]);
+    }
+
+    #[test]
+    fn an_edited_record_still_gives_new_names() {
+        let mut record = Record {
+            uid: "1234567é-9".into(),
+            runs: u32::MAX,
+            revisions: vec![revision(2), revision(1)],
+            ..Record::default()
+        };
+        assert_eq!(record.next_run(), "1234567é-0");
+        assert_eq!(record.next_number(), 3);
+        record.revisions.push(revision(u32::MAX));
+        assert_eq!(record.next_number(), u32::MAX);
     }
 }
