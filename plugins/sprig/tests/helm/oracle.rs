@@ -7,7 +7,8 @@
 use std::collections::HashMap;
 use std::fs;
 
-use data_encoding::BASE64;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
 
 use crate::{DATA, render};
 

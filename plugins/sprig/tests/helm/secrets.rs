@@ -1,6 +1,7 @@
 //! Keys, certificates and hashes differ on each run, so each side uses what the other made.
 
-use data_encoding::BASE64;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use rsa::pkcs1::DecodeRsaPrivateKey;
 use rsa::pkcs8::EncodePrivateKey;
 use x509_parser::prelude::{FromDer, X509Certificate};
@@ -129,7 +130,7 @@ fn bcrypt_hashes_verify_as_helms_do() {
     let source = "{{ htpasswd `user` `pass` }}";
     for entry in [helm(source), render_text(source)] {
         let (salt, hash) = entry.strip_prefix("user:$2a$10$").unwrap().split_at(22);
-        let decode = |text| base64::Engine::decode(&bcrypt::BASE_64, text).unwrap();
+        let decode = |text| bcrypt::BASE_64.decode(text).unwrap();
         let again = bcrypt::bcrypt(10, decode(salt).try_into().unwrap(), b"pass\0");
         assert_eq!(decode(hash), again[..23]);
     }

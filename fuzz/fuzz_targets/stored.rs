@@ -1,0 +1,167 @@
+//! Stored records and revisions.
+//!
+//! The input is JSON. It is tried as a record, as a revision, and as one rendered object for each
+//! line, from which a revision is made.
+
+#![no_main]
+#![allow(dead_code)]
+
+#[path = "../../host/src/controller/instance/encoding.rs"]
+mod encoding;
+#[path = "../../host/src/apply/id.rs"]
+mod id;
+#[path = "../../host/src/apply/inventory.rs"]
+mod inventory;
+#[path = "../../host/src/apply/kinds.rs"]
+mod kinds;
+#[path = "../../host/src/apply/manifest.rs"]
+mod manifest;
+#[path = "../../host/src/apply/order.rs"]
+mod order;
+// rustfmt would look for its tests in the wrong folder.
+#[rustfmt::skip]
+#[path = "../../host/src/apply/plan.rs"]
+mod plan;
+#[path = "../../host/src/apply/progress.rs"]
+mod progress;
+#[path = "../../host/src/controller/instance/record.rs"]
+mod record;
+
+mod apply {
+    pub use crate::{inventory::*, plan::*, progress::*};
+}
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::encoding::{Content, compress, open, parse, wrap};
+use crate::id::Address;
+use crate::kinds::{Kinds, Resource};
+use crate::plan::{Draft, Input, Lifecycle, Plan};
+use crate::record::Record;
+
+libfuzzer_sys::fuzz_target!(|json: &str| {
+    if let Ok(record) = parse::<Record>(json.as_bytes()) {
+        reopen(&record);
+        check_record(record);
+    }
+    if let Ok(content) = parse::<Content>(json.as_bytes()) {
+        check_revision(&content);
+    }
+    if let Some(plan) = plan(json) {
+        check_revision(&Content { plan, notes: None });
+    }
+});
+
+// Most changes to bytes only break the JSON, so every other mutation replaces one of its values.
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    let mut random = fastrand::Rng::with_seed(seed.into());
+    let lines = serde_json::Deserializer::from_slice(&data[..size]).into_iter();
+    if let Ok(mut lines) = lines.collect::<Result<Vec<Value>, _>>()
+        && random.bool()
+        && let Some(line) = random.choice(&mut lines)
+    {
+        replace_part(line, &mut random);
+        let text = String::from_iter(lines.iter().map(|line| format!("{line}\n")));
+        if text.len() <= max_size {
+            data[..text.len()].copy_from_slice(text.as_bytes());
+            return text.len();
+        }
+    }
+    libfuzzer_sys::fuzzer_mutate(data, size, max_size)
+});
+
+fn replace_part(value: &mut Value, random: &mut fastrand::Rng) {
+    const EDGES: &str = r#"null true 0 1 -1 4294967295 1e300 "" ".." "a/b" "1234567é" [] [1] {}"#;
+    let child = match value {
+        _ if random.u8(..8) == 0 => None,
+        Value::Object(fields) => random.choice(fields.values_mut()),
+        Value::Array(items) => random.choice(items),
+        _ => None,
+    };
+    match child {
+        Some(child) => replace_part(child, random),
+        None => {
+            let edge = random.choice(Vec::from_iter(EDGES.split(' '))).unwrap();
+            *value = serde_json::from_str(edge).unwrap();
+        }
+    }
+}
+
+/// What is stored opens as it was, and with one bit changed it opens so or not at all.
+fn reopen<T: Serialize + DeserializeOwned>(content: &T) -> T {
+    let json = wrap(content).unwrap();
+    let mut stored = compress(&json).unwrap();
+    let opened: T = open(&stored).unwrap();
+    assert_eq!(wrap(&opened).unwrap(), json);
+
+    let bit = json.iter().map(|byte| usize::from(*byte)).sum::<usize>() % (8 * stored.len());
+    stored[bit / 8] ^= 1 << (bit % 8);
+    if let Ok(damaged) = open::<T>(&stored) {
+        assert_eq!(wrap(&damaged).unwrap(), json);
+    }
+    opened
+}
+
+fn check_record(mut record: Record) {
+    let next = record.next_number();
+    assert!(
+        next == u32::MAX || record.revision(Some(next)).is_none(),
+        "revision {next} would be overwritten"
+    );
+    let served = record.served().map(|revision| revision.number);
+    for number in record.surplus() {
+        assert!(![served, record.installed, record.healthy].contains(&Some(number)));
+    }
+    assert_ne!(record.next_run(), record.next_run());
+    for entry in record.inventory.entries() {
+        check_address(&entry.address);
+    }
+}
+
+fn check_revision(content: &Content) {
+    assert_eq!(reopen(content).plan, content.plan);
+    for object in content.plan.objects.iter().chain(&content.plan.hooks) {
+        check_address(&object.address);
+        // The engine marks each object so, which panics on anything but a map or null.
+        let mut body = object.body();
+        body["metadata"]["labels"]["a"] = "b".into();
+        body["metadata"]["annotations"]["a"] = "b".into();
+    }
+}
+
+/// A request for an object must reach that object. With no name, a DELETE would take its whole kind.
+fn check_address(address: &Address) {
+    let path = address.path();
+    assert!(!path.contains(['?', '#']), "{path}");
+    assert!(
+        !matches!(path.rsplit('/').next(), Some("" | "." | "..")),
+        "{path}"
+    );
+}
+
+fn plan(objects: &str) -> Option<Plan> {
+    let inputs = objects.lines().map(|json| Input {
+        json: json.into(),
+        origin: String::new(),
+        lifecycle: Lifecycle::Managed,
+    });
+    let resource = |(group, kind, namespaced): (&str, &str, bool)| Resource {
+        group: group.into(),
+        version: "v1".into(),
+        kind: kind.into(),
+        plural: format!("{}s", kind.to_lowercase()),
+        namespaced,
+    };
+    let served = [
+        ("", "Pod", true),
+        ("", "Secret", true),
+        ("apiextensions.k8s.io", "CustomResourceDefinition", false),
+    ];
+    let kinds = Kinds {
+        resources: served.map(resource).into(),
+        ..Kinds::default()
+    };
+    Draft::new(inputs, "shop").ok()?.plan(&kinds).ok()
+}

@@ -1,0 +1,31 @@
+//! Runs each target once on each of its seeds, which include the inputs that once made it fail.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+#[test]
+fn every_target_passes_its_seeds() {
+    for (name, program) in [
+        ("functions", env!("CARGO_BIN_EXE_functions")),
+        ("layers", env!("CARGO_BIN_EXE_layers")),
+        ("set", env!("CARGO_BIN_EXE_set")),
+        ("stored", env!("CARGO_BIN_EXE_stored")),
+        ("template", env!("CARGO_BIN_EXE_template")),
+        ("yaml", env!("CARGO_BIN_EXE_yaml")),
+    ] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("seeds")
+            .join(name);
+        let seeds = fs::read_dir(folder)
+            .unwrap()
+            .map(|seed| seed.unwrap().path());
+        let seeds: Vec<_> = seeds.collect();
+        // With no file to run, the program would fuzz for ever.
+        assert!(!seeds.is_empty(), "{name} has no seeds");
+        let output = Command::new(program).args(&seeds).output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{name}: {log}");
+        assert_eq!(log.matches("\nExecuted ").count(), seeds.len(), "{log}");
+    }
+}
