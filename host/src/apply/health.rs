@@ -254,10 +254,16 @@ fn claim(view: &View) -> Verdict {
 
 fn crd(view: &View) -> Verdict {
     view.when("NamesAccepted", "False", State::Failed)?;
-    if view.condition("Established")["status"] == "True" {
+    if is_established(view.status) {
         return Ok(());
     }
     Err(waiting("it is not established"))
+}
+
+/// Of a CRD's status: whether it has ever been served.
+pub fn is_established(status: &Value) -> bool {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
 }
 
 fn conventional(view: &View) -> Verdict {

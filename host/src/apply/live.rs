@@ -37,11 +37,8 @@ impl Object {
         parsed.unwrap_or_default()
     }
 
-    /// For a CRD: whether it has ever been served.
     pub fn is_established(&self) -> bool {
-        let mut conditions = self.status["conditions"].as_array().into_iter().flatten();
-        conditions
-            .any(|condition| condition["type"] == "Established" && condition["status"] == "True")
+        health::is_established(&self.status)
     }
 }
 

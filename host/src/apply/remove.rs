@@ -71,6 +71,7 @@ impl Engine<'_> {
         run: &mut HookRun,
         pass: &mut Pass<'_>,
     ) -> Outcome {
+        // A failure stays stored when the hooks are then skipped, and must not block.
         if plan.hooks_at(moment).next().is_none() {
             return Outcome::Done;
         }
