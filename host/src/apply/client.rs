@@ -141,22 +141,7 @@ pub struct Page<T> {
     items: Option<Vec<T>>,
 }
 
-/// What a first page says of its whole collection.
-#[derive(Clone, Copy)]
-pub struct Extent {
-    pub version: Option<u64>,
-    pub count: Option<usize>,
-}
-
 impl<T> Page<T> {
-    pub(super) fn extent(&self) -> Extent {
-        let (meta, listed) = (&self.metadata, self.items.iter().flatten().count());
-        Extent {
-            version: super::live::version(meta.resource_version.as_deref()),
-            count: (meta.remaining_item_count).map(|left| listed + left.unsigned_abs() as usize),
-        }
-    }
-
     /// The items, and the token of the next page if there is one.
     pub fn into_parts(self) -> (Vec<T>, Option<String>) {
         let next = self.metadata.continue_.filter(|token| !token.is_empty());

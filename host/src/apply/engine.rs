@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
+use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -66,6 +67,7 @@ pub struct Engine<'a> {
     pub writer: Client,
     pub access: Access,
     pub marks: Marks,
+    pub owner_meta: &'a ObjectMeta,
     /// Made if it is missing.
     pub namespace: &'a str,
     pub adoption: Adoption,

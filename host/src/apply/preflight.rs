@@ -114,6 +114,7 @@ impl Engine<'_> {
         for object in objects {
             match self.cluster.watches.peek(&object.address) {
                 Some(live) => drop(found.insert(object.id().clone(), live)),
+                None if self.cluster.names.lacked(object.id(), self.owner_meta) => {}
                 None => unknown
                     .entry(object.address.collection())
                     .or_default()
@@ -132,43 +133,46 @@ impl Engine<'_> {
         Ok(Survey(found))
     }
 
-    /// One list answers for many objects. Where the collection is far larger than they are, those
-    /// that may exist are read one by one.
+    /// One list answers for many objects, unless the collection is far larger than they are.
     async fn find_in_collection(
         &self,
         addresses: &[&Address],
     ) -> Result<Vec<(ObjectId, Arc<Live>)>, client::Error> {
-        let (client, names) = (&self.cluster.client, &self.cluster.names);
-        let (mut heads, mut unsure) = (Vec::new(), addresses.to_vec());
-        if let [first, _, _, ..] = addresses {
-            let limit = LISTED_FOR_EACH * addresses.len();
-            let is_crowded = names
-                .neighbours(&first.id)
-                .is_some_and(|count| count > limit);
-            let limit = if is_crowded { 1 } else { limit };
-            let page = match client.list_metadata(&first.collection(), limit, None).await {
-                Ok(page) => page,
+        let client = &self.cluster.client;
+        let (mut heads, mut complete) = (Vec::new(), false);
+        if addresses.len() > 2 {
+            match client
+                .list_metadata(
+                    &addresses[0].collection(),
+                    LISTED_FOR_EACH * addresses.len(),
+                    None,
+                )
+                .await
+            {
+                Ok(page) => {
+                    let (items, next) = page.into_parts();
+                    (heads, complete) = (items, next.is_none());
+                }
                 // Its CRD is part of the plan.
                 Err(client::Error::NotServed) => return Ok(Vec::new()),
                 Err(error) if error.is_webhook_down() => return Ok(Vec::new()),
                 Err(error) => return Err(error),
-            };
-            let (extent, (items, next)) = (page.extent(), page.into_parts());
-            heads = items;
-            if next.is_none() {
-                unsure.clear();
-            } else if names.agree_with(&first.id, extent).await {
-                unsure.retain(|address| names.had(&address.id));
             }
         }
-        let reads = (unsure.iter()).map(|address| async move { client.get(&address.path()).await });
-        for result in concurrently(reads).await {
-            match result {
-                Ok(reply) => heads.extend(reply.map(|reply| reply.parse::<Head>()).transpose()?),
-                // The plan may be what mends the webhook. Each write checks ownership again.
-                Err(error) if error.is_webhook_down() => {}
-                Err(client::Error::NotServed) => {}
-                Err(error) => return Err(error),
+        if !complete {
+            let reads = addresses
+                .iter()
+                .map(|address| async move { client.get(&address.path()).await });
+            for result in concurrently(reads).await {
+                match result {
+                    Ok(reply) => {
+                        heads.extend(reply.map(|reply| reply.parse::<Head>()).transpose()?)
+                    }
+                    // The plan may be what mends the webhook. Each write checks ownership again.
+                    Err(error) if error.is_webhook_down() => {}
+                    Err(client::Error::NotServed) => {}
+                    Err(error) => return Err(error),
+                }
             }
         }
         let mut by_name: HashMap<_, _> = heads

@@ -1,5 +1,6 @@
 //! Metadata-only watches over whole kinds, for what no label can select: an Operator's components,
-//! the sources of `configFrom`, and the coming and going of kinds. Nothing is kept here.
+//! the sources of `configFrom`, and the coming and going of kinds. Of the rest, only a hash
+//! of each name is kept.
 //!
 //! A shard has no Operators to keep, and watches Secrets and ConfigMaps only once it has a use for them.
 
@@ -101,7 +102,10 @@ async fn follow(context: &Context, components: &Components, kind: &ApiResource) 
                 );
                 tell_instances(context, kind, Some(&object.metadata));
             }
-            Err(error) => tracing::warn!(kind = kind.kind, %error, "watch failed"),
+            Err(error) => {
+                names.doubt(kind);
+                tracing::warn!(kind = kind.kind, %error, "watch failed");
+            }
         }
     }
 }

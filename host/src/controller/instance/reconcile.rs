@@ -140,6 +140,7 @@ fn has_finalizer(instance: &BundleInstance) -> bool {
 
 impl<'a> Reconcile<'a> {
     async fn run(&mut self) -> Result<(), Error> {
+        self.expect_no_record();
         self.load_record().await?;
         self.take_over().await?;
         if self.instance.metadata.deletion_timestamp.is_some() {
@@ -150,6 +151,18 @@ impl<'a> Reconcile<'a> {
                 .await?;
         }
         self.install().await
+    }
+
+    /// A new instance has a record only if that was restored from a backup before it.
+    fn expect_no_record(&mut self) {
+        let (instance, names) = (&self.instance, &self.context.cluster.names);
+        let is_new = !has_finalizer(instance) && instance.status.is_none();
+        if is_new && names.lacked(&self.storage().record_id(), &instance.metadata) {
+            self.memory.record.get_or_insert_with(|| Record {
+                uid: instance.uid().unwrap_or_default(),
+                ..Record::default()
+            });
+        }
     }
 
     pub fn storage(&self) -> Storage<'a> {
@@ -326,6 +339,7 @@ pub fn engine<'a>(
             owner,
             labels: labels.collect(),
         },
+        owner_meta: &instance.metadata,
         namespace: &instance.spec.install_namespace,
         adoption: match instance.spec.adoption_policy {
             AdoptionPolicy::MustMatch => Adoption::Never,

@@ -78,6 +78,10 @@ impl Storage<'_> {
         self.address(&format!("revision-{number}-{index}"))
     }
 
+    pub fn record_id(&self) -> apply::ObjectId {
+        self.address("record").id
+    }
+
     pub fn missing_record(&self) -> Error {
         failure(&self.address("record"), Cause::Missing)
     }
