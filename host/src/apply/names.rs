@@ -89,10 +89,7 @@ mod tests {
     #[test]
     fn absence_is_known_only_from_a_watch_that_has_passed_the_asker() {
         let [a, b] = ["a", "b"].map(|name| Address::core("Secret", "shop", name));
-        let (names, kind) = (
-            Names::default(),
-            ApiResource::erase::<k8s_openapi::api::core::v1::Secret>(&()),
-        );
+        let (names, kind) = (Names::default(), a.resource());
         let at = |version: &str| ObjectMeta {
             namespace: Some("shop".into()),
             name: Some("a".into()),

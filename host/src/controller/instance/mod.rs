@@ -145,6 +145,13 @@ async fn serve(
         return Action::await_change();
     };
     let (name, mut memory) = (instance.name_any(), memory.lock().await);
+    // The memory may have caught up with a newer one than the queue gave.
+    let is_same = |stored: &Arc<BundleInstance>| {
+        stored.uid() == instance.uid() && context.settings.serves(&stored.metadata)
+    };
+    let Some(instance) = objects::get(&context.instances, &name).filter(is_same) else {
+        return Action::await_change();
+    };
     let reconciling = reconcile::reconcile(&context, instance, &mut memory);
     let Some(action) = moved.run_until_cancelled(reconciling).await else {
         forget(&context, &name);
