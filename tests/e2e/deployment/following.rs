@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::net::TcpStream;
 
+use kitbag_harness::git::{HttpServer, Protocol, Repository};
 use kitbag_harness::registry::Registry;
 use serde_json::{Value, json};
 
@@ -94,6 +95,13 @@ fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
         &app.has("Unpacked", false, "UnpackFailed"),
         &["lists no versions"],
     );
+    let restart_writes_nothing = |flags: &[&str]| {
+        let before = app.get();
+        WORLD.start_controller(flags);
+        front.await_look();
+        assert_eq!(app.get(), before);
+    };
+    restart_writes_nothing(&[]);
     front.list(Listing::Paged(&["1.1.0", "1.2.0"]));
     let chosen = app.serves("1.2.0")["followed"].take();
 
@@ -116,11 +124,8 @@ fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
         unchanged();
     }
     app.instance.event("Warning VersionMissing");
-    let before = app.get();
     let metrics = format!("127.0.0.1:{}", Registry::free_port().unwrap());
-    WORLD.start_controller(&["--metrics-addr", &metrics]);
-    front.await_look();
-    assert_eq!(app.get(), before);
+    restart_writes_nothing(&["--metrics-addr", &metrics]);
     unchanged();
     let mut scrape = TcpStream::connect(metrics).unwrap();
     scrape.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
@@ -221,4 +226,40 @@ fn a_tag_a_url_and_a_chart_are_followed_as_they_move() {
     serve_chart(&t, &server, "1.0.1+b", "6");
     assert_eq!(app.serves("6")["followed"]["version"], "1.0.1+b");
     app.keeps_bundles(1);
+}
+
+#[test]
+fn a_git_branch_and_a_range_of_git_tags_are_followed() {
+    let (t, repository) = (Test::start("bd-git"), Repository::new().unwrap());
+    let commit = |value: &str| {
+        let manifest = config_map("shop", value).to_string();
+        repository.write("manifests/a.yaml", manifest).unwrap();
+        repository.commit().unwrap()
+    };
+    let tag = |name: &str| {
+        commit(name);
+        repository
+            .git(&format!("tag -a -m release {name}"))
+            .unwrap();
+    };
+    tag("v1.0.0");
+    let server = HttpServer::start(&repository, Protocol::V2).unwrap();
+    let git = json!({"repository": server.url("public"), "ref": {"branch": "main"}});
+    let app = Deployment::create(
+        &t,
+        json!({"type": "git", "git": git}),
+        following(Value::Null),
+    );
+    app.serves("v1.0.0");
+    let head = commit("moved");
+    assert_eq!(
+        app.serves("moved")["resolvedSource"]["git"]["ref"],
+        json!({"commit": head})
+    );
+
+    let tags = json!({"source": {"git": {"ref": {"branch": null, "tag": "v1.0.0"}}}});
+    app.set(with(tags, following("^1")));
+    app.serves("v1.0.0");
+    ["v2.0.0", "v1.1.0"].into_iter().for_each(tag);
+    assert_eq!(app.serves("v1.1.0")["observedVersion"], "v1.1.0");
 }

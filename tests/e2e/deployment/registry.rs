@@ -95,6 +95,7 @@ fn answer(head: &str, address: &str, state: &mut State) -> (u16, String, String)
     };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let page = |header: &str, tags| (200, header.into(), json!({"tags": tags}).to_string());
+    state.looks += usize::from(path.ends_with("/tags/list") && query == "n=1000");
     match state.listing {
         Listing::Down => bare(503),
         _ if path == "/token" => (200, String::new(), json!({"token": "pass"}).to_string()),
@@ -115,7 +116,6 @@ fn answer(head: &str, address: &str, state: &mut State) -> (u16, String, String)
             page("", (0..1000).map(|n| format!("build-{n}")).collect())
         }
         _ => {
-            state.looks += 1;
             let link = format!("Link: <{path}?cursor=opaque>; rel=\"next\"\r\n");
             page(&link, json!(["1.0.0", "latest"]))
         }
