@@ -4,11 +4,12 @@
 //! used makes kitbag slower and earns a warning; it never fails a command.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use flate2::{Crc, CrcWriter};
 use tempfile::NamedTempFile;
 
 const KEEP_UNUSED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -43,15 +44,37 @@ impl Cache {
     pub fn store(&self, key: &str, content: &[u8]) {
         let Some(folder) = &self.folder else { return };
         let write = || -> io::Result<()> {
-            let mut file = NamedTempFile::new_in(folder)?;
+            // It may have been deleted since it was opened.
+            make_private(folder)?;
+            // First, since that may be what makes room.
+            remove_unused(folder)?;
+            // Named as ours, so that what a crash leaves of it is removed in time.
+            let mut file = NamedTempFile::with_prefix_in(format!("{key}.part-"), folder)?;
             file.write_all(content)?;
             file.as_file().sync_data()?;
             file.persist(folder.join(key))?;
-            remove_unused(folder)
+            Ok(())
         };
         if let Err(error) = write() {
             tracing::warn!("cannot write to the cache {}: {error}", folder.display());
         }
+    }
+
+    /// As [`Self::store`], with a checksum, for an entry whose key is not the hash of its content.
+    pub fn store_checked(&self, key: &str, content: &[u8]) {
+        let mut sum = Crc::new();
+        sum.update(content);
+        self.store(key, content);
+        self.store(&format!("{key}.crc"), &sum.sum().to_be_bytes());
+    }
+
+    /// As [`Self::find`], if the entry is still what [`Self::store_checked`] was given.
+    pub fn find_checked(&self, key: &str) -> Option<PathBuf> {
+        let expected = fs::read(self.find(&format!("{key}.crc"))?).ok()?;
+        let (path, mut sum) = (self.find(key)?, CrcWriter::new(io::sink()));
+        let mut file = BufReader::with_capacity(64 << 10, File::open(&path).ok()?);
+        io::copy(&mut file, &mut sum).ok()?;
+        (expected == sum.crc().sum().to_be_bytes()).then_some(path)
     }
 
     /// Waits until no other process is making this entry. The turn lasts as long as the file.
@@ -122,5 +145,14 @@ mod tests {
         cache.store(&new, b"");
         let kept = [&stale, &recent, &new, "notes.txt"].map(|key| cache.find(key).is_some());
         assert_eq!(kept, [false, true, true, true]);
+    }
+
+    #[test]
+    fn a_checked_entry_with_one_changed_byte_is_absent() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::open(Some(root.path()), "plugins");
+        cache.store_checked("a", b"code");
+        fs::write(cache.find_checked("a").unwrap(), b"cone").unwrap();
+        assert_eq!(cache.find_checked("a"), None);
     }
 }

@@ -118,7 +118,7 @@ impl Runtime {
         // An engine keeps its compiler's buffers for as long as it lives.
         let compiler = Engine::new(self.engine.config()).map_err(invalid)?;
         let compiled = compiler.precompile_component(wasm).map_err(invalid)?;
-        self.cache.store(&key, &compiled);
+        self.cache.store_checked(&key, &compiled);
         // Of a mapped file, only the pages in use take memory.
         self.cached(&key).map_or_else(
             // SAFETY: these bytes are wasmtime's own output.
@@ -128,9 +128,9 @@ impl Runtime {
         )
     }
 
-    /// A damaged entry counts as absent, and is replaced.
+    /// A damaged entry counts as absent, and is replaced. wasmtime would run damaged code.
     fn cached(&self, key: &str) -> Option<Component> {
-        let path = self.cache.find(key)?;
+        let path = self.cache.find_checked(key)?;
         // SAFETY: the file must be wasmtime's own output, and must not change while it is mapped.
         // Only this user can write to the cache, and entries are replaced by rename, never in place.
         #[allow(unsafe_code)]
