@@ -3,9 +3,6 @@
 //! Replies come back as text, because kube logs the whole body of one that it cannot decode, and
 //! that body may be a Secret.
 
-use std::time::Duration;
-
-use futures::future::OptionFuture;
 use http::{Method, Request, header};
 use kube::api::ObjectMeta;
 use kube::core::{Status, metadata::ListMeta};
@@ -16,12 +13,11 @@ use serde_json::{Value, json};
 use super::fields::MANAGER;
 use super::gate::Gate;
 use super::id::{Address, escape};
+use super::order::is_built_in;
+use super::transport;
 use super::turns::Turns;
 use crate::text::printable_json;
 
-/// The server gives up after 60 s, and its reason says more than ours would.
-const DEADLINE: Duration = Duration::from_secs(65);
-const THROTTLED_ATTEMPTS: usize = 4;
 const JSON: &str = "application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -84,6 +80,17 @@ impl Error {
     pub(super) fn is_webhook_down(&self) -> bool {
         matches!(self, Self::Refused(status) if status.message.contains("failed calling webhook")
             || status.message.contains("conversion webhook for"))
+    }
+
+    /// Whether a request for a kind of this group failed through the API server or the way to it,
+    /// and not through something that serves this kind alone.
+    pub(super) fn is_outage(&self, group: &str) -> bool {
+        match self.code() {
+            Some(503) => is_built_in(group),
+            Some(401 | 408 | 429 | 500..) => !self.is_webhook_down(),
+            Some(_) => false,
+            None => !matches!(self, Self::NotServed),
+        }
     }
 
     /// Whether the same request may succeed later with nobody's help.
@@ -159,6 +166,8 @@ pub struct Head {
 #[derive(Clone)]
 pub struct Client {
     inner: kube::Client,
+    /// For the requests that kube makes itself.
+    persistent: kube::Client,
     user: Option<String>,
     dry_run: bool,
     gate: Gate,
@@ -168,6 +177,7 @@ pub struct Client {
 impl Client {
     pub fn new(inner: kube::Client) -> Self {
         Self {
+            persistent: transport::persistent(inner.clone()),
             inner,
             user: None,
             dry_run: false,
@@ -201,8 +211,9 @@ impl Client {
         self.user.as_deref()
     }
 
+    /// For watches and discovery. A write through it would not wait at the gate.
     pub fn kube(&self) -> &kube::Client {
-        &self.inner
+        &self.persistent
     }
 
     /// `None` if there is no such object.
@@ -333,42 +344,12 @@ impl Client {
         // The server reads an apply as YAML, which takes some characters only as escapes.
         let body = body.map(|body| printable_json(&body.to_string()).into_bytes());
         let request = request
-            .body(body.unwrap_or_default())
+            .body(body.unwrap_or_default().into())
             .map_err(kube::Error::HttpError)?;
         // Boxed, or every future that makes a request would carry kube's large one inline.
-        let sending = Box::pin(async {
-            let is_write = request.method() != Method::GET;
-            let _passing = OptionFuture::from(is_write.then(|| self.gate.pass())).await;
-            within_deadline(self.when_admitted(request)).await
-        });
-        self.turns.take(sending).await.map(Reply)
+        let sending = Box::pin(transport::text(&self.inner, &self.gate, request));
+        Ok(Reply(self.turns.take(sending).await?))
     }
-
-    /// A server that sheds load has not begun the request, and says when to come back.
-    async fn when_admitted(&self, request: Request<Vec<u8>>) -> kube::Result<String> {
-        for _ in 0..THROTTLED_ATTEMPTS {
-            match self.inner.request_text(request.clone()).await {
-                Err(kube::Error::Api(status)) if status.code == 429 => {
-                    let seconds = status
-                        .details
-                        .map_or(0, |details| details.retry_after_seconds);
-                    tokio::time::sleep(Duration::from_secs(seconds.clamp(1, 10).into())).await;
-                }
-                reply => return reply,
-            }
-        }
-        self.inner.request_text(request).await
-    }
-}
-
-/// kube has no deadline of its own.
-pub async fn within_deadline<T>(
-    request: impl Future<Output = kube::Result<T>>,
-) -> Result<T, Error> {
-    let late = |_| Error::Unreachable(format!("no reply in {DEADLINE:?}"));
-    Ok(tokio::time::timeout(DEADLINE, request)
-        .await
-        .map_err(late)??)
 }
 
 fn absent_is_none(result: Result<Reply, Error>) -> Result<Option<Reply>, Error> {

@@ -105,7 +105,10 @@ impl Engine<'_> {
             Err(error)
                 if error.is_missing_namespace() && object.id().namespace == self.namespace =>
             {
-                self.ensure_namespace().await.map_err(|_| error)?;
+                match self.make_namespace().await {
+                    Err(failure) if failure.is_outage("") => return Err(failure),
+                    made => made.map_err(|_| error)?,
+                }
                 self.writer.create(&collection, body).await
             }
             result => result,
@@ -309,11 +312,11 @@ impl Job<'_> {
             .err()
             .filter(|error| !error.is_race() && !error.is_taken_by_original())
         {
-            return Err(Obstacle {
-                cause: Cause::Refused,
-                ..refusal("recreate", self.object, &error)
+            let mut obstacle = refusal("recreate", self.object, &error);
+            if !error.is_outage(&self.object.id().group) {
+                obstacle.cause = Cause::Refused;
             }
-            .into());
+            return Err(obstacle.into());
         }
         match self
             .engine

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use kube::core::discovery::v2::APIGroupDiscovery;
 use parking_lot::Mutex;
 
-use super::client::{Client, Error, within_deadline};
+use super::client::{Client, Error};
 use super::kinds::{Kinds, Resource};
 
 /// The discovery document trails a change to a CRD, so one read soon after is not kept.
@@ -38,7 +38,7 @@ impl Kinds {
                     namespaced: found.scope.as_deref() == Some("Namespaced"),
                 };
                 let can = |verb: &str| found.verbs.iter().any(|offered| offered == verb);
-                let stored = resource.namespaced && can("list") && can("delete");
+                let stored = can("list") && can("delete");
                 if stored && listed.insert(resource.plural.clone()) {
                     self.contents.push(resource.clone());
                 }
@@ -96,11 +96,11 @@ impl Discovery {
             return Ok(kinds.clone());
         }
         let (began, client) = (Instant::now(), self.client.kube());
-        let (version, core, groups) = within_deadline(Box::pin(futures::future::try_join3(
+        let (version, core, groups) = Box::pin(futures::future::try_join3(
             client.apiserver_version(),
             client.list_core_api_versions_aggregated(),
             client.list_api_groups_aggregated(),
-        )))
+        ))
         .await?;
         let mut kinds = Kinds {
             server_version: version.git_version,

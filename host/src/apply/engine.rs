@@ -223,9 +223,19 @@ impl Engine<'_> {
 
     /// Makes the install namespace if it is missing. It is in no inventory, so nothing deletes it.
     pub(super) async fn ensure_namespace(&self) -> Result<(), Obstacle> {
-        let (name, annotations) = (self.namespace, json!({MADE_FOR: self.owner()}));
-        let made = ensure_namespace(&self.cluster.client, &self.writer, name, annotations).await;
-        made.map_err(|error| Obstacle::request(format_args!("create Namespace {name}"), &error))
+        let what = format!("create Namespace {}", self.namespace);
+        (self.make_namespace().await).map_err(|error| Obstacle::request(what, &error))
+    }
+
+    pub(super) async fn make_namespace(&self) -> Result<(), client::Error> {
+        let annotations = json!({MADE_FOR: self.owner()});
+        ensure_namespace(
+            &self.cluster.client,
+            &self.writer,
+            self.namespace,
+            annotations,
+        )
+        .await
     }
 }
 

@@ -84,6 +84,16 @@ impl Inventory {
         self.0.values_mut().for_each(|entry| entry.claimed = false);
     }
 
+    /// Has each object written again, since it may bear a later write than the one recorded. Its
+    /// metadata would not show that, if only values differ.
+    pub fn doubt(&mut self) {
+        let writes = self
+            .0
+            .values_mut()
+            .filter_map(|entry| entry.written.as_mut());
+        writes.for_each(|written| written.marks = Hash(0));
+    }
+
     pub(super) fn get(&self, id: &ObjectId) -> Option<&Entry> {
         self.0.get(id)
     }

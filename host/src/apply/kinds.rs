@@ -42,7 +42,7 @@ pub struct Kinds {
     pub server_version: String,
     /// Each group's preferred version first.
     pub(super) resources: Vec<Resource>,
-    /// One version of each kind whose objects are stored in a namespace.
+    /// One version of each kind whose objects are stored.
     pub(super) contents: Vec<Resource>,
     /// Groups whose server is down. Nothing is known of their kinds.
     pub(super) stale: BTreeSet<String>,
@@ -61,7 +61,7 @@ impl Kinds {
             .find(|resource| resource.kind == kind && resource.group == group)
     }
 
-    pub(super) fn namespace_contents(&self) -> &[Resource] {
+    pub(super) fn stored(&self) -> &[Resource] {
         &self.contents
     }
 

@@ -31,10 +31,12 @@ mod ownership;
 mod plan;
 mod preflight;
 mod progress;
+mod recall;
 mod remove;
 mod rollout;
 mod schema;
 mod spare;
+mod transport;
 mod turns;
 mod watch;
 
@@ -55,3 +57,4 @@ pub use plan::{Draft, Hook, Input, Lifecycle, Moment, Plan, PlanError};
 pub use preflight::{CrdSafety, Survey};
 pub use progress::{Adoption, Operation, Rollout, Stage, Uninstall};
 pub use spare::Deletion;
+pub use transport::WatchPauses;

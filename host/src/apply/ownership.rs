@@ -12,7 +12,7 @@ use super::plan::LIFECYCLE;
 use super::progress::Adoption;
 
 const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
-const OWNER_NAME: &str = "core.rukpak.io/owner-name";
+pub const OWNER_NAME: &str = "core.rukpak.io/owner-name";
 const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
 const RELEASED_BY: &str = "core.rukpak.io/released-by";
 /// On an install namespace that was made for an owner. Its bundle may come to ship it.

@@ -80,15 +80,22 @@ impl Engine<'_> {
 
     /// Whether the garbage collector has cut the objects loose, as `--cascade=orphan` has it do.
     pub async fn was_orphaned(&self, inventory: &Inventory) -> Result<bool, client::Error> {
-        let anchored = inventory
-            .entries()
-            .filter(|entry| entry.written.is_some_and(|written| written.anchored));
+        // A crash may have kept a write from being recorded.
+        let would_be =
+            |entry: &Entry| !entry.keep && !entry.hook && !entry.address.id.may_hold_data();
+        let is_orphaning = self.deletion == Deletion::Orphan;
+        let anchored = inventory.entries().filter(|entry| {
+            (entry.written).map_or(would_be(entry) && !is_orphaning, |written| written.anchored)
+        });
         let looks = anchored.map(|entry| async move {
             match self.locate(&entry.address).await {
                 Ok(Some((_, Object { metadata, .. }))) => Ok(Holder::of(&metadata).inventory()
                     == Some(self.owner())
                     && !live::is_anchored(&metadata)),
-                Err(error @ client::Error::Unreachable(_)) => Err(error),
+                // A wrong guess would delete what was to stay.
+                Err(error) if error.is_outage(&entry.address.id.group) && !is_orphaning => {
+                    Err(error)
+                }
                 // One kind that cannot be read must not keep the uninstall from starting.
                 _ => Ok(false),
             }
@@ -132,10 +139,10 @@ impl Engine<'_> {
                     Ok(_) => pass.inventory.remove(&id),
                     Err(obstacle) => {
                         obstacles.push(obstacle.clone());
-                        let state = if obstacle.cause == Cause::Terminating {
-                            State::Terminating
-                        } else {
-                            State::Failed
+                        let state = match obstacle.cause {
+                            Cause::Terminating => State::Terminating,
+                            Cause::Transient => State::InProgress,
+                            _ => State::Failed,
                         };
                         pass.events.push(Event::Waited {
                             id: id.clone(),

@@ -87,8 +87,9 @@ impl Engine<'_> {
             search.first_held(&resource, "").await
         } else {
             let searches = kinds
-                .namespace_contents()
+                .stored()
                 .iter()
+                .filter(|resource| resource.namespaced)
                 .map(|resource| search.first_held(resource, &id.name));
             let found = concurrently(searches)
                 .await

@@ -21,6 +21,7 @@ use super::id::{Address, ObjectId};
 use super::inventory::Inventory;
 use super::live::{self, Live, Object};
 use super::ownership::Scope;
+use super::transport::WatchPauses;
 
 const FIRST_LIST: Duration = Duration::from_secs(20);
 /// How long the ending of a deleted task is kept for its owner to read.
@@ -116,7 +117,7 @@ impl Watches {
             tokio::spawn(
                 watch
                     .clone()
-                    .follow(events.default_backoff(), |object| object),
+                    .follow(events.backoff(WatchPauses::default()), |object| object),
             )
         } else {
             let events = watcher(
@@ -126,7 +127,9 @@ impl Watches {
             tokio::spawn(
                 watch
                     .clone()
-                    .follow(events.default_backoff(), |head| head.metadata.into()),
+                    .follow(events.backoff(WatchPauses::default()), |head| {
+                        head.metadata.into()
+                    }),
             )
         };
         (watch, task.abort_handle())
@@ -227,13 +230,16 @@ impl Watch {
         (id, version(object), live)
     }
 
-    fn replace(&self, objects: Objects) {
+    fn replace(&self, mut objects: Objects) {
         let mut cache = self.cache.lock();
-        cache.reached = objects
-            .values()
-            .map(|(version, _)| *version)
-            .max()
-            .unwrap_or(0);
+        let newest = objects.values().map(|(version, _)| *version).max();
+        let reached = std::mem::replace(&mut cache.reached, newest.unwrap_or(0));
+        // The list may be older than a write of ours, and show the health of what that replaced.
+        for (id, written) in cache.objects.drain().filter(|(_, (at, _))| *at > reached) {
+            if let Some(listed) = objects.get_mut(&id).filter(|listed| listed.0 < written.0) {
+                *listed = written;
+            }
+        }
         cache.objects = objects;
         cache.listed = true;
         // The users of a first list are waiting for it. Others may have missed anything.

@@ -14,7 +14,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use super::interests::Topic;
 use super::operator::Components;
 use super::{Context, class, deployment};
-use crate::apply::Listed;
+use crate::apply::{Listed, WatchPauses};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -68,8 +68,9 @@ async fn follow(context: &Context, components: &Components, kind: &ApiResource) 
         kind,
     );
     // Small pages, because kubectl copies a whole object into an annotation.
-    let mut events =
-        pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
+    let mut events = pin!(
+        watcher(api, watcher::Config::default().page_size(100)).backoff(WatchPauses::default())
+    );
     let names = &context.cluster.names;
     let (mut listing, mut listed) = (components.listing(kind), Listed::default());
     while let Some(event) = events.next().await {

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::metrics;
-use crate::apply::{self, Client};
+use crate::apply::{self, Client, WatchPauses};
 
 pub trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -63,7 +63,7 @@ pub async fn follow<K: Kind>(
     );
     let mut events = pin!(
         events
-            .default_backoff()
+            .backoff(WatchPauses::default())
             .modify(|object| object.meta_mut().managed_fields = None)
     );
     while let Some(event) = events.next().await {

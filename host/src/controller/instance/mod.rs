@@ -14,6 +14,7 @@ mod problem;
 mod pulls;
 mod reconcile;
 mod record;
+mod recovery;
 mod render;
 mod report;
 mod select;

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::problem::Problem;
 use super::record::Record;
+use super::recovery::Interruptions;
 use super::select::Refusal;
 use super::serve::RepairBudget;
 use super::source::{self, Source};
@@ -39,7 +40,8 @@ pub struct Memory {
     pub config: Option<(Option<i64>, String)>,
     pub refusal: Option<Refusal>,
     pub repairs: RepairBudget,
-    retrying_since: Option<Instant>,
+    pub retrying_since: Option<Instant>,
+    pub interruptions: Interruptions,
     /// The watch may show the instance for a moment after its finalizer is off.
     pub uninstalled: bool,
     /// Set by the watch, which sees the `orphan` finalizer however briefly it is there.
@@ -107,6 +109,7 @@ pub async fn reconcile(
     };
     match Box::pin(this.run()).await {
         Ok(()) => {
+            this.memory.interruptions.failing_since = None;
             this.poll_while_moving();
             context
                 .cluster
@@ -140,6 +143,9 @@ fn has_finalizer(instance: &BundleInstance) -> bool {
 
 impl<'a> Reconcile<'a> {
     async fn run(&mut self) -> Result<(), Error> {
+        if self.memory.record.is_none() && !self.resume().await? {
+            return Ok(());
+        }
         self.expect_no_record();
         self.load_record().await?;
         self.take_over().await?;
@@ -179,29 +185,14 @@ impl<'a> Reconcile<'a> {
             self.record = record;
             return Ok(());
         }
-        let (storage, instance) = (self.storage(), &self.instance);
-        let loaded = storage.load_record().await?;
-        let requested = instance.annotations().get(RENDER_REQUESTED_AT);
-        let last_status = instance
-            .status
-            .as_ref()
-            .filter(|status| status.revision.is_some());
-        (self.record, self.memory.saved) = match (loaded, last_status) {
-            (Some(loaded), _) => loaded,
-            (None, Some(status))
-                if requested.is_some() && requested != status.observed_render_request.as_ref() =>
-            {
-                let (record, mut saved) = (Record::recalled(status), Saved::default());
-                storage.save_record(&record, &mut saved).await?;
-                (record, saved)
-            }
-            // Going on would render again, and replace the passwords that the bundle generated.
-            (None, Some(_)) if instance.metadata.deletion_timestamp.is_none() => {
-                return Err(Error::Lost(storage.missing_record()));
-            }
-            (None, _) => Default::default(),
+        let (storage, status) = (self.storage(), self.instance.status.as_ref());
+        let had_record = status.is_some_and(|status| status.revision.is_some());
+        (self.record, self.memory.saved) = match storage.load_record().await {
+            Ok(None) if had_record => self.replace_record(storage.missing_record()).await?,
+            Err(error) if error.is_loss() => self.replace_record(error).await?,
+            loaded => loaded?.unwrap_or_default(),
         };
-        let uid = instance.uid().unwrap_or_default();
+        let uid = self.instance.uid().unwrap_or_default();
         if self.record.uid != uid {
             self.record.pass_to(uid);
         }

@@ -9,9 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::problem::Problem;
 use super::reconcile::{Error, Reconcile};
-use super::status::{self, Facts};
-use super::storage;
-use crate::api::{ConditionKind, InstanceStatus, Reason};
+use super::status::Facts;
+use crate::api::{ConditionKind, InstanceStatus};
 use crate::apply::{Engine, Event, Fate};
 use crate::controller::events::Level;
 use crate::controller::{metrics, objects};
@@ -67,28 +66,8 @@ impl Reconcile<'_> {
         trouble
     }
 
-    pub async fn report_error(&mut self, error: &Error) {
-        let passing = match error {
-            Error::Storage(error) => {
-                matches!(&error.cause, storage::Cause::Request(error) if error.is_transient())
-            }
-            Error::Lost(_) => false,
-            Error::Request(_) | Error::Moved => true,
-        };
-        if passing {
-            return tracing::info!(instance = self.name, %error, "will try again");
-        }
-        let status = status::stalled(
-            &self.latest(),
-            &Problem::failure(Reason::StorageFailed, error),
-        );
-        if let Err(unwritten) = self.write_status(status).await {
-            tracing::warn!(instance = self.name, %error, %unwritten, "could not write the status");
-        }
-    }
-
     /// Writes nothing if the status is equal. A new cause of degradation gets a warning Event.
-    async fn write_status(&mut self, status: InstanceStatus) -> Result<(), Error> {
+    pub async fn write_status(&mut self, status: InstanceStatus) -> Result<(), Error> {
         let latest = self.latest();
         if latest.status.as_ref() == Some(&status) {
             return Ok(());

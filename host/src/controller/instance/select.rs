@@ -16,7 +16,7 @@ use super::source::Source;
 use super::storage::Content;
 use super::{dependencies, version};
 use crate::api::{BundleInstance, Reason};
-use crate::apply::{CrdSafety, Engine, Hash, Operation, Pass, Rollout, Survey};
+use crate::apply::{CrdSafety, Engine, Hash, Operation, Pass, Rollout, Stage, Survey};
 use crate::controller::events::Level;
 use crate::controller::interests::Topic;
 use crate::controller::retry;
@@ -245,7 +245,19 @@ impl Reconcile<'_> {
             return Err(Problem::failure(self.refusal_reason(), message));
         };
         let content = self.storage().load_revision(revision).await;
-        let content = content.map_err(|error| Problem::failure(Reason::StorageFailed, error))?;
+        let content = content.map_err(|error| {
+            if error.is_transient() {
+                return Problem::waiting(Reason::Progressing, error);
+            }
+            let mut problem = Problem::failure(Reason::StorageFailed, &error);
+            if error.is_loss() {
+                problem.message += &format!(
+                    "; restore it, pin another revision, or with none pinned give the annotation \
+                     {RENDER_REQUESTED_AT} a new value to render anew"
+                );
+            }
+            problem
+        })?;
         content
             .plan
             .check_kinds(&*self.fresh_kinds().await?)
@@ -291,6 +303,11 @@ impl Reconcile<'_> {
                 number
             }
         };
+        // A crash or a lost reply may have kept the interrupted rollout's writes from its record.
+        let interrupted = self.record.rolling().map(|serving| serving.rollout.stage);
+        if interrupted.is_some_and(|stage| stage <= Stage::Apply) {
+            self.record.inventory.doubt();
+        }
         let mut events = Vec::new();
         engine.admit(
             &content.plan,

@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::problem::{Circumstances, Problem};
 use super::reconcile::{self, Error, Reconcile};
 use super::record::Rejected;
+use super::recovery::BLIP;
 use super::select::{Selection, Wanted};
 use super::storage;
 use crate::api::{Reason, shorten};
@@ -188,9 +189,9 @@ impl Reconcile<'_> {
         let plan = self
             .plan(serving.revision)
             .await
-            .map_err(|error| match error.cause {
-                storage::Cause::Missing | storage::Cause::Damaged => Error::Lost(error),
-                _ => error.into(),
+            .map_err(|error| match error.is_loss() {
+                true => Error::Lost(error),
+                false => error.into(),
             })?;
         let (operation, was_rolling) = (
             serving.rollout.operation,
@@ -289,14 +290,19 @@ impl Reconcile<'_> {
     ) -> Option<Problem> {
         let timeout = self.instance.spec.timeout();
         let spent = |started| {
+            let started = self.memory.interruptions.counted_from(started);
             Duration::try_from(Timestamp::now().duration_since(started)).unwrap_or_default()
         };
         let left = started.and_then(|started| timeout.checked_sub(spent(started)));
+        // A repair has no timeout, but one failed request is no reason to call a person.
+        let is_blip = started.is_none()
+            && (obstacles.iter()).all(|obstacle| obstacle.cause == Cause::Transient)
+            && (self.memory.retrying_since).is_none_or(|since| since.elapsed() < BLIP);
         let problem = Problem::of(
             obstacles,
             Circumstances {
                 failure,
-                patient: left.is_some(),
+                patient: left.is_some() || is_blip,
             },
         )?;
         self.wake_after(left.unwrap_or(RECHECK).min(RECHECK));

@@ -127,10 +127,7 @@ impl Facts<'_> {
     }
 
     fn set_conditions(&self, conditions: &mut Conditions) {
-        match self.source {
-            Ok(_) => conditions.set(HasValidBundle, true, Reason::UnpackSuccessful, ""),
-            Err(problem) => conditions.set(HasValidBundle, false, problem.reason, &problem.message),
-        }
+        set_bundle_condition(conditions, self.source);
         let unready = self.unreadiness();
         match unready.as_ref().filter(|_| self.record.installed.is_none()) {
             None => conditions.set(Installed, true, Reason::InstallationSucceeded, ""),
@@ -225,13 +222,29 @@ impl Facts<'_> {
     }
 }
 
+fn set_bundle_condition(conditions: &mut Conditions, source: &Result<Source, Problem>) {
+    match source {
+        Ok(_) => conditions.set(HasValidBundle, true, Reason::UnpackSuccessful, ""),
+        Err(problem) => conditions.set(HasValidBundle, false, problem.reason, &problem.message),
+    }
+}
+
 /// The status of an instance whose record cannot be had. What it said of the past stays.
-pub fn stalled(instance: &BundleInstance, problem: &Problem) -> InstanceStatus {
+pub fn stalled(
+    instance: &BundleInstance,
+    source: &Result<Source, Problem>,
+    problem: &Problem,
+) -> InstanceStatus {
     let (previous, generation) = (
         instance.status.clone().unwrap_or_default(),
         instance.metadata.generation,
     );
     let mut conditions = Conditions::after(&previous.conditions, generation);
+    set_bundle_condition(&mut conditions, source);
+    if previous.conditions.is_empty() {
+        conditions.set(Installed, false, Reason::InstallFailed, &problem.message);
+        conditions.set(Available, false, Reason::NeverHealthy, "");
+    }
     conditions.set(Progressing, false, problem.reason, "");
     conditions.set(Degraded, true, problem.reason, &problem.message);
     conditions.set(Ready, false, problem.reason, &problem.message);

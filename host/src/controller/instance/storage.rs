@@ -29,6 +29,17 @@ pub struct Error {
     pub cause: Cause,
 }
 
+impl Error {
+    /// Whether what was stored cannot be had again.
+    pub fn is_loss(&self) -> bool {
+        matches!(self.cause, Cause::Missing | Cause::Damaged)
+    }
+
+    pub fn is_transient(&self) -> bool {
+        matches!(&self.cause, Cause::Request(error) if error.is_transient())
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Cause {
     #[error(transparent)]
@@ -142,6 +153,17 @@ impl Storage<'_> {
         saving
             .await
             .map_err(|cause: Cause| failure(&address, cause))
+    }
+
+    /// Saves a record in place of one that is missing or damaged.
+    pub(super) async fn overwrite_record(&self, record: &Record) -> Result<Saved, Error> {
+        let (address, mut saved) = (self.address("record"), Saved::default());
+        let reply = self.client.get(&address.path()).await;
+        let head = reply.and_then(|reply| reply.map(|reply| reply.parse::<Head>()).transpose());
+        let head = head.map_err(|error| failure(&address, error.into()))?;
+        saved.resource_version = head.and_then(|head| head.metadata.resource_version);
+        self.save_record(record, &mut saved).await?;
+        Ok(saved)
     }
 
     /// Stores the record's next revision, and returns the number of its parts.

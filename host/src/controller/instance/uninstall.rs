@@ -7,10 +7,10 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
+use super::dependencies;
 use super::problem::Problem;
 use super::reconcile::{self, Error, FINALIZER, Reconcile};
 use super::record::Leaving;
-use super::{dependencies, storage};
 use crate::api::{DeletionPolicy, Reason};
 use crate::apply::{Cause, Deletion, Engine, HealthChecks, Outcome, Pass, Plan, Uninstall};
 use crate::controller::events::Level;
@@ -183,12 +183,7 @@ impl Reconcile<'_> {
             return Ok(Arc::default());
         };
         match self.plan(number).await {
-            Err(error)
-                if matches!(
-                    error.cause,
-                    storage::Cause::Missing | storage::Cause::Damaged
-                ) =>
-            {
+            Err(error) if error.is_loss() => {
                 self.event(Level::Warning, "HooksSkipped", &error.to_string());
                 Ok(self.memory.plans.entry(number).or_default().clone())
             }

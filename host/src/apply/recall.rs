@@ -1,0 +1,54 @@
+//! Finds an owner's objects again by their marks, for when its inventory is lost.
+
+use super::client::{Error, Head, Page};
+use super::engine::{Cluster, concurrently};
+use super::fields::MANAGER;
+use super::id::escape;
+use super::inventory::{Entry, Inventory};
+use super::kinds::Resource;
+use super::live::{self, HOOK_RUN};
+use super::ownership::{Holder, OWNER_NAME, annotation};
+
+impl Cluster {
+    /// Lists every kind. What has no ownerReference was meant to outlive its owner, for a reason
+    /// that is no longer known, and so is taken to be kept.
+    pub async fn recall(&self, owner: &str) -> Result<Inventory, Error> {
+        let kinds = self.discovery.fresh().await?;
+        let searches = (kinds.stored().iter()).map(|resource| self.recall_kind(resource, owner));
+        let mut entries = Vec::new();
+        for found in concurrently(searches).await {
+            entries.extend(found?);
+        }
+        Ok(entries.into())
+    }
+
+    async fn recall_kind(&self, resource: &Resource, owner: &str) -> Result<Vec<Entry>, Error> {
+        let collection = resource.address("", "").collection();
+        let selector = escape(&format!("{OWNER_NAME}={owner}")).to_string();
+        let reply = match self
+            .client
+            .get(&format!("{collection}?labelSelector={selector}"))
+            .await
+        {
+            Ok(Some(reply)) => reply,
+            Err(error) if error.is_outage(&resource.group) => return Err(error),
+            // One kind that cannot be listed must not hold up the rest for ever.
+            _ => return Ok(Vec::new()),
+        };
+        let (heads, _) = reply.parse::<Page<Head>>()?.into_parts();
+        let entries = heads.into_iter().filter_map(|Head { metadata }| {
+            // Controllers copy labels and annotations to what they make, as to a Service's Endpoints.
+            let mut managers = metadata.managed_fields.iter().flatten();
+            let is_ours = managers.any(|entry| entry.manager.as_deref() == Some(MANAGER))
+                && Holder::of(&metadata).inventory() == Some(owner);
+            let namespace = metadata.namespace.as_deref().unwrap_or_default();
+            let address = resource.address(namespace, metadata.name.as_deref()?);
+            is_ours.then(|| Entry {
+                keep: !live::is_anchored(&metadata),
+                hook: annotation(&metadata, HOOK_RUN).is_some(),
+                ..Entry::unwritten(address)
+            })
+        });
+        Ok(entries.collect())
+    }
+}
