@@ -1,11 +1,11 @@
-//! Restarts, and stored state.
+//! What a restart must not do, and deletions that the controller was not there for.
 
 use serde_json::json;
 
 use crate::support::objects::*;
 use crate::support::test::Test;
+use crate::support::until;
 use crate::support::world::{WORLD, is_write};
-use crate::support::{assert_has, until};
 
 #[test]
 fn a_settled_instance_makes_no_request_and_a_restart_writes_nothing() {
@@ -45,69 +45,6 @@ fn a_settled_instance_makes_no_request_and_a_restart_writes_nothing() {
         (versions().0, &versions().1["status"]),
         (before.0, &before.1["status"])
     );
-}
-
-#[test]
-fn a_controller_killed_in_mid_upgrade_carries_on() {
-    let t = Test::alone("killed");
-    let maps = |prefix: &str| {
-        (0..60)
-            .map(|index| config_map(&format!("{prefix}{index:02}"), ""))
-            .collect::<Vec<_>>()
-    };
-    let (old, new) = (maps("old"), maps("new"));
-    let app = t.install(&t.bundle(&old.iter().collect::<Vec<_>>()), json!({}));
-    app.ready();
-    app.upgrade(&t.bundle(&new.iter().collect::<Vec<_>>()));
-    until("the upgrade has begun", || t.has(&new[0]));
-    WORLD.start_controller(&[]);
-    until("the prune has begun", || !t.has(&old[0]));
-    WORLD.start_controller(&[]);
-    let status = app.ready();
-    assert_eq!(
-        json!([status["revision"], status["objectCount"]]),
-        json!([2, 60])
-    );
-    assert!(new.iter().all(|map| t.has(map)) && !old.iter().any(|map| t.has(map)));
-}
-
-#[test]
-fn lost_or_damaged_state_is_reported_and_nothing_is_rendered_until_a_person_asks() {
-    let t = Test::alone("lost");
-    let login = secret("login", "{{ randAlphaNum 20 }}");
-    let app = t.install(&t.chart(&[&login]), json!({}));
-    app.ready();
-    app.annotate("core.rukpak.io/render-requested-at", "long ago");
-    app.wait(|status| status["revision"] == 2 && status["phase"] == "Deployed");
-    let stored = |suffix: &str| {
-        placed(
-            secret(&format!("kitbag.{}.{suffix}", app.name), ""),
-            "kitbag-system",
-        )
-    };
-    let data = || t.get(&login)["data"].clone();
-
-    let before = data();
-    t.edit(
-        &stored("revision-2-0"),
-        "kubectl",
-        json!({"data": {"json.gz": "AAAA"}}),
-    );
-    WORLD.start_controller(&[]);
-    assert_has(
-        &app.unready("StorageFailed"),
-        &["revision-2-0: it is damaged", "render-requested-at"],
-    );
-    app.installed();
-    WORLD.kill_controller();
-    t.delete(&stored("record"));
-    WORLD.start_controller(&[]);
-    app.says("record: it is missing");
-    assert_eq!(data(), before);
-
-    app.annotate("core.rukpak.io/render-requested-at", "now");
-    app.ready();
-    assert_ne!(data(), before);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod crash;
 mod deletion;
 mod deployment;
 mod drift;
+mod faults;
 mod git;
 mod health;
 mod helm;

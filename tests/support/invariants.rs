@@ -73,6 +73,11 @@ impl Checker {
         }
     }
 
+    /// What any instance has broken since the last call.
+    pub fn take_violations(&self) -> Vec<String> {
+        std::mem::take(&mut self.violations.lock())
+    }
+
     /// What the instances with this prefix have broken.
     pub fn violations(&self, prefix: &str) -> Vec<String> {
         self.violations

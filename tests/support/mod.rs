@@ -2,7 +2,7 @@
 
 pub mod api;
 pub mod instance;
-mod invariants;
+pub mod invariants;
 pub mod kubelet;
 pub mod objects;
 pub mod test;

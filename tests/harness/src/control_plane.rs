@@ -2,6 +2,7 @@
 //!
 //! There is no kubelet and no workload controller, so no pod runs and no workload gets a status.
 
+use std::collections::HashMap;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -21,7 +22,10 @@ const ADMIN: &str = "admin";
 const CONTROLLER: &str = "controller";
 
 pub struct ControlPlane {
-    servers: Vec<Server>,
+    /// By program.
+    servers: HashMap<&'static str, Server>,
+    store: String,
+    api_port: u16,
     registry: String,
     folder: Folder,
 }
@@ -35,16 +39,15 @@ impl ControlPlane {
         }
         let [store, peer, api, registry] = ports;
         let mut plane = Self {
-            servers: Vec::new(),
+            servers: HashMap::new(),
+            store: format!("http://127.0.0.1:{store}"),
+            api_port: api,
             registry: format!("127.0.0.1:{registry}"),
             folder: Folder::new()?,
         };
         plane.write_credentials(api)?;
 
-        let (store, peer) = (
-            format!("http://127.0.0.1:{store}"),
-            format!("http://127.0.0.1:{peer}"),
-        );
+        let (store, peer) = (plane.store.clone(), format!("http://127.0.0.1:{peer}"));
         plane.serve("etcd", &format!(
             "--data-dir=@etcd --unsafe-no-fsync --listen-client-urls={store} --advertise-client-urls={store} \
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
@@ -53,9 +56,25 @@ impl ControlPlane {
             "crane",
             &format!("registry serve --address 127.0.0.1:{registry}"),
         )?;
+        plane.serve_api()?;
+        plane.wait("crane", |plane| TcpStream::connect(&plane.registry).is_ok())?;
+        Ok(plane)
+    }
+
+    /// Kills the API server, runs `meanwhile`, and starts it again on the same data.
+    pub fn restart_api_server(&mut self, meanwhile: impl FnOnce()) -> Result<()> {
+        self.servers.remove("kube-apiserver");
+        // Or its garbage collector would take up to a minute to come back.
+        self.servers.remove("kube-controller-manager");
+        meanwhile();
+        self.serve_api()
+    }
+
+    fn serve_api(&mut self) -> Result<()> {
+        let (store, api) = (self.store.clone(), self.api_port);
         // Without aggregator routing and a loopback range, it would dial the cluster IPs of
         // webhooks and APIServices, which lie off this machine.
-        plane.serve("kube-apiserver", &format!(
+        self.serve("kube-apiserver", &format!(
             "--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
              --cert-dir=@certs --endpoint-reconciler-type=none --token-auth-file=@tokens.csv --authorization-mode=RBAC \
              --enable-aggregator-routing=true --service-cluster-ip-range=127.1.0.0/16 --allow-privileged=true \
@@ -63,18 +82,17 @@ impl ControlPlane {
              --service-account-signing-key-file=@accounts.key --audit-policy-file=@audit.yaml \
              --audit-log-path=@audit.log --audit-log-maxsize=0"
         ))?;
-        plane.wait("kube-apiserver", |plane| {
+        self.wait("kube-apiserver", |plane| {
             plane.kubectl(&["get", "--raw", "/readyz"]).is_ok()
         })?;
-        plane.serve("kube-controller-manager", &format!(
+        self.serve("kube-controller-manager", &format!(
             "--kubeconfig=@{ADMIN} --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=500 \
              --controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
         ))?;
-        plane.wait("kube-controller-manager", |plane| {
+        self.wait("kube-controller-manager", |plane| {
             plane.kubectl(&["get", "serviceaccount", "default"]).is_ok()
         })?;
-        plane.wait("crane", |plane| TcpStream::connect(&plane.registry).is_ok())?;
-        Ok(plane)
+        Ok(())
     }
 
     /// `127.0.0.1:PORT`
@@ -171,7 +189,7 @@ impl ControlPlane {
     }
 
     /// In `args`, `@` stands for our folder.
-    fn serve(&mut self, program: &str, args: &str) -> Result<()> {
+    fn serve(&mut self, program: &'static str, args: &str) -> Result<()> {
         let folder = self.path("");
         let mut command = tools::command(program)?;
         command.args(
@@ -179,7 +197,7 @@ impl ControlPlane {
                 .map(|arg| arg.replace('@', &folder.to_string_lossy())),
         );
         self.servers.insert(
-            0,
+            program,
             Server::start(&command, &self.path(format!("{program}.log")))?,
         );
         Ok(())

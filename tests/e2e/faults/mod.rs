@@ -1,0 +1,17 @@
+//! Crashes, failed requests and damaged state. Each must end as a clean run does, or in a status
+//! that says what to do.
+//!
+//! `life.rs` takes instances through an install, an upgrade, a rollback and a deletion, each with a
+//! fault at another request. Start there. `KITBAG_SEED` picks other combinations and other bytes.
+
+mod cache;
+mod crashes;
+mod life;
+mod outcome;
+mod proxy;
+mod pulls;
+mod requests;
+mod rig;
+mod storage;
+mod trap;
+mod watches;
