@@ -53,7 +53,8 @@ async fn read_pages(web: &Web) -> Result<Vec<String>, Cause> {
         let page = read_page(&mut response, &mut room).await?;
         // The specification lets a registry leave the link out, and have a full page say as much.
         let last = (page.last()).filter(|last| page.len() == PAGE && !tags.contains(*last));
-        next = linked_page(&url, response.headers())
+        // A link is relative to where the redirects ended.
+        next = linked_page(response.url(), response.headers())
             .or_else(|| Some(page_after(web.home(), Some(last?))));
         tags.extend(page);
     }
