@@ -290,7 +290,8 @@ spec:
                 - message: set helm if, and only if, type is helm
                   rule: has(self.helm) == (self.type == 'helm')
                 - message: local is not supported; use configMaps
-                  rule: "!has(self.local)"
+                  optionalOldSelf: true
+                  rule: "!has(self.local) || (oldSelf.hasValue() && has(oldSelf.value().local))"
                 - message: upload is not supported; push the bundle with `kitbag push` and use image
                   rule: "!has(self.upload)"
               verify:
@@ -616,7 +617,8 @@ spec:
                 - message: set helm if, and only if, type is helm
                   rule: has(self.helm) == (self.type == 'helm')
                 - message: local is not supported; use configMaps
-                  rule: "!has(self.local)"
+                  optionalOldSelf: true
+                  rule: "!has(self.local) || (oldSelf.hasValue() && has(oldSelf.value().local))"
                 - message: upload is not supported; push the bundle with `kitbag push` and use image
                   rule: "!has(self.upload)"
             type: object
@@ -1083,7 +1085,8 @@ spec:
                 - message: set helm if, and only if, type is helm
                   rule: has(self.helm) == (self.type == 'helm')
                 - message: local is not supported; use configMaps
-                  rule: "!has(self.local)"
+                  optionalOldSelf: true
+                  rule: "!has(self.local) || (oldSelf.hasValue() && has(oldSelf.value().local))"
                 - message: upload is not supported; push the bundle with `kitbag push` and use image
                   rule: "!has(self.upload)"
               suspend:

@@ -1,9 +1,14 @@
 //! Bundle: immutable content.
+//!
+//! Bundles that rukpak stored under its CRD have passed none of these rules, and one that did not
+//! decode would stop the watch. So what rukpak left open is read whatever it holds.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use super::{ImageSource, Source};
 
@@ -38,11 +43,19 @@ pub struct BundleSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     image: Option<String>,
     /// Where the content is.
+    #[schemars(with = "Option<Source>")]
     #[serde(skip_serializing_if = "Option::is_none")]
-    source: Option<Source>,
+    source: Option<StoredSource>,
     /// Unpack the image only if cosign has signed it with a trusted key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verify>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredSource {
+    Known(Box<Source>),
+    Other(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
@@ -58,31 +71,56 @@ impl BundleSpec {
         Self {
             provisioner_class_name,
             image: None,
-            source: Some(source),
+            source: Some(StoredSource::Known(source.into())),
             verify,
         }
     }
 
-    /// The source, in its long form.
+    /// The source, in its long form. One that cannot be read names no image.
     pub fn source(&self) -> Source {
-        self.source.clone().unwrap_or_else(|| {
-            Source::of_image(ImageSource {
+        match &self.source {
+            Some(StoredSource::Known(source)) => (**source).clone(),
+            _ => Source::of_image(ImageSource {
                 reference: self.image.clone().unwrap_or_default(),
                 ..ImageSource::default()
-            })
-        })
+            }),
+        }
     }
+
+    /// The refusal of a source that came in under rukpak's CRD.
+    pub fn unsupported(&self) -> Option<String> {
+        let why = match self.source.as_ref()? {
+            StoredSource::Known(source) if source.fits_its_type() => return None,
+            StoredSource::Known(_) => {
+                "it must set the field that its type names, and no other".into()
+            }
+            StoredSource::Other(source) => Source::deserialize(source).err()?.to_string(),
+        };
+        Some(format!(
+            "the source is not supported: {why}; make another Bundle"
+        ))
+    }
+}
+
+/// For a part of the status, which the next unpack writes anew.
+fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: DeserializeOwned + Default,
+{
+    Ok(T::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BundleStatus {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub phase: BundlePhase,
     /// The hash of the content. Later fetches give that content or fail, even if a tag or branch moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// The source with the digest, commit or chart version that it resolved to, and without the login or query of its URL.
+    #[serde(default, deserialize_with = "or_default")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_source: Option<Source>,
     /// What the bundle says of itself.

@@ -20,7 +20,9 @@ const WEB_URL: &str = r"^[hH][tT][tT][pP][sS]?://";
     validation = Rule::new("has(self.http) == (self.type == 'http')").message("set http if, and only if, type is http"),
     validation = Rule::new("has(self.configMaps) == (self.type == 'configMaps')").message("set configMaps if, and only if, type is configMaps"),
     validation = Rule::new("has(self.helm) == (self.type == 'helm')").message("set helm if, and only if, type is helm"),
-    validation = Rule::new("!has(self.local)").message("local is not supported; use configMaps"),
+    // An object that rukpak has stored must still take a status. The server excuses an unchanged
+    // value by itself, but not one with undeclared fields, as local has.
+    validation = Rule::new("!has(self.local) || (oldSelf.hasValue() && has(oldSelf.value().local))").message("local is not supported; use configMaps").optional_old_self(true),
     validation = Rule::new("!has(self.upload)").message("upload is not supported; push the bundle with `kitbag push` and use image")
 )]
 #[serde(rename_all = "camelCase")]
@@ -215,6 +217,18 @@ impl Source {
             image: Some(image),
             ..Self::default()
         }
+    }
+
+    /// Whether the field that its type names is set, and no other. The CRD's rules see to that.
+    pub(super) fn fits_its_type(&self) -> bool {
+        let fields = [
+            (SourceKind::Image, self.image.is_some()),
+            (SourceKind::Git, self.git.is_some()),
+            (SourceKind::Http, self.http.is_some()),
+            (SourceKind::ConfigMaps, self.config_maps.is_some()),
+            (SourceKind::Helm, self.helm.is_some()),
+        ];
+        (fields.into_iter()).all(|(kind, is_set)| is_set == (kind == self.kind))
     }
 
     /// The `auth` of a git, http or helm source.

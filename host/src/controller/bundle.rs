@@ -128,6 +128,10 @@ async fn reconcile(context: Arc<Context>, attempts: Arc<Attempts>, stored: Arc<B
 }
 
 async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply::Error> {
+    if let Some(refusal) = bundle.spec.unsupported() {
+        let failing = (BundlePhase::Failing, Reason::UnpackFailed);
+        return report(context, bundle, failing, &refusal, None).await;
+    }
     let result = match context
         .provisioners
         .find(&bundle.spec.provisioner_class_name)

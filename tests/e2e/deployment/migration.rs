@@ -172,6 +172,9 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     let upload =
         json!({"provisionerClassName": "core-rukpak-io-plain", "source": {"type": "upload"}});
     let upload = cluster.create(&manifest("upload", upload));
+    let source = json!({"type": "local", "local": {"configMap": {"name": "a"}}});
+    let local = json!({"provisionerClassName": "core-rukpak-io-plain", "source": source});
+    let local = cluster.create(&manifest("local", local));
     let data = widget("rukpak", "data");
     cluster.create(&data);
     let uids = || objects.map(|object| cluster.get(object)["metadata"]["uid"].take());
@@ -191,7 +194,7 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
         ""
     );
     cluster.run(start);
-    for (object, field) in [(older, "template"), (upload, "upload")] {
+    for (object, field) in [(older, "template"), (upload, "upload"), (local, "local")] {
         until(field, || {
             condition(&cluster.get(&object), "Ready")["message"]
                 .to_string()
@@ -213,6 +216,69 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
 
     cluster.run("kubectl delete bundledeployment shop --timeout=90s");
     assert!(cluster.get(&settings).is_null() && !cluster.get(&data).is_null());
+}
+
+#[test]
+fn a_bundle_that_only_rukpak_could_read_fails_by_name_and_stops_nothing() {
+    let cluster = Cluster(ControlPlane::start().unwrap());
+    for (version, kind) in [("v1alpha1", "Bundle"), ("v1alpha2", "BundleDeployment")] {
+        cluster.create(&open_crd(
+            &format!("core.rukpak.io/{version}"),
+            kind,
+            "Cluster",
+        ));
+    }
+    let established = "kubectl wait crd --all --for=condition=Established";
+    cluster.run(established);
+    let bundle = |name: &str, source: &Value, phase: &str| {
+        let spec = json!({"provisionerClassName": "core-rukpak-io-plain", "source": source});
+        let metadata = json!({"finalizers": ["core.rukpak.io/delete-cached-bundle"]});
+        let status = json!({"phase": phase, "resolvedSource": source, "contentURL": "/a.tgz"});
+        with(
+            ours("Bundle", name, spec),
+            json!({"metadata": metadata, "status": status}),
+        )
+    };
+    let upload = json!({"type": "upload", "upload": {}});
+    let local = json!({"type": "local", "local": {"configMap": {"name": "a", "namespace": "b"}}});
+    let nameless = json!({"type": "configMaps", "configMaps": [{"configMap": {}}]});
+    let stored = [
+        (bundle("upload", &upload, "Unpacked"), "`upload`"),
+        (bundle("local", &local, "Failing"), "`local`"),
+        (bundle("nameless", &nameless, ""), "missing field `name`"),
+        (
+            bundle("bare", &json!({"type": "git"}), "Other"),
+            "the field that its type names",
+        ),
+    ];
+    let sound = bundle("sound", &maps(&[("shop", "manifests")]), "Unpacked");
+    for bundle in stored.iter().map(|(bundle, _)| bundle).chain([&sound]) {
+        cluster.create(bundle);
+    }
+
+    cluster.run(&commands("From rukpak")[..2].concat());
+    cluster.run(established);
+    let rest = json!({"immutable": true, "data": {"a.yaml": config_map("a", "").to_string()}});
+    cluster.create(&placed(
+        object("v1", "ConfigMap", "shop", rest),
+        "rukpak-system",
+    ));
+    let flags = ["--system-namespace=rukpak-system"];
+    let _controller = (cluster.0.start_controller(Path::new(KITBAG), &flags)).unwrap();
+    let says = |bundle: &Value, reason: &str| {
+        eventually(|| match condition(&cluster.get(bundle), "Unpacked") {
+            said if said["reason"] == reason => Ok(said["message"].to_string()),
+            said => Err(format!("{} has {said}", api::name(bundle))),
+        })
+    };
+    says(&sound, "UnpackSuccessful");
+    for (bundle, expected) in &stored {
+        assert_has(&says(bundle, "UnpackFailed"), &[expected]);
+    }
+    let refusal = cluster.kubectl("create --validate=false", &bundle("new", &upload, ""));
+    let refusal = refusal.unwrap_err().to_string();
+    assert_has(&refusal, &["Unsupported value: \"upload\""]);
+    cluster.run("kubectl delete bundles --all --timeout=60s");
 }
 
 #[test]

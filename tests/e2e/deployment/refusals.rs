@@ -47,6 +47,10 @@ fn the_server_refuses_what_a_deployment_does_not_support_by_name() {
             json!({"source": with(source.clone(), json!({"upload": {}}))}),
             "upload is not supported",
         ),
+        (
+            json!({"source": with(source.clone(), json!({"local": {}}))}),
+            "local is not supported",
+        ),
         (json!({}), "source is required"),
         (
             json!({"source": url, "verify": {"secretName": "a"}}),
