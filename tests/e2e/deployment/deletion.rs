@@ -80,6 +80,10 @@ fn deletions_that_the_controller_was_down_for_keep_their_meaning() {
     by_cascade.delete(&["--cascade=orphan", "--wait=false"]);
     by_policy.set(json!({"deletionPolicy": "Orphan"}));
     by_policy.delete(&["--wait=false"]);
+    // One Bundle without the ownerReference is no sign of an orphaning.
+    let spec = json!({"provisionerClassName": "plain", "image": t.reference("1")});
+    let labels = json!({"metadata": {"labels": {LABEL: usual.name()}}});
+    t.create(&with(ours("Bundle", &t.unique(), spec), labels));
     usual.delete(&["--wait=false"]);
     t.wait(&by_cascade.object, |live| {
         live["metadata"]["finalizers"] == json!(["core.rukpak.io/uninstall"])

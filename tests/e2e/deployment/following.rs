@@ -9,7 +9,7 @@ use kitbag_harness::registry::Registry;
 use serde_json::{Value, json};
 
 use super::registry::{Front, Listing};
-use super::{Deployment, image};
+use super::{Deployment, condition, image};
 use crate::sources::fixtures::{chart, http, in_system, serve_archive, serve_chart, value};
 use crate::sources::server::WebServer;
 use crate::support::objects::*;
@@ -144,6 +144,13 @@ fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
     front.list(Listing::Paged(&["1.1.0"]));
     app.set(following("1.x != 1.2.0"));
     app.serves("1.1.0");
+
+    let mirror = Front::start();
+    mirror.list(Listing::Paged(&["1.1.0", "1.2.0"]));
+    let (_, port) = mirror.address.split_once(':').unwrap();
+    front.list(Listing::Moved(port.parse().unwrap()));
+    app.set(following("1.x"));
+    app.serves("1.2.0");
 }
 
 #[test]
@@ -179,7 +186,25 @@ fn a_version_that_was_rolled_back_is_not_tried_again_until_something_changes() {
     assert_eq!((starts(), value(&t, "shop")), (1, "1.0.0".into()));
     assert_eq!(app.bundles().len(), 2);
 
+    // What comes with a new range must not reach an instance that still names the failed version.
+    front.list(Listing::Down);
+    let before = app.instance.get()["metadata"].take();
+    app.set(with(
+        following("1.x != 1.0.1"),
+        json!({"allowDowngrade": true}),
+    ));
+    app.has("Ready", false, "ResolveFailed");
+    assert_eq!(
+        app.instance.get()["metadata"]["generation"],
+        before["generation"]
+    );
+    front.list(Listing::Paged(&["1.0.1"]));
+    app.serves("1.0.0");
+    assert_eq!(app.instance.get()["spec"]["allowDowngrade"], true);
+    assert_eq!(starts(), 1);
+
     release(&t, registry, "1.0.1", "mended");
+    app.set(following("1.x"));
     app.serves("mended");
     app.has("Installed", true, "InstallationSucceeded");
     app.keeps_bundles(1);
@@ -204,6 +229,11 @@ fn a_tag_a_url_and_a_chart_are_followed_as_they_move() {
     assert_eq!(app.instance.get()["metadata"]["generation"], 1);
     release(&t, registry, "stable", "2");
     app.serves("2");
+    // Nor does ceasing to.
+    app.set(json!({"follow": null}));
+    app.ready();
+    assert_eq!(app.instance.get()["metadata"]["generation"], 2);
+    app.set(following(Value::Null));
 
     let server = WebServer::start();
     let publish = |value| serve_archive(&t, &server, "a.tgz", &config_map("shop", value));
@@ -262,4 +292,81 @@ fn a_git_branch_and_a_range_of_git_tags_are_followed() {
     app.serves("v1.0.0");
     ["v2.0.0", "v1.1.0"].into_iter().for_each(tag);
     assert_eq!(app.serves("v1.1.0")["observedVersion"], "v1.1.0");
+
+    // A release is often its last candidate, under another tag.
+    app.set(following("~1.2.0-0"));
+    tag("v1.2.1-rc.1");
+    app.serves("v1.2.1-rc.1");
+    repository.git("tag v1.2.1").unwrap();
+    t.wait(&app.object, |live| {
+        live["status"]["observedVersion"] == "v1.2.1"
+    });
+    app.keeps_bundles(1);
+}
+
+#[test]
+fn a_commit_outside_the_directory_renders_nothing_anew() {
+    let (t, repository) = (Test::start("bd-outside"), Repository::new().unwrap());
+    let commit = |path: &str, value: &str| {
+        let manifest = config_map("shop", value).to_string();
+        repository.write(path, manifest).unwrap();
+        repository.commit().unwrap()
+    };
+    commit("shop/manifests/a.yaml", "1");
+    let server = HttpServer::start(&repository, Protocol::V2).unwrap();
+    let git =
+        json!({"repository": server.url("public"), "directory": "shop", "ref": {"branch": "main"}});
+    let source = json!({"type": "git", "git": git});
+    let app = Deployment::create(&t, source, following(Value::Null));
+    app.serves("1");
+    let unchanged = || {
+        app.ready();
+        assert_eq!(app.instance.get()["metadata"]["generation"], 1);
+        app.keeps_bundles(2);
+    };
+    for value in ["a", "b"] {
+        let head = commit("other.yaml", value);
+        t.wait(&app.object, |live| {
+            live["status"]["resolvedSource"]["git"]["ref"]["commit"] == head
+        });
+        unchanged();
+    }
+    app.set(json!({"follow": null}));
+    unchanged();
+
+    let branch = |name| json!({"source": {"git": {"ref": {"branch": name}}}});
+    app.set(branch("next"));
+    assert_has(&app.has("Ready", false, "BundleLoadFailed"), &["next"]);
+    assert_eq!(condition(&app.get(), "Installed")["status"], "True");
+    commit("shop/manifests/a.yaml", "2");
+    repository.git("branch next").unwrap();
+    app.serves("2");
+    app.keeps_bundles(1);
+}
+
+#[test]
+fn with_no_version_found_an_instance_can_be_stopped_and_not_set_going() {
+    let t = Test::start("bd-held");
+    let registry = WORLD.plane.registry();
+    release(&t, registry, "1.0.0", "1");
+    let source = image(&format!("{registry}/{}", t.name));
+    let app = Deployment::create(&t, source, following("1.x"));
+    app.serves("1");
+    let passed = |spec| {
+        app.set(with(following("2.x"), spec));
+        app.has("Ready", false, "NoMatchingVersion");
+        let spec = app.instance.get()["spec"].take();
+        json!(["suspend", "pinnedRevision", "deletionPolicy", "timeout"].map(|it| &spec[it]))
+    };
+    let stop =
+        json!({"suspend": true, "pinnedRevision": 1, "deletionPolicy": "Orphan", "timeout": "9m"});
+    let stopped = json!([true, 1, "Orphan", "5m"]);
+    assert_eq!(passed(stop), stopped);
+    assert_eq!(
+        passed(json!({"suspend": false, "pinnedRevision": null})),
+        stopped
+    );
+    release(&t, registry, "2.0.0", "2");
+    app.serves("2");
+    assert_eq!(app.instance.get()["spec"]["timeout"], "9m");
 }

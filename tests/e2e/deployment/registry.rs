@@ -19,6 +19,8 @@ const TLS: u8 = 0x16;
 pub enum Listing {
     /// These tags are on the last page.
     Paged(&'static [&'static str]),
+    /// The list is at another path of the [`Front`] on this port.
+    Moved(u16),
     /// The second page fails.
     Broken,
     #[default]
@@ -99,13 +101,18 @@ fn answer(head: &str, address: &str, state: &mut State) -> (u16, String, String)
     match state.listing {
         Listing::Down => bare(503),
         _ if path == "/token" => (200, String::new(), json!({"token": "pass"}).to_string()),
-        _ if !head.contains("Bearer pass") => {
+        Listing::Moved(_) if path.starts_with("/mirror/") => bare(404),
+        _ if !head.contains("Bearer pass") && !path.starts_with("/mirror/") => {
             let challenge =
                 format!("WWW-Authenticate: Bearer realm=\"http://{address}/token\"\r\n");
             (401, challenge, String::new())
         }
         _ if !path.ends_with("/tags/list") => {
             let location = format!("Location: http://{}{target}\r\n", WORLD.plane.registry());
+            (307, location, String::new())
+        }
+        Listing::Moved(port) => {
+            let location = format!("Location: http://127.0.0.1:{port}/mirror{target}\r\n");
             (307, location, String::new())
         }
         Listing::Empty => page("", json!(null)),

@@ -6,6 +6,7 @@
 
 mod cache;
 mod crashes;
+mod deployment;
 mod life;
 mod outcome;
 mod proxy;

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::reconcile::{Error, Hold, Reconcile, during};
 use super::status::current;
 use crate::api::{
-    Bundle, BundleDeployment, BundleInstance, BundleSpec, InstancePhase, Reason, Source, given,
+    Bundle, BundleDeployment, BundleInstance, BundlePhase, BundleSpec, ConditionKind,
+    InstancePhase, Reason, Source, given,
 };
 use crate::controller::interests::Topic;
 use crate::controller::objects;
@@ -22,8 +23,42 @@ fn named_by(instance: &BundleInstance) -> impl Iterator<Item = &String> {
     installed.chain([&instance.spec.bundle_name])
 }
 
+fn git_tag(source: &Source) -> Option<&str> {
+    given(&source.git.as_ref()?.reference.tag)
+}
+
+/// Whether two specs differ in no more than a digest, a git ref or a chart's version.
+fn is_same_origin(a: &BundleSpec, b: &BundleSpec) -> bool {
+    a.source().pinned("") == b.source().pinned("")
+        && a.provisioner_class_name == b.provisioner_class_name
+        && a.verify == b.verify
+}
+
+/// The digest and the version, which are all that a render takes from a Bundle.
+fn content(bundle: &Bundle) -> Option<(&String, Option<&String>)> {
+    let status = bundle.status.as_ref()?;
+    let version = status.info.as_ref().and_then(|info| info.version.as_ref());
+    Some((status.digest.as_ref()?, version))
+}
+
+/// The wait for a Bundle that has no content yet, in the words that an instance has for it.
+fn unpacking(bundle: &Bundle) -> Hold {
+    let name = bundle.name_any();
+    let failing = (bundle.status.as_ref()).filter(|status| status.phase == BundlePhase::Failing);
+    match failing.and_then(|status| ConditionKind::Unpacked.find(&status.conditions)) {
+        Some(said) => Hold::new(
+            Reason::BundleLoadFailed,
+            format!("Bundle {name:?} cannot be unpacked: {}", said.message),
+        ),
+        None => Hold::new(
+            Reason::UnpackPending,
+            format!("Bundle {name:?} is not unpacked yet"),
+        ),
+    }
+}
+
 impl Reconcile<'_> {
-    /// Returns the name of the source's Bundle, which is made if it is missing.
+    /// Makes the source's Bundle if it is missing. Returns the name of the one for the instance.
     pub(super) async fn keep_bundle(
         &mut self,
         source: Source,
@@ -43,8 +78,32 @@ impl Reconcile<'_> {
             }
         };
         self.anchor(&bundle).await?;
+        let name = self.bundle_to_install(&bundle);
         self.bundle = Some(bundle);
-        Ok(Ok(name))
+        Ok(name)
+    }
+
+    /// An instance renders anew for another name, random values, hooks and all. So it stays with
+    /// its Bundle if the wanted one turns out the same, as after a commit to another directory or
+    /// when `follow` is removed. The wanted one stays too, as the proof, and is fetched only once.
+    fn bundle_to_install(&self, wanted: &Bundle) -> Result<String, Hold> {
+        let present = (self.instances_bundle())
+            .filter(|it| it.metadata.name != wanted.metadata.name)
+            .filter(|it| is_same_origin(&it.spec, &wanted.spec));
+        if let Some(present) = &present
+            && let Some(old) = content(present)
+            && old == content(wanted).ok_or_else(|| unpacking(wanted))?
+        {
+            return Ok(present.name_any());
+        }
+        Ok(wanted.name_any())
+    }
+
+    /// The Bundle that the instance's spec names, if it is the deployment's.
+    fn instances_bundle(&self) -> Option<Arc<Bundle>> {
+        let name = &self.instance.as_ref()?.spec.bundle_name;
+        let bundle = objects::get(&self.context.bundles, name)?;
+        BundleDeployment::keeps(&self.name, &*bundle).then_some(bundle)
     }
 
     fn wanted_bundle(&self, source: Source) -> (String, BundleSpec) {
@@ -57,34 +116,36 @@ impl Reconcile<'_> {
             Some(choice) => source.clone().pinned(&choice.revision),
             None => source.clone(),
         };
-        let present = choice.and_then(|it| self.present_bundle(&of(pinned.clone()), &it.revision));
+        // A git source has room for a commit or a tag, and the tag tells the bundle's version.
+        let tag = git_tag(&source);
+        let wanted = of(if tag.is_some() {
+            source.clone()
+        } else {
+            pinned.clone()
+        });
+        let present = choice.and_then(|_| self.present_bundle(&wanted, &pinned));
         let name = present.unwrap_or_else(|| {
             // A change to this would give every deployment another Bundle, and a new render.
-            let identity = json!([class, pinned, spec.verify]).to_string();
+            let mut identity = vec![json!(class), json!(pinned), json!(spec.verify)];
+            // Pinning drops the tag, and one commit may have several.
+            identity.extend(choice.and(tag).map(Value::from));
+            let identity = json!(identity).to_string();
             format!(
                 "{}-{}",
                 self.name,
                 &Digest::of(identity.as_bytes()).hex()[..10]
             )
         });
-        // A git source has room for a commit or a tag, and the tag tells the bundle's version.
-        let is_tagged =
-            (source.git.as_ref()).is_some_and(|git| given(&git.reference.tag).is_some());
-        (name, of(if is_tagged { source } else { pinned }))
+        (name, wanted)
     }
 
-    /// The instance's Bundle, if it has resolved to this very source. Another of the same content
-    /// would be rendered anew, random values and all, as when `follow` is first set.
-    fn present_bundle(&self, wanted: &BundleSpec, revision: &str) -> Option<String> {
-        let name = &self.instance.as_ref()?.spec.bundle_name;
-        let bundle = objects::get(&self.context.bundles, name)?;
-        let (spec, resolved) = (&bundle.spec, &bundle.status.as_ref()?.resolved_source);
-        let is_same = BundleDeployment::keeps(&self.name, &*bundle)
-            && *resolved == Some(wanted.source().redacted())
-            && spec.source().pinned(revision) == wanted.source()
-            && spec.provisioner_class_name == wanted.provisioner_class_name
-            && spec.verify == wanted.verify;
-        is_same.then(|| name.clone())
+    /// The instance's Bundle, if it has resolved to this very source, as when `follow` is first set.
+    fn present_bundle(&self, wanted: &BundleSpec, pinned: &Source) -> Option<String> {
+        let bundle = self.instances_bundle()?;
+        let is_same = bundle.status.as_ref()?.resolved_source == Some(pinned.clone().redacted())
+            && is_same_origin(&bundle.spec, wanted)
+            && git_tag(&bundle.spec.source()) == git_tag(&wanted.source());
+        is_same.then(|| bundle.name_any())
     }
 
     fn owner_references(&self) -> Value {

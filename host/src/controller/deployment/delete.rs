@@ -22,8 +22,9 @@ impl Reconcile<'_> {
         self.memory.poller = None;
         let bundles = self.own_bundles().await;
         let bundles = bundles.map_err(during("list the Bundles"))?;
-        let orphaned =
-            self.memory.orphaning || bundles.iter().any(|bundle| !self.is_anchored(bundle));
+        // The garbage collector frees them all. One alone may have been labelled or restored by hand.
+        let are_loose = !bundles.is_empty() && !bundles.iter().any(|it| self.is_anchored(it));
+        let orphaned = self.memory.orphaning || are_loose;
         let release = json!({"labels": {BundleDeployment::LABEL: null}});
         if let Some(instance) = self.instance.clone() {
             if !orphaned {

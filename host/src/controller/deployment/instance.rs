@@ -19,8 +19,7 @@ use crate::controller::objects;
 use crate::plugin::builtin_name;
 use crate::values;
 
-/// What a render depends on. These change together or not at all, while the other fields, such as
-/// `suspend` and `deletionPolicy`, always pass.
+/// What a render depends on. A deletion passes the other fields on without these.
 const RENDERED: [&str; 5] = [
     "bundleName",
     "config",
@@ -123,6 +122,17 @@ fn desired(
     Ok(instance)
 }
 
+/// The instance while its Bundle is not settled. Any change has it try the Bundle that it names
+/// again, even one that was rolled back, so it gets only the means to stop it and to spare objects.
+fn held(present: &BundleInstance, asked: &InstanceSpec) -> BundleInstance {
+    let mut instance = BundleInstance::new("", present.spec.clone());
+    instance.metadata = present.metadata.clone();
+    instance.spec.suspend |= asked.suspend;
+    instance.spec.pinned_revision = asked.pinned_revision.or(present.spec.pinned_revision);
+    instance.spec.deletion_policy = asked.deletion_policy;
+    instance
+}
+
 /// All of an instance that a deployment has a say in.
 fn intent(instance: &BundleInstance) -> Value {
     json!([instance.spec, instance.labels(), instance.annotations()])
@@ -132,6 +142,7 @@ impl Reconcile<'_> {
     /// Creates or updates the instance. Without `rendered`, it goes on with what it has installed.
     pub(super) async fn keep_instance(&mut self, rendered: Option<&Fields>) -> Result<(), Error> {
         let present = self.instance.clone();
+        let is_held = rendered.is_none() && self.deployment.metadata.deletion_timestamp.is_none();
         let rendered = match (rendered, &present) {
             (Some(rendered), _) => rendered.clone(),
             (None, Some(present)) => {
@@ -142,8 +153,11 @@ impl Reconcile<'_> {
             }
             (None, None) => return Ok(()),
         };
-        let desired =
+        let mut desired =
             desired(&self.deployment, present.as_deref(), &rendered).map_err(Error::Spec)?;
+        if let Some(present) = present.as_ref().filter(|_| is_held) {
+            desired = held(present, &desired.spec);
+        }
         let key = Hash::of(&(
             &desired.spec,
             self.deployment.labels(),

@@ -76,8 +76,11 @@ impl Hold {
 
     /// Whether it is more than a wait.
     pub fn is_failure(&self) -> bool {
-        use Reason::{Progressing, Resolving, Suspended};
-        !matches!(self.reason, Progressing | Resolving | Suspended)
+        use Reason::{Progressing, Resolving, Suspended, UnpackPending};
+        !matches!(
+            self.reason,
+            Progressing | Resolving | Suspended | UnpackPending
+        )
     }
 }
 
@@ -88,6 +91,8 @@ pub enum Error {
     Stale,
     #[error("{0}: {1}")]
     Request(&'static str, apply::Error),
+    #[error("the instance's record cannot be read for now: {0}")]
+    Record(String),
     #[error("the spec does not fit a BundleInstance: {0}")]
     Spec(serde_json::Error),
 }
@@ -172,7 +177,7 @@ impl Reconcile<'_> {
         };
         let spec = bundle_name.and_then(|name| rendered_fields(&self.deployment.spec, &name));
         self.keep_instance(spec.as_ref().ok()).await?;
-        self.load_record().await;
+        self.load_record().await?;
         self.report(spec.as_ref().err()).await?;
         self.remove_spare_bundles().await
     }
@@ -227,8 +232,9 @@ impl Reconcile<'_> {
             .ok_or(Error::Stale)
     }
 
-    /// Without it the status is less exact and old Bundles stay, which is no cause to fail.
-    async fn load_record(&mut self) {
+    /// With the record lost, the status is less exact and old Bundles stay, which is no cause to
+    /// fail. The instance tells of the loss.
+    async fn load_record(&mut self) -> Result<(), Error> {
         let phase = (self.instance.as_deref().and_then(current)).map(|status| status.phase);
         if matches!(phase, Some(InstancePhase::Upgrading | InstancePhase::Error)) {
             let storage = Storage {
@@ -236,9 +242,12 @@ impl Reconcile<'_> {
                 namespace: &self.context.settings.system_namespace,
                 instance: self.name.clone(),
             };
-            let loaded = storage.load_record().await.ok().flatten();
-            self.record = loaded.map(|(record, _)| record);
+            self.record = match storage.load_record().await {
+                Err(error) if error.is_transient() => return Err(Error::Record(error.to_string())),
+                loaded => loaded.ok().flatten().map(|(record, _)| record),
+            };
         }
+        Ok(())
     }
 
     fn others_finalizers(&self) -> Vec<String> {
@@ -308,7 +317,7 @@ impl Reconcile<'_> {
 
     async fn report_error(&mut self, error: &Error) {
         let passing = match error {
-            Error::Stale => true,
+            Error::Stale | Error::Record(_) => true,
             Error::Request(_, cause) => cause.is_transient(),
             Error::Spec(_) => false,
         };

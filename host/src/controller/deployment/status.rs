@@ -145,7 +145,8 @@ impl Facts<'_> {
     /// tell, and leaves the installation as it is.
     fn failure(&self) -> Option<&str> {
         if let Some(hold) = self.hold {
-            let is_of_source = self.following.and_then(|it| it.trouble.as_ref()) == Some(hold);
+            let is_of_source = hold.reason == Reason::BundleLoadFailed
+                || self.following.and_then(|it| it.trouble.as_ref()) == Some(hold);
             let counts = hold.reason == Reason::InvalidSpec || !is_of_source;
             return (hold.is_failure() && counts).then_some(&hold.message);
         }
