@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::assert_has;
 use crate::support::objects::*;
 use crate::support::test::Test;
+use crate::support::world::WORLD;
 
 const WAVE: &str = "core.rukpak.io/wave";
 
@@ -182,4 +183,19 @@ fn a_cycle_is_reported_and_blocks_no_deletion() {
     first.ready();
     second.set(json!({"dependsOn": ["cycle-a"]}));
     first.uninstall();
+}
+
+#[test]
+fn a_dependent_says_that_it_is_installing_before_it_writes_an_object() {
+    let t = Test::start("announced");
+    let bundle = t.bundle(&[&config_map("settings", "")]);
+    let dependency = t.install(&bundle, json!({}));
+    dependency.ready();
+    let spec = json!({"dependsOn": [dependency.name], "installNamespace": "announced-top"});
+    t.install_as("announced-top", &bundle, spec).ready();
+
+    let requests = WORLD.requests();
+    let first = |part: &str| requests.iter().position(|request| request.contains(part));
+    let object = first("create /api/v1/namespaces/announced-top/configmaps");
+    assert!(first("/announced-top/status").unwrap() < object.unwrap());
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::client::{self, Head};
 use super::engine::Engine;
-use super::event::Action;
 use super::fields::{self, Occasion};
+use super::inventory::Action;
 use super::live::Object;
 use super::ownership::{MADE_FOR, annotation, without_controller};
 use super::plan::Desired;

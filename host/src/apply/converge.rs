@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::client::{self, Reply};
 use super::engine::{ATTEMPTS, Access, Engine};
-use super::event::{Action, Cause, Obstacle};
+use super::event::{Cause, Obstacle};
 use super::fields::{self, Occasion};
 use super::health::{Health, State};
-use super::inventory::{Entry, Written};
+use super::inventory::{Action, Entry, Written};
 use super::live::{Live, Object};
 use super::manifest::redact;
 use super::ownership::Verdict;

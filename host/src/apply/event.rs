@@ -5,7 +5,7 @@ use std::fmt;
 use super::client;
 use super::health::Health;
 use super::id::ObjectId;
-pub use super::inventory::Action;
+use super::inventory::Action;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {

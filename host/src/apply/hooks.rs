@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::converge::refusal;
 use super::engine::{Engine, Outcome, Pass};
-use super::event::{Action, Cause, Event, Obstacle};
-use super::inventory::Entry;
+use super::event::{Cause, Event, Obstacle};
+use super::inventory::{Action, Entry};
 use super::live::{HOOK_RUN, Live};
 use super::plan::{Desired, Hook, Moment, Plan};
 use super::progress::HookRun;

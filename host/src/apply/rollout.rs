@@ -7,10 +7,10 @@ use std::collections::HashSet;
 
 use super::converge::Converged;
 use super::engine::{Access, Engine, Outcome, Pass, concurrently};
-use super::event::{Action, Cause, Event, Obstacle};
+use super::event::{Cause, Event, Obstacle};
 use super::health::{Health, State};
 use super::id::Address;
-use super::inventory::Entry;
+use super::inventory::{Action, Entry};
 use super::order::Rank;
 use super::plan::{Desired, Moment, Plan};
 use super::progress::{Rollout, Stage};

@@ -131,7 +131,8 @@ impl Reconcile<'_> {
         match self.select(engine).await? {
             Ok(Selection::Started) => {
                 self.save().await?;
-                if self.record.installed.is_some() {
+                // A dependency's deletion waits only for dependents whose status names a revision.
+                if self.record.installed.is_some() || !self.instance.spec.depends_on.is_empty() {
                     self.report(None, None).await?;
                 }
             }
