@@ -1,6 +1,7 @@
 //! Controllers that share the instances by a label.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -22,9 +23,16 @@ fn start(name: &str) -> Server {
     started.unwrap()
 }
 
-/// As in a pod of its own: with an election, and an empty cache.
+/// With an election, and no bundle in its cache. It shares the compiled plugins, or it would
+/// compile each class that another test has left.
 fn start_apart(name: &str) -> Server {
     let (plane, mut command) = (&WORLD.plane, Command::new(KITBAG));
+    fs::create_dir(plane.path(name)).unwrap();
+    symlink(
+        plane.path("cache/plugins"),
+        plane.path(name).join("plugins"),
+    )
+    .unwrap();
     command.args(["controller", "--leader-elect", "--shard", name]);
     command.arg("--cache-dir").arg(plane.path(name));
     command.env("KUBECONFIG", plane.path("controller"));
@@ -73,12 +81,12 @@ fn two_shards_split_200_instances_and_each_writes_only_to_its_own() {
     let _running;
     let t = Test::alone("split");
     let shards = ["east", "west"];
-    _running = shards.map(start_apart);
     let reference = t.reference("1.0.0");
     t.push(&t.plain_folder(&[&config_map("settings", "")]), &reference);
     let bundle = t.bundle_at("plain", &reference);
     let unpacked = |live: &Value| live["status"]["phase"] == "Unpacked";
     t.wait(&ours("Bundle", &bundle, json!({})), unpacked);
+    _running = shards.map(start_apart);
     let before = requests_of(None).len();
 
     let install = |index: usize| {
@@ -90,7 +98,9 @@ fn two_shards_split_200_instances_and_each_writes_only_to_its_own() {
         (shard, install_in(&t, shard, &name, spec))
     };
     let apps = Vec::from_iter((0..200).map(install));
-    until("half are Ready", || WORLD.ready_instances() >= 100);
+    for count in (20..=200).step_by(20) {
+        until("20 more are Ready", || WORLD.ready_instances() >= count);
+    }
     for (shard, app) in apps {
         app.ready();
         let map = t.get(&placed(config_map("settings", ""), &app.name));
@@ -195,7 +205,7 @@ fn relabelling_moves_an_instance_with_no_render_and_no_outage() {
 #[test]
 fn a_rollout_that_waits_for_a_hook_goes_on_in_its_new_shard() {
     let _running;
-    let t = Test::alone("handover");
+    let t = Test::alone("midway");
     _running = start("upper");
     let (migrate, settings) = (
         hook(job("migrate"), "pre-install"),
