@@ -21,6 +21,7 @@ mod budget;
 mod files;
 #[path = "../../host/src/size.rs"]
 mod size;
+#[allow(dead_code)]
 #[path = "../../host/src/source/tree.rs"]
 mod tree;
 

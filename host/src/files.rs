@@ -19,6 +19,17 @@ pub enum Content {
     Memory(Bytes),
     /// Read on demand, because a plugin wants only some of what lies in a working folder.
     Disk(PathBuf),
+    /// Listed, but an error to read, so that it is in the way only of a plugin that needs it.
+    Absent(Absence),
+}
+
+/// Why a commit has a file's name and not its content.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Absence {
+    #[error("it is stored in Git LFS, which is not fetched: commit the file itself")]
+    Lfs,
+    #[error("it is a link that leaves the bundle, leads to nothing or is part of a loop")]
+    Link,
 }
 
 impl Files {
@@ -42,6 +53,7 @@ impl Content {
         match self {
             Self::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
             Self::Disk(path) => fs::read(path).map(Cow::Owned),
+            Self::Absent(why) => Err(io::Error::other(*why)),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Each source installs. Bundles that cannot be unpacked say why, and recover.
 
 mod charts;
-mod commands;
+pub mod commands;
 mod config_maps;
 pub mod fixtures;
 mod http;

@@ -14,6 +14,7 @@ use crate::source::{Access, Credentials, Images, Login, Pulled};
 
 /// The keys that ssh tries by default.
 const SSH_KEYS: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
+const SSH_URL: &str = "a git repository over SSH: ssh://USER@HOST/PATH or USER@HOST:PATH";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sources")]
@@ -107,13 +108,18 @@ impl Place {
                 });
             }
         }
+        self.refuse_stray_login(is_ssh(&source))?;
         Ok(Some(source))
+    }
+
+    pub fn has_login(&self) -> bool {
+        self.username.is_some() || self.password.is_some()
     }
 
     /// Fetches with this user's own logins.
     pub async fn fetch(&self, source: &Source, images: &Images) -> Result<Pulled> {
         let remote = remote_of(source, Credentials::Docker).context("the source has no server")?;
-        let is_ssh = (source.git.as_ref()).is_some_and(|git| !is_web(&git.repository));
+        let is_ssh = is_ssh(source);
         let mut access = Access {
             login: self.login(is_ssh),
             insecure: source.is_insecure(),
@@ -180,15 +186,11 @@ impl Place {
         let set = |flag, is_set: bool| is_set.then_some(flag);
         let rules: [(_, &[_], _); 6] = [
             (self.git_flag(), &[Git], "a git repository's URL"),
-            (
-                set("--ssh-key", self.ssh_key.is_some()),
-                &[Git],
-                "a git repository's URL",
-            ),
+            (set("--ssh-key", self.ssh_key.is_some()), &[Git], SSH_URL),
             (
                 set("--known-hosts", self.known_hosts.is_some()),
                 &[Git],
-                "a git repository's URL",
+                SSH_URL,
             ),
             (
                 set("--digest", self.digest.is_some()),
@@ -211,6 +213,20 @@ impl Place {
             if let Some(flag) = flag.filter(|_| !kind.is_some_and(|kind| kinds.contains(&kind))) {
                 bail!("{flag} needs {wanted}");
             }
+        }
+        Ok(())
+    }
+
+    fn refuse_stray_login(&self, is_ssh: bool) -> Result<()> {
+        ensure!(
+            !is_ssh || self.username.is_none(),
+            "--username needs an https:// or http:// URL; over SSH the user is the URL's, as in ssh://USER@HOST/PATH"
+        );
+        for (flag, file) in [
+            ("--ssh-key", &self.ssh_key),
+            ("--known-hosts", &self.known_hosts),
+        ] {
+            ensure!(is_ssh || file.is_none(), "{flag} needs {SSH_URL}");
         }
         Ok(())
     }
@@ -240,6 +256,10 @@ impl Place {
             auth,
         }
     }
+}
+
+pub fn is_ssh(source: &Source) -> bool {
+    (source.git.as_ref()).is_some_and(|git| !is_web(&git.repository))
 }
 
 pub fn is_web(url: &str) -> bool {

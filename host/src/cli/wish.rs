@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::installation::{self, API_VERSION, BUNDLES, INSTALLED_FOR, Installation};
 use super::options::{Engine, duration};
-use super::place::{Place, is_web};
+use super::place::{Place, is_ssh, is_web};
+use super::terminal;
 use super::values::Values;
-use crate::api::{AdoptionPolicy, DeletionPolicy, Source};
+use crate::api::{AdoptionPolicy, BundleSpec, DeletionPolicy, Source, given};
 use crate::digest::Digest;
 use crate::plugin::{Plugin, builtin_name};
 use crate::source::Pulled;
@@ -129,22 +130,30 @@ impl Wish {
     /// `present` is the installation's Bundle, or null.
     pub async fn resolve(&self, name: &str, present: &Value) -> Result<Resolved> {
         let source = self.source()?;
+        let secret = self.secret(&source, &present["spec"]);
+        self.check_access(&source, secret)?;
         let (config, integers) = self.values.merged()?.into_parts();
         let pulled = self.place.fetch(&source, &self.engine.images()?).await?;
         let present_class = present["spec"]["provisionerClassName"].as_str();
         let custom = present_class.filter(|class| builtin_name(class).is_none());
         let (class, plugin) = self.class(self.provisioner.as_deref().or(custom), &pulled)?;
 
-        let spec = self.bundle_spec(&class, source.pinned(&pulled.revision), &present["spec"]);
+        // A git source has room for a commit or a tag, and the tag tells the bundle's version.
+        // The commit then goes into the name, so that a tag which has moved gets another Bundle.
+        let (source, unpinned) = match git_tag(&source) {
+            Some(_) => (source, pulled.revision.as_str()),
+            None => (source.pinned(&pulled.revision), ""),
+        };
+        let spec = self.bundle_spec(&class, source, secret, &present["spec"]);
         let is_present = present["status"]["digest"] == pulled.digest.to_string()
             && present_class.map(|class| builtin_name(class).unwrap_or(class)) == Some(&class)
             && present["spec"]["verify"] == spec["verify"]
-            && secret_of(&present["spec"]) == secret_of(&spec);
+            && same_source(&present["spec"], &spec, &pulled.revision);
         // Another Bundle of the same content would be rendered anew, random values and all.
         let bundle = if is_present {
             json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": {"name": present["metadata"]["name"]}, "spec": present["spec"]})
         } else {
-            let hash = Digest::of(spec.to_string().as_bytes()).hex();
+            let hash = Digest::of(format!("{spec}{unpinned}").as_bytes()).hex();
             let metadata =
                 json!({"name": format!("{name}-{}", &hash[..10]), "labels": {INSTALLED_FOR: name}});
             json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": metadata, "spec": spec})
@@ -207,17 +216,52 @@ impl Wish {
         Ok((class.into(), plugin))
     }
 
-    /// `source` is pinned, which makes it what was looked at here, wherever a tag or branch goes.
-    fn bundle_spec(&self, class: &str, source: Source, present: &Value) -> Value {
-        let mut spec = json!({"provisionerClassName": class, "source": source});
+    /// The Secret with the controller's login: the one that is given, or else the present one.
+    fn secret<'a>(&'a self, source: &Source, present: &'a Value) -> Option<&'a str> {
         // Docker's credentials name their own hosts, but a plain login would go to any.
-        let before = serde_json::from_value::<Source>(present["source"].clone()).ok();
-        let same_server =
-            before.is_some_and(|before| before.url().map(authority) == source.url().map(authority));
-        let kept_secret = secret_of(present).filter(|_| same_server);
-        if let Some(secret) =
-            (self.pull_secret.as_deref().or(kept_secret)).filter(|name| !name.is_empty())
+        let same_server = source_of(present)
+            .is_some_and(|before| before.url().map(authority) == source.url().map(authority));
+        let kept = secret_of(present).filter(|_| same_server);
+        (self.pull_secret.as_deref().or(kept)).filter(|name| !name.is_empty())
+    }
+
+    /// The controller has none of this user's logins, and a Bundle keeps no secret.
+    fn check_access(&self, source: &Source, secret: Option<&str>) -> Result<()> {
+        ensure!(
+            secret.is_some() || !is_ssh(source),
+            "the controller needs its own key for SSH; give --pull-secret, a Secret in the system namespace with ssh-privatekey and ssh-knownhosts"
+        );
+        if secret.is_none() && self.place.has_login() {
+            terminal::say(
+                "warning",
+                "--username and --password serve only this command; if the server wants a login, give the controller one with --pull-secret",
+            );
+        }
+        if source.url().is_some_and(|url| url.contains('?')) {
+            terminal::say(
+                "warning",
+                "the URL's query is stored in the Bundle, where whoever may read Bundles can see any token in it",
+            );
+        }
+        Ok(())
+    }
+
+    fn bundle_spec(
+        &self,
+        class: &str,
+        mut source: Source,
+        secret: Option<&str>,
+        present: &Value,
+    ) -> Value {
+        // No flag sets a registry's CA, so it is kept for as long as the registry is.
+        if let Some((image, before)) =
+            (source.image.as_mut()).zip(source_of(present).and_then(|it| it.image))
+            && image.reference.split('/').next() == before.reference.split('/').next()
         {
+            image.certificate_data = before.certificate_data;
+        }
+        let mut spec = json!({"provisionerClassName": class, "source": source});
+        if let Some(secret) = secret {
             let kind = json!(source.kind);
             let fields = &mut spec["source"][kind.as_str().unwrap_or_default()];
             match source.image {
@@ -233,6 +277,22 @@ impl Wish {
         }
         spec
     }
+}
+
+fn source_of(spec: &Value) -> Option<Source> {
+    let spec = serde_json::from_value::<BundleSpec>(spec.clone()).ok()?;
+    Some(spec.source())
+}
+
+fn git_tag(source: &Source) -> Option<&str> {
+    given(&source.git.as_ref()?.reference.tag)
+}
+
+/// Whether two Bundles' specs fetch a revision from the same place, in the same way.
+fn same_source(one: &Value, other: &Value, revision: &str) -> bool {
+    (source_of(one).zip(source_of(other))).is_some_and(|(one, other)| {
+        git_tag(&one) == git_tag(&other) && one.pinned(revision) == other.pinned(revision)
+    })
 }
 
 /// The Secret with the login for the source of a Bundle's spec.

@@ -77,10 +77,14 @@ impl Unpacker {
     }
 
     pub fn add_file(&mut self, name: &str, content: Bytes) -> Result<(), Cause> {
-        self.budget.add_file(content.len() as u64)?;
+        self.add_node(name, content.len() as u64, Node::File(content))
+    }
+
+    pub fn add_node(&mut self, name: &str, size: u64, node: Node) -> Result<(), Cause> {
+        self.budget.add_file(size)?;
         let path = clean_path(name.as_bytes())?;
         if !path.is_empty() && !path.split('/').any(is_residue) {
-            self.tree.insert(path, Node::File(content));
+            self.tree.insert(path, node);
         }
         Ok(())
     }
@@ -210,7 +214,7 @@ impl Unpacker {
         match &node {
             Node::File(content) => self.budget.add_file(content.len() as u64)?,
             Node::Link(target) => self.budget.add_file(target.len() as u64)?,
-            Node::Folder => {}
+            Node::Folder | Node::Absent(_) => {}
         }
         Ok(node)
     }

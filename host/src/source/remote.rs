@@ -3,11 +3,12 @@
 //! The first fetch always asks the server, and fixes a [`Pin`]. A fetch with that pin gives the
 //! same files, from the cache if it can, or fails.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::archive::{is_archive, unpack_measured};
+use super::archive::{BLOCK, is_archive, unpack_measured};
 use super::charts::Chart;
 use super::error::Cause;
 use super::git::{self, Repository};
@@ -204,8 +205,14 @@ impl Images {
         web: &Web,
         url: &reqwest::Url,
     ) -> Result<Bytes, Cause> {
-        let content = web.download(url, self.limits.packed(), Vec::new).await?;
-        Ok(content.ok_or(Cause::TooLarge(self.limits.size))?.into())
+        match (web.download(url, self.limits.packed(), ArchiveSink::default)).await {
+            Ok(Some(ArchiveSink(content))) => Ok(content.into()),
+            Ok(None) => Err(Cause::TooLarge(self.limits.size)),
+            Err(Cause::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(Cause::NotArchive)
+            }
+            Err(cause) => Err(cause),
+        }
     }
 
     pub(super) async fn cached_archive(
@@ -252,6 +259,24 @@ impl Images {
     async fn unpack(&self, archive: Bytes) -> Result<Files, Cause> {
         let limits = self.limits;
         blocking(move || unpack_measured(limits, |into| into.add_archive(&archive[..]))).await
+    }
+}
+
+/// Collects a download, and stops it once its start shows that it is no archive.
+#[derive(Default)]
+struct ArchiveSink(Vec<u8>);
+
+impl Write for ArchiveSink {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        self.0.extend_from_slice(chunk);
+        if self.0.len() as u64 >= BLOCK && !is_archive(&self.0) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,7 +1,8 @@
 //! Gives files that come in no archive, such as a commit's, a digest and a place in the cache.
 //!
 //! A snapshot is each path and then its content, in the order of the paths, each after its length
-//! as eight bytes, big-endian. Bundles record its hash, so the format can never change.
+//! as eight bytes, big-endian. An absent file has a mark in place of its content's length. Bundles
+//! record the snapshot's hash, so the format can never change.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +11,14 @@ use bytes::{Buf, Bytes};
 use super::archive::{Unpacker, clean_path};
 use super::error::Cause;
 use super::remote::check_pin;
+use super::tree::Node;
 use super::{Error, Images, Limits, Pulled, blocking};
 use crate::digest::Digest;
-use crate::files::{Content, Files};
+use crate::files::{Absence, Content, Files};
+
+/// The marks of absent files: lengths that no content has.
+const LFS: u64 = u64::MAX;
+const LINK: u64 = u64::MAX - 1;
 
 /// Files that lie side by side in one directory of a bundle.
 pub struct Folder {
@@ -118,22 +124,43 @@ fn clash(path: &str, first: &str, second: &str) -> Cause {
 fn encode(files: Files) -> Result<Bytes, Cause> {
     let mut snapshot = Vec::new();
     for (path, content) in files.iter() {
-        for part in [path.as_bytes(), &content.read()?] {
-            snapshot.extend((part.len() as u64).to_be_bytes());
-            snapshot.extend_from_slice(part);
+        add_part(&mut snapshot, path.as_bytes());
+        match content {
+            Content::Absent(Absence::Lfs) => snapshot.extend(LFS.to_be_bytes()),
+            Content::Absent(Absence::Link) => snapshot.extend(LINK.to_be_bytes()),
+            _ => add_part(&mut snapshot, &content.read()?),
         }
     }
     Ok(snapshot.into())
+}
+
+fn add_part(snapshot: &mut Vec<u8>, part: &[u8]) {
+    snapshot.extend((part.len() as u64).to_be_bytes());
+    snapshot.extend_from_slice(part);
 }
 
 /// The files share the snapshot's memory, and are treated as those of an archive are.
 fn decode(mut snapshot: Bytes, limits: Limits) -> Result<Files, Cause> {
     let mut unpacker = Unpacker::new(limits);
     while !snapshot.is_empty() {
-        let (path, content) = (next_part(&mut snapshot)?, next_part(&mut snapshot)?);
-        unpacker.add_file(&String::from_utf8_lossy(&path), content)?;
+        let path = next_part(&mut snapshot)?;
+        let path = String::from_utf8_lossy(&path);
+        match next_mark(&mut snapshot) {
+            Some(why) => unpacker.add_node(&path, 0, Node::Absent(why))?,
+            None => unpacker.add_file(&path, next_part(&mut snapshot)?)?,
+        }
     }
     unpacker.finish()
+}
+
+fn next_mark(snapshot: &mut Bytes) -> Option<Absence> {
+    let why = match u64::from_be_bytes(*snapshot.first_chunk()?) {
+        LFS => Absence::Lfs,
+        LINK => Absence::Link,
+        _ => return None,
+    };
+    snapshot.advance(size_of::<u64>());
+    Some(why)
 }
 
 fn next_part(snapshot: &mut Bytes) -> Result<Bytes, Cause> {
@@ -174,6 +201,20 @@ mod tests {
                 .eq(["a/c", "b"])
         );
         assert!(decode(snapshot.slice(..snapshot.len() - 1), LIMITS).is_err());
+    }
+
+    #[test]
+    fn absent_files_stay_absent_in_a_snapshot() {
+        let files = [("a", Absence::Lfs), ("b", Absence::Link)];
+        let files = files.map(|(path, why)| (path.to_owned(), Content::Absent(why)));
+        let snapshot = encode(Files::from_iter(files)).unwrap();
+        let expected = b"\0\0\0\0\0\0\0\x01a\xff\xff\xff\xff\xff\xff\xff\xff\
+            \0\0\0\0\0\0\0\x01b\xff\xff\xff\xff\xff\xff\xff\xfe";
+        assert_eq!(snapshot, expected[..]);
+        let files = decode(snapshot, LIMITS).unwrap();
+        for (path, why) in [("a", "Git LFS"), ("b", "a link")] {
+            assert!(files.read(path).unwrap_err().to_string().contains(why));
+        }
     }
 
     #[test]

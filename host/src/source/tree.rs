@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::budget::Budget;
 use super::error::{Cause, LinkFault};
-use crate::files::{Content, Files};
+use crate::files::{Absence, Content, Files};
 
 /// As many links as Linux follows for one path.
 const MAX_HOPS: usize = 40;
@@ -27,6 +27,7 @@ pub enum Node {
     File(Bytes),
     Folder,
     Link(String),
+    Absent(Absence),
 }
 
 /// Nodes by clean path. A folder that holds something need not have a node of its own.
@@ -84,10 +85,21 @@ impl Tree {
     /// The files below `prefix`. What a link leads to is repeated under the link's name, and
     /// counts against the budget again.
     pub fn files(&self, prefix: &str, budget: &mut Budget) -> Result<Files, Cause> {
+        self.files_needing(prefix, budget, &|_| true)
+    }
+
+    /// As [`Tree::files`], but a broken link whose name is not needed fails only when it is read.
+    pub fn files_needing(
+        &self,
+        prefix: &str,
+        budget: &mut Budget,
+        is_needed: &dyn Fn(&str) -> bool,
+    ) -> Result<Files, Cause> {
         let holds = |folder| self.below(folder).next().is_some();
         let mut walk = Walk {
             tree: self,
             budget,
+            is_needed,
             has_base_image: holds("etc/") && (holds("usr/") || holds("bin/")),
             open_links: Vec::new(),
             files: Vec::new(),
@@ -137,6 +149,7 @@ impl Tree {
 struct Walk<'t> {
     tree: &'t Tree,
     budget: &'t mut Budget,
+    is_needed: &'t dyn Fn(&str) -> bool,
     has_base_image: bool,
     /// The links to folders that led here.
     open_links: Vec<&'t str>,
@@ -154,6 +167,10 @@ impl<'t> Walk<'t> {
                 }
                 Node::File(content) if shown.is_empty() => self.add(name, content),
                 Node::File(content) => self.add_copy(name, content)?,
+                Node::Absent(why) if shown.is_empty() => {
+                    self.files.push((name, Content::Absent(*why)));
+                }
+                Node::Absent(why) => self.add_absent(name, *why)?,
                 Node::Folder | Node::Link(_) if shown.is_empty() => {}
                 // These give no file, but each link to their folder passes them again.
                 Node::Folder | Node::Link(_) => self.budget.add_file(0)?,
@@ -163,41 +180,54 @@ impl<'t> Walk<'t> {
     }
 
     fn link(&mut self, path: &'t str, target: &str, name: String) -> Result<(), Cause> {
-        let refuse = |fault| Cause::Link {
-            path: path.to_owned(),
-            target: target.to_owned(),
-            fault,
+        let real = match self.follow(path, target) {
+            Ok(real) => real,
+            Err(_) if !(self.is_needed)(&name) => return self.add_absent(name, Absence::Link),
+            Err(fault) => {
+                return Err(Cause::Link {
+                    path: path.to_owned(),
+                    target: target.to_owned(),
+                    fault,
+                });
+            }
         };
-        let real = self.tree.resolve(path).map_err(refuse)?;
-        let prefix = format!("{real}/");
         match self.tree.get(&real) {
             Some(Node::File(content)) => return self.add_copy(name, content),
-            _ if real.is_empty() => return Err(refuse(LinkFault::Loops)),
-            None if self.tree.below(&prefix).next().is_none() => {
-                let absolute = target.starts_with('/');
-                let fault = if absolute {
-                    LinkFault::Escapes
-                } else {
-                    LinkFault::Dangles
-                };
-                return Err(refuse(fault));
-            }
-            _ if self.open_links.contains(&path) || self.open_links.len() == MAX_HOPS => {
-                return Err(refuse(LinkFault::Loops));
-            }
-            _ => {}
+            Some(Node::Absent(why)) => return self.add_absent(name, *why),
+            _ => self.budget.add_file(0)?,
         }
-        self.budget.add_file(0)?;
         self.open_links.push(path);
-        self.folder(&prefix, &format!("{name}/"))?;
+        self.folder(&format!("{real}/"), &format!("{name}/"))?;
         self.open_links.pop();
         Ok(())
+    }
+
+    /// The file that a link leads to, or the folder, if that may be entered.
+    fn follow(&self, path: &'t str, target: &str) -> Result<String, LinkFault> {
+        let real = self.tree.resolve(path)?;
+        let is_empty = self.tree.below(&format!("{real}/")).next().is_none();
+        match self.tree.get(&real) {
+            Some(Node::File(_) | Node::Absent(_)) => Ok(real),
+            _ if real.is_empty() => Err(LinkFault::Loops),
+            None if is_empty && target.starts_with('/') => Err(LinkFault::Escapes),
+            None if is_empty => Err(LinkFault::Dangles),
+            _ if self.open_links.contains(&path) || self.open_links.len() == MAX_HOPS => {
+                Err(LinkFault::Loops)
+            }
+            _ => Ok(real),
+        }
     }
 
     /// Names count too, because links within links make them long.
     fn add_copy(&mut self, name: String, content: &Bytes) -> Result<(), Cause> {
         self.budget.add_file((content.len() + name.len()) as u64)?;
         self.add(name, content);
+        Ok(())
+    }
+
+    fn add_absent(&mut self, name: String, why: Absence) -> Result<(), Cause> {
+        self.budget.add_file(name.len() as u64)?;
+        self.files.push((name, Content::Absent(why)));
         Ok(())
     }
 

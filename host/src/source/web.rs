@@ -88,9 +88,14 @@ impl Web {
         &self.home
     }
 
+    /// Whether a URL is on the server that the user named.
+    pub fn is_home(&self, url: &Url) -> bool {
+        shares_login(&self.home, url)
+    }
+
     /// The login, if it may be sent to this URL.
     pub fn login_for(&self, url: &Url) -> Option<&Login> {
-        (self.login.as_ref()).filter(|_| shares_login(&self.home, url))
+        (self.login.as_ref()).filter(|_| self.is_home(url))
     }
 
     /// Downloads a file into a sink, unless it is larger than `limit`. Each attempt has a new sink.
@@ -144,11 +149,7 @@ impl Web {
         for _ in 0..=MAX_REDIRECTS {
             let mut request = self.client.request(method.clone(), url.clone());
             request = request.headers(headers.clone());
-            if let Some(token) = self
-                .token
-                .as_ref()
-                .filter(|_| shares_login(&self.home, &url))
-            {
+            if let Some(token) = self.token.as_ref().filter(|_| self.is_home(&url)) {
                 request = request.bearer_auth(token);
             } else if let Some(Login { username, password }) = self.login_for(&url) {
                 request = request.basic_auth(username, Some(password));

@@ -40,16 +40,23 @@ fn links_are_followed_within_the_directory_only() {
     user.fails(&url, "--directory=deploy", &["c.yaml", "leaves the bundle"]);
 }
 
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n";
+
+/// Commits all that is written, and a submodule at this path.
+fn commit_with_submodule(repository: &Repository, path: &str) {
+    let commit = repository.commit().unwrap();
+    let add = format!("update-index --add --cacheinfo 160000,{commit},{path}");
+    repository.git(&add).unwrap();
+    repository.git("commit --message=m").unwrap();
+}
+
 #[test]
 fn submodules_and_lfs_pointers_are_named_where_they_are_in_the_way() {
     let (user, repository) = (User::new(), Repository::new().unwrap());
     let url = serve(&repository).url("public");
-    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n";
-    repository.write("large/crds.yaml", pointer).unwrap();
-    let commit = release(&repository, "a");
-    let add = format!("update-index --add --cacheinfo 160000,{commit},vendor/lib");
-    repository.git(&add).unwrap();
-    repository.git("commit --message=m").unwrap();
+    repository.write("large/crds.yaml", LFS_POINTER).unwrap();
+    write(&repository, "deploy/a.yaml", "a");
+    commit_with_submodule(&repository, "vendor/lib");
 
     user.gets(&url, "--directory=deploy", &["a"]);
     user.fails(&url, "--directory=large", &["crds.yaml", "Git LFS"]);
@@ -59,6 +66,54 @@ fn submodules_and_lfs_pointers_are_named_where_they_are_in_the_way() {
         "--directory=vendor/lib/x",
         &["\"vendor/lib\" is a submodule"],
     );
+}
+
+/// A repository with a logo in Git LFS, and links that dangle, lead out and loop.
+fn cluttered() -> Repository {
+    let repository = Repository::new().unwrap();
+    repository.write("docs/logo.png", LFS_POINTER).unwrap();
+    for (path, target) in [("out", "bin/out"), ("up", "../up"), ("docs/self", ".")] {
+        symlink(target, repository.path().join(path)).unwrap();
+    }
+    repository
+}
+
+#[test]
+fn what_cannot_be_fetched_is_harmless_outside_the_manifests() {
+    let (user, repository) = (User::new(), cluttered());
+    let url = serve(&repository).url("public");
+    write(&repository, "manifests/a.yaml", "a");
+    commit_with_submodule(&repository, "vendor/lib");
+    user.gets(&url, "", &["a"]);
+
+    for (name, target, expected) in [
+        ("manifests/b.yaml", "../docs/logo.png", "Git LFS"),
+        ("manifests/base", "../../base", "leaves the bundle"),
+        ("manifests/lib", "../vendor/lib", "leads to nothing"),
+    ] {
+        let path = repository.path().join(name);
+        symlink(target, &path).unwrap();
+        commit_with_submodule(&repository, "vendor/lib");
+        user.fails(&url, "", &[name, expected]);
+        fs::remove_file(path).unwrap();
+    }
+    commit_with_submodule(&repository, "manifests/lib");
+    user.fails(&url, "", &["\"manifests/lib\" is a submodule"]);
+}
+
+#[test]
+fn a_chart_may_ignore_what_cannot_be_fetched() {
+    let (user, repository) = (User::new(), cluttered());
+    let url = serve(&repository).url("public");
+    let chart = "{apiVersion: v2, name: shop, version: 1.0.0}";
+    repository.write("Chart.yaml", chart).unwrap();
+    write(&repository, "templates/a.yaml", "a");
+    commit_with_submodule(&repository, "vendor/lib");
+    user.fails(&url, "--provisioner=helm", &["docs/logo.png", "Git LFS"]);
+
+    repository.write(".helmignore", "docs/\nout\nup\n").unwrap();
+    commit_with_submodule(&repository, "vendor/lib");
+    user.gets(&url, "--provisioner=helm", &["a"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod access;
 mod cluster;
+mod commands;
 mod content;
 mod refs;
 
@@ -60,7 +61,10 @@ impl User {
         let mut command = Command::new(KITBAG);
         command.env_clear().env("HOME", self.0.path());
         command.env("KITBAG_CACHE_DIR", cache);
-        command.args(["render", url, "--provisioner=plain", "-o=json"]);
+        command.args(["render", url, "-o=json"]);
+        if !flags.contains("--provisioner") {
+            command.arg("--provisioner=plain");
+        }
         let output = command.args(flags.split_whitespace()).output().unwrap();
         if !output.status.success() {
             return Err(String::from_utf8(output.stderr).unwrap());

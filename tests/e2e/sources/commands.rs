@@ -15,6 +15,18 @@ use crate::support::world::{KITBAG, WORLD};
 /// Returns stdout after a success, and else both streams.
 #[track_caller]
 pub fn kitbag(code: i32, line: &str) -> String {
+    let [out, err] = streams(code, line);
+    if code == 0 { out } else { out + &err }
+}
+
+pub fn installed_bundle(t: &Test, name: &str) -> Value {
+    let instance = t.get(&ours("BundleInstance", name, json!({})));
+    let name = instance["spec"]["bundleName"].as_str().unwrap();
+    t.get(&ours("Bundle", name, json!({})))
+}
+
+#[track_caller]
+fn streams(code: i32, line: &str) -> [String; 2] {
     let mut command = Command::new(KITBAG);
     command
         .args(line.split(' '))
@@ -25,7 +37,7 @@ pub fn kitbag(code: i32, line: &str) -> String {
     let output = command.output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
-    if code == 0 { out } else { out + &err }
+    [out, err]
 }
 
 #[test]
@@ -94,6 +106,10 @@ fn render_takes_a_chart_as_helm_is_told_it() {
         ),
         (format!("{archive} --version 1"), "--version needs --repo"),
         (
+            server.url("endless/a.tgz --registry-timeout 20s"),
+            "is not a .tgz or .tar archive",
+        ),
+        (
             format!("{archive} --max-bundle-size 10"),
             "--max-bundle-size",
         ),
@@ -129,11 +145,7 @@ fn install_pins_what_it_saw_and_keeps_a_login_for_its_server_only() {
         "from-repo shop --repo {} --username ann --password right",
         server.url("private")
     );
-    let source = || -> Value {
-        let instance = t.get(&ours("BundleInstance", "from-repo", json!({})));
-        let name = instance["spec"]["bundleName"].as_str().unwrap();
-        t.get(&ours("Bundle", name, json!({})))["spec"]["source"].take()
-    };
+    let source = || installed_bundle(&t, "from-repo")["spec"]["source"].take();
     kitbag(
         0,
         &format!("install {words} -n from-repo --pull-secret {secret}"),
@@ -169,4 +181,34 @@ fn install_pins_what_it_saw_and_keeps_a_login_for_its_server_only() {
     assert_eq!(value(&t, "shop"), "third");
     assert_eq!(source(), http(&url, json!({"digest": digest})));
     kitbag(0, "uninstall from-repo");
+}
+
+#[test]
+fn install_follows_the_same_content_to_another_source() {
+    let (t, server) = (Test::start("rehomed"), WebServer::start());
+    let digest = serve_archive(&t, &server, "a.tgz", &config_map("a", ""));
+    fs::copy(server.folder().join("a.tgz"), server.folder().join("b.tgz")).unwrap();
+    let install = |words: &str| {
+        let line = format!("install rehomed {} -n rehomed", server.url(words));
+        let [_, said] = streams(0, &line);
+        (
+            installed_bundle(&t, "rehomed")["spec"]["source"].take(),
+            said,
+        )
+    };
+    let at = |path| http(&server.url(path), json!({"digest": digest}));
+    let (source, _) = install("a.tgz --insecure-skip-tls-verify");
+    assert_eq!(source["http"]["auth"]["insecureSkipVerify"], true);
+    let (source, said) = install("a.tgz");
+    assert_eq!(source, at("a.tgz"));
+    assert!(!said.contains("warning"), "{said}");
+
+    let (source, said) = install("b.tgz?token=t0ken --username ann");
+    assert_eq!(source, at("b.tgz?token=t0ken"));
+    assert_has(
+        &said,
+        &["query is stored in the Bundle", "with --pull-secret"],
+    );
+    assert!(!said.contains("t0ken"), "{said}");
+    kitbag(0, "uninstall rehomed");
 }

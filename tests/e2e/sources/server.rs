@@ -1,7 +1,8 @@
 //! A web server on loopback for one folder, which can also misbehave.
 //!
 //! The first part of a path chooses how the rest is served: `private` wants the login `ann:right`,
-//! `to/HOST:PORT` redirects, `loop` redirects for ever, and `hang` and `trickle` never finish.
+//! `to/HOST:PORT` redirects, `loop` redirects for ever, and `hang`, `trickle` and the faster
+//! `endless` never finish.
 
 use std::convert::Infallible;
 use std::fs;
@@ -94,10 +95,11 @@ async fn answer(root: PathBuf, path: String, logged_in: bool) -> http::Result<An
         Some(("to", rest)) => return redirect(format!("http://{rest}")),
         Some(("loop", _)) => return redirect(format!("/{path}")),
         Some(("hang", _)) => std::future::pending().await,
-        Some(("trickle", _)) => {
-            let drops = futures::stream::unfold((), async |()| {
+        Some((manner @ ("trickle" | "endless"), _)) => {
+            let size = if manner == "trickle" { 1 } else { 100 };
+            let drops = futures::stream::unfold(size, async |size| {
                 tokio::time::sleep(Duration::from_millis(100)).await;
-                Some((Ok(Frame::data(Bytes::from("#"))), ()))
+                Some((Ok(Frame::data(Bytes::from(vec![b'#'; size]))), size))
             });
             return Response::builder().body(StreamBody::new(drops).boxed());
         }

@@ -8,9 +8,10 @@ use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
 use serde_json::{Value, json};
 
-use super::commands::kitbag;
+use super::commands::{installed_bundle, kitbag};
 use super::fails_for_good;
 use super::fixtures::*;
+use super::server::WebServer;
 use crate::support::objects::*;
 use crate::support::test::Test;
 
@@ -48,13 +49,33 @@ fn a_private_ca_is_trusted_where_a_source_says_so() {
         bundle(&t, "plain", json!({"type": "image", "image": image}))
     };
     let pem = fs::read_to_string(&authority).unwrap();
-    unpacked(&t, &image(json!({"certificateData": pem})));
+    let trusting = image(json!({"certificateData": pem}));
+    t.install_as("own-ca", &trusting, json!({})).ready();
+    let install = format!(
+        "install own-ca oci://{reference} --ca-file {}",
+        authority.display()
+    );
+    kitbag(0, &install);
+    assert_eq!(installed_bundle(&t, "own-ca")["metadata"]["name"], trusting);
     unpacked(&t, &image(json!({"insecureSkipTLSVerify": true})));
     fails_for_good(&t, &image(json!({})), "certificate is not trusted");
     fails_for_good(
         &t,
         &image(json!({"certificateData": "x"})),
         "certificateData: it holds no PEM",
+    );
+
+    let server = WebServer::start();
+    let index = format!("entries: {{shop: [{{version: 1.0.0, urls: ['oci://{reference}']}}]}}");
+    fs::write(server.folder().join("index.yaml"), index).unwrap();
+    let careless = chart(
+        &server.url(""),
+        json!({"auth": {"insecureSkipVerify": true}}),
+    );
+    fails_for_good(
+        &t,
+        &bundle(&t, "plain", careless),
+        "certificate is not trusted",
     );
 
     // To a web client, a layer is an archive at a URL.

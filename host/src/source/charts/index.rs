@@ -35,8 +35,6 @@ pub enum Fault {
     NoVersion { wanted: String, listed: String },
     #[error("index.yaml gives no URL for version {0}")]
     NoUrl(String),
-    #[error("the digest that index.yaml gives for version {0} is not a SHA-256 hash")]
-    Digest(String),
 }
 
 #[derive(Debug, PartialEq)]
@@ -52,10 +50,11 @@ impl Release {
         (self.url.as_deref()).ok_or_else(|| Fault::NoUrl(self.version.clone()))
     }
 
-    pub fn digest(&self) -> Result<Option<Digest>, Fault> {
-        let parse = |text: &str| format!("sha256:{}", text.trim_start_matches("sha256:")).parse();
-        (self.digest.as_deref().map(parse).transpose())
-            .map_err(|_| Fault::Digest(self.version.clone()))
+    /// Helm never checks it, so some indexes hold a placeholder or another hash, which is none.
+    pub fn digest(&self) -> Option<Digest> {
+        let text = self.digest.as_ref()?.to_ascii_lowercase();
+        let hex = text.trim_start_matches("sha256:");
+        format!("sha256:{hex}").parse().ok()
     }
 }
 
@@ -122,7 +121,15 @@ pub fn choose<'r>(releases: &'r [Release], wanted: Option<&str>) -> Result<&'r R
     let wanted = wanted.unwrap_or("*");
     let versions = || releases.iter().map(|release| release.version.as_str());
     let spelled = |version: &str| releases.iter().find(|it| it.version == version);
-    let newest = || spelled(wanted.parse::<Range>().ok()?.newest(versions())?);
+    let newest = || {
+        spelled(
+            wanted
+                .parse::<Range>()
+                .ok()?
+                .for_charts()
+                .newest(versions())?,
+        )
+    };
     spelled(wanted)
         .or_else(newest)
         .ok_or_else(|| Fault::NoVersion {
@@ -157,6 +164,30 @@ mod tests {
     }
 
     #[test]
+    fn short_versions_count_as_they_do_for_helm() {
+        let index = r#"entries: {shop: [{version: 1.9.0}, {version: "2.0"}, {version: "1.10"}, {version: "1"}]}"#;
+        let releases = releases(index.as_bytes(), "shop").unwrap();
+        for (wanted, expected) in [
+            (None, "2.0"),
+            (Some("2.0.0"), "2.0"),
+            (Some("^1"), "1.10"),
+            (Some("<1.5"), "1"),
+            (Some("1"), "1"),
+        ] {
+            assert_eq!(choose(&releases, wanted).unwrap().version, expected);
+        }
+    }
+
+    #[test]
+    fn a_digest_that_is_not_sha256_is_none() {
+        for digest in ["placeholder", &"ab".repeat(20), "sha256:"] {
+            let index = format!("entries: {{shop: [{{version: 1.0.0, digest: {digest:?}}}]}}");
+            let releases = releases(index.as_bytes(), "shop").unwrap();
+            assert_eq!(releases[0].digest(), None, "{digest}");
+        }
+    }
+
+    #[test]
     fn json_and_yaml_give_the_same_releases() {
         let hex = Digest::of(b"").hex();
         let json = format!(
@@ -168,7 +199,7 @@ mod tests {
         for index in [json, yaml] {
             let releases = releases(index.as_bytes(), "shop").unwrap();
             assert_eq!(releases[0].url().unwrap(), "a/b");
-            assert_eq!(releases[0].digest().unwrap(), Some(Digest::of(b"")));
+            assert_eq!(releases[0].digest(), Some(Digest::of(b"")));
         }
     }
 

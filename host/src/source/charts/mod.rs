@@ -43,7 +43,7 @@ impl Chart {
         }
         let (web, releases) = self.releases(images, access).await?;
         let release = index::choose(&releases, resolved.or(self.version.as_deref()))?;
-        let (url, mut stated) = (release.url()?, release.digest()?);
+        let (url, mut stated) = (release.url()?, release.digest());
         let archive = if url.starts_with("oci://") {
             let pull = from_registry(images, access, &web, url, &release.version);
             let (manifest, archive) = pull.await.map_err(|cause| cause.at(url))?;
@@ -136,14 +136,19 @@ async fn from_registry(
         format!("{place}:{version}")
     };
     let origin = Url::parse(&format!("{}://{registry}", web.home().scheme()));
-    let credentials = match origin.ok().and_then(|origin| web.login_for(&origin)) {
+    let own = origin.ok().filter(|origin| web.is_home(origin));
+    let credentials = match own.as_ref().and_then(|origin| web.login_for(origin)) {
         Some(Login { username, password }) => {
             let config = json!({registry: {"username": username, "password": password}});
             Credentials::DockerConfig(config.to_string().into_bytes())
         }
         None => Credentials::Docker,
     };
-    let images = images.trusting(access);
+    // Another registry gets Docker's login, so an index must not switch off its certificate's check.
+    let images = images.trusting(&Access {
+        insecure: access.insecure && own.is_some(),
+        ..access.clone()
+    });
     let pull = Pull::new(&images, &reference, &credentials)?;
     let (digest, manifest, _) = pull.resolve(None).await?;
     let layers = layers::select(manifest.layers.unwrap_or_default(), images.limits)?;

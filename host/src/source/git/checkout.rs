@@ -85,22 +85,23 @@ impl<'a> Checkout<'a> {
         if objects.size(&start).is_err() {
             return Err(no_commit(start));
         }
-        let (commit, entries) = walk::list(&objects, start, self.directory, self.limits)?;
-        let contents: BTreeSet<_> = entries.iter().map(|entry| entry.id).collect();
+        let (commit, listed) = walk::list(&objects, start, self.directory, self.limits)?;
+        let contents: BTreeSet<_> = listed.entries.iter().map(|entry| entry.id).collect();
         if extent == Extent::Folders && contents.iter().any(|id| objects.size(id).is_err()) {
             drop(objects);
             objects = self.talk.fetch(contents, Extent::Contents, self.limits)?;
         }
-        Ok((commit, walk::files(&objects, entries, self.limits)?))
+        Ok((commit, walk::files(&objects, &listed, self.limits)?))
     }
 }
 
-/// Whether the server may yet answer a simpler request.
+/// Whether the server may yet answer a simpler request. One that is busy or out of reach has
+/// refused nothing, and a simpler request is a larger download.
 fn is_refusal(cause: &Cause) -> bool {
-    matches!(
-        cause,
-        Cause::Git(Error::Refused(_) | Error::Protocol(_)) | Cause::Answer { .. }
-    )
+    match cause {
+        Cause::Answer { status, .. } => !matches!(status.as_u16(), 408 | 429 | 502..=504),
+        _ => matches!(cause, Cause::Git(Error::Refused(_) | Error::Protocol(_))),
+    }
 }
 
 /// git's words for an object that it does not have, or that no ref leads to.
@@ -110,4 +111,19 @@ fn lacks_object(cause: &Cause) -> bool {
 
 fn no_commit(id: ObjectId) -> Cause {
     Error::NoRef(format!("commit {id}")).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_server_is_not_asked_for_more() {
+        let refuses = |code: u16| {
+            let (server, status) = (String::new(), code.try_into().unwrap());
+            is_refusal(&Cause::Answer { server, status })
+        };
+        assert_eq!([408, 429, 502, 503, 504].map(refuses), [false; 5]);
+        assert_eq!([400, 422, 500].map(refuses), [true; 3]);
+    }
 }

@@ -51,11 +51,6 @@ pub enum Error {
     )]
     Submodule(String),
     #[error(
-        "{0:?} is stored in Git LFS, which is not fetched: commit the file itself, or name a \
-         directory without it"
-    )]
-    Lfs(String),
-    #[error(
         "{name} is not among the known hosts{remark}: check the output of `{scan}`, and add it to \
          the auth Secret as ssh-knownhosts (on the command line, --known-hosts)"
     )]

@@ -9,6 +9,7 @@ mod conversation;
 mod error;
 mod http;
 mod known_hosts;
+mod layout;
 mod objects;
 mod server;
 mod ssh;

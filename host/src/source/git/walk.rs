@@ -11,8 +11,9 @@ use gix_object::tree::EntryKind;
 use gix_object::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
 
 use super::Error;
+use super::layout::Layout;
 use super::objects::{HASH, Objects, PER_OBJECT, damaged};
-use crate::files::Files;
+use crate::files::{Absence, Files};
 use crate::source::archive::{MAX_PATH, path_text};
 use crate::source::budget::Budget;
 use crate::source::error::Cause;
@@ -30,13 +31,20 @@ pub struct Entry {
     is_link: bool,
 }
 
+/// What lies below a directory.
+#[derive(Default)]
+pub struct Listed {
+    pub entries: Vec<Entry>,
+    submodules: Vec<String>,
+}
+
 /// The commit that `start` is or leads to, and what lies below its directory. It reads no file.
 pub fn list(
     objects: &Objects,
     start: ObjectId,
     directory: &str,
     limits: Limits,
-) -> Result<(ObjectId, Vec<Entry>), Cause> {
+) -> Result<(ObjectId, Listed), Cause> {
     let (commit, root) = peel(objects, start)?;
     let top = descend(objects, root, directory)?;
     let top = top.ok_or_else(|| Error::NoDirectory(commit, directory.to_owned()))?;
@@ -44,17 +52,21 @@ pub fn list(
         budget: Budget::new(limits),
         overhead_left: limits.overhead(),
         folders: vec![(String::new(), top)],
-        entries: Vec::new(),
+        listed: Listed::default(),
     };
     while let Some((prefix, id)) = listing.folders.pop() {
         listing.folder(&prefix, &objects.read_as(Kind::Tree, &id)?)?;
     }
-    Ok((commit, listing.entries))
+    Ok((commit, listing.listed))
 }
 
-pub fn files(objects: &Objects, entries: Vec<Entry>, limits: Limits) -> Result<Files, Cause> {
+pub fn files(objects: &Objects, listed: &Listed, limits: Limits) -> Result<Files, Cause> {
+    let Listed {
+        entries,
+        submodules,
+    } = listed;
     let mut budget = Budget::new(limits);
-    for entry in &entries {
+    for entry in entries {
         match objects.size(&entry.id)? {
             size if !entry.is_link => budget.add_file(size)?,
             size if size > MAX_PATH as u64 => {
@@ -63,22 +75,36 @@ pub fn files(objects: &Objects, entries: Vec<Entry>, limits: Limits) -> Result<F
             _ => {}
         }
     }
+    let tree = read(objects, entries)?;
+    let paths = entries.iter().map(|entry| &entry.path).chain(submodules);
+    let layout = Layout::of(
+        tree.wrapper().unwrap_or_default(),
+        paths.map(String::as_str),
+    );
+    if let Some(path) = submodules.iter().find(|path| layout.is_searched(path)) {
+        return Err(Error::Submodule(path.clone()).into());
+    }
+    tree.files_needing("", &mut budget, &|path| layout.is_searched(path))
+}
+
+fn read(objects: &Objects, entries: &[Entry]) -> Result<Tree, Cause> {
     let (mut tree, mut contents) = (Tree::default(), HashMap::<_, Bytes>::new());
     for Entry { path, id, is_link } in entries {
-        let content = match contents.get(&id) {
+        let content = match contents.get(id) {
             Some(content) => content.clone(),
-            None => objects.read_as(Kind::Blob, &id)?.into(),
+            None => objects.read_as(Kind::Blob, id)?.into(),
         };
-        contents.insert(id, content.clone());
-        if is_link {
-            tree.insert(path, Node::Link(path_text(&content)?.to_owned()));
+        contents.insert(*id, content.clone());
+        let node = if *is_link {
+            Node::Link(path_text(&content)?.to_owned())
         } else if content.len() < MAX_LFS_POINTER && content.starts_with(LFS_POINTER) {
-            return Err(Error::Lfs(path).into());
+            Node::Absent(Absence::Lfs)
         } else {
-            tree.insert(path, Node::File(content));
-        }
+            Node::File(content)
+        };
+        tree.insert(path.clone(), node);
     }
-    tree.files("", &mut budget)
+    Ok(tree)
 }
 
 /// The commit behind any tags, and its root folder.
@@ -126,7 +152,7 @@ struct Listing {
     overhead_left: u64,
     /// Those yet to be read, each with its path's final slash.
     folders: Vec<(String, ObjectId)>,
-    entries: Vec<Entry>,
+    listed: Listed,
 }
 
 impl Listing {
@@ -147,11 +173,11 @@ impl Listing {
             match entry.mode.kind() {
                 _ if is_residue(name) => {}
                 EntryKind::Tree => self.folders.push((path + "/", id)),
-                EntryKind::Commit => return Err(Error::Submodule(path).into()),
+                EntryKind::Commit => self.listed.submodules.push(path),
                 kind => {
                     self.budget.add_file(0)?;
                     let is_link = kind == EntryKind::Link;
-                    self.entries.push(Entry { path, id, is_link });
+                    self.listed.entries.push(Entry { path, id, is_link });
                 }
             }
         }

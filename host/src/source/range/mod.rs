@@ -27,6 +27,7 @@ pub enum Error {
 pub struct Range {
     text: String,
     constraints: Constraints,
+    read: fn(&str) -> Option<Version>,
 }
 
 /// A tag cannot hold `+`, so registries spell it `_`.
@@ -52,11 +53,19 @@ impl FromStr for Range {
         Ok(Self {
             constraints: constraints.map_err(|_| Error::Constraint(text.to_owned()))?,
             text: respell(text),
+            read: version_of,
         })
     }
 }
 
 impl Range {
+    /// In a Helm repository's index, `1.2` and `1` are versions too.
+    #[must_use]
+    pub fn for_charts(self) -> Self {
+        let read = |version: &str| Version::parse(&respell(version)).ok();
+        Self { read, ..self }
+    }
+
     /// Whether one tag is a lower version than another. False if either is no version.
     pub fn is_below(tag: &str, other: &str) -> bool {
         (version_of(tag).zip(version_of(other))).is_some_and(|(tag, other)| tag < other)
@@ -64,7 +73,7 @@ impl Range {
 
     /// False for a tag that is no version.
     pub fn allows(&self, tag: &str) -> bool {
-        version_of(tag).is_some_and(|version| self.constraints.matches(&version))
+        (self.read)(tag).is_some_and(|version| self.constraints.matches(&version))
     }
 
     /// The highest of the tags that are in the range, whatever their order. Of builds of one
@@ -72,7 +81,7 @@ impl Range {
     pub fn newest<'a>(&self, tags: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
         let is_named = |tag: &str| respell(tag) == self.text;
         let allowed = (tags.into_iter().filter(|tag| self.allows(tag)))
-            .filter_map(|tag| Some((version_of(tag)?, tag)));
+            .filter_map(|tag| Some(((self.read)(tag)?, tag)));
         let newest = allowed.max_by(|(a, a_tag), (b, b_tag)| {
             let has_build = |version: &Version| !version.metadata.is_empty();
             ((a, is_named(a_tag), has_build(a)).cmp(&(b, is_named(b_tag), has_build(b))))
