@@ -288,9 +288,13 @@ fn git_tag(source: &Source) -> Option<&str> {
     given(&source.git.as_ref()?.reference.tag)
 }
 
-/// Whether two Bundles' specs fetch a revision from the same place, in the same way.
+/// Whether two Bundles' specs fetch a revision from the same place, in the same way. An image's
+/// digest is its place, so that a second tag for it changes nothing.
 fn same_source(one: &Value, other: &Value, revision: &str) -> bool {
     (source_of(one).zip(source_of(other))).is_some_and(|(one, other)| {
+        if let Some((a, b)) = one.image.as_ref().zip(other.image.as_ref()) {
+            return a.pull_secret == b.pull_secret && one.is_insecure() == other.is_insecure();
+        }
         git_tag(&one) == git_tag(&other) && one.pinned(revision) == other.pinned(revision)
     })
 }

@@ -212,3 +212,20 @@ fn install_follows_the_same_content_to_another_source() {
     assert!(!said.contains("t0ken"), "{said}");
     kitbag(0, "uninstall rehomed");
 }
+
+#[test]
+fn install_keeps_the_bundle_for_an_image_under_another_name() {
+    let t = Test::start("retagged");
+    let folder = t.plain_folder(&[&config_map("a", "")]);
+    let bundles = ["stable", "latest"].map(|tag| {
+        let reference = t.reference(tag);
+        t.push(&folder, &reference);
+        kitbag(
+            0,
+            &format!("install retagged oci://{reference} -n retagged"),
+        );
+        installed_bundle(&t, "retagged")["metadata"]["uid"].take()
+    });
+    assert_eq!(bundles[0], bundles[1]);
+    kitbag(0, "uninstall retagged");
+}

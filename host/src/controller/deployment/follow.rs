@@ -56,7 +56,8 @@ struct Question {
 
 impl Question {
     fn new(source: Source, follow: &Follow) -> Result<Self, Hold> {
-        let parse = |text: &String| match text.parse() {
+        let parse = |text: &String| match text.parse::<Range>() {
+            Ok(range) if source.helm.is_some() => Ok((range.for_charts(), text.clone())),
             Ok(range) => Ok((range, text.clone())),
             Err(error) => Err(invalid(format_args!("follow.semver: {error}"))),
         };
