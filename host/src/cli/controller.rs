@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use super::cluster::Cluster;
-use super::options::{Engine, dns_label, duration};
+use super::options::{RenderOptions, dns_label, duration};
 use crate::controller::{Process, Settings};
 
 #[derive(clap::Args)]
@@ -46,7 +45,7 @@ pub(super) struct Args {
     log_format: LogFormat,
 
     #[command(flatten)]
-    engine: Engine,
+    options: RenderOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -77,8 +76,8 @@ async fn serve(args: Args) -> Result<()> {
     let stop = stop_signal()?;
     let process = Process {
         client: args.cluster.connect_for(args.shard.as_deref()).await?,
-        images: args.engine.images()?,
-        runtime: args.engine.runtime()?,
+        images: args.options.images()?,
+        runtime: args.options.runtime()?,
         settings: Settings {
             system_namespace: args.cluster.system_namespace,
             require_service_account: args.require_service_account,
@@ -93,7 +92,7 @@ async fn serve(args: Args) -> Result<()> {
 
 fn init_logging(format: LogFormat) {
     let logger = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "kitbag=info".into()))
+        .with_env_filter(super::terminal::log_filter())
         .with_writer(io::stderr)
         .with_target(false);
     match format {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::installation::{Installation, Target};
+use super::request::{InstallRequest, Resolved};
 use super::screen::{Style, Tone};
-use super::wish::{Resolved, Wish};
 use super::{terminal, yaml};
 use crate::apply::{Change, Effect};
 use crate::controller::{Forecast, Offer, Preview};
@@ -32,12 +32,12 @@ pub struct Args {
     target: Target,
 
     #[command(flatten)]
-    wish: Wish,
+    request: InstallRequest,
 }
 
-pub fn run(Args { target, wish }: Args) -> ExitCode {
+pub fn run(Args { target, request }: Args) -> ExitCode {
     let differs = target.run(async |this| {
-        let resolved = wish.resolve(&this.name, &this.bundle().await?).await?;
+        let resolved = request.resolve(&this.name, &this.bundle().await?).await?;
         // The server fills in defaults, and spells the config as the controller would get it.
         let instance = &this
             .write(&this.client.dry_run(), |spec| resolved.edit(spec))
@@ -48,7 +48,9 @@ pub fn run(Args { target, wish }: Args) -> ExitCode {
             record,
             storage: this.storage(),
         };
-        let forecast = preview.rollout(offer(this, &wish, resolved).await?).await?;
+        let forecast = preview
+            .rollout(offer(this, &request, resolved).await?)
+            .await?;
         for warning in &forecast.warnings {
             terminal::say("warning", warning);
         }
@@ -68,7 +70,7 @@ pub fn run(Args { target, wish }: Args) -> ExitCode {
 
 async fn offer(
     this: &Installation,
-    wish: &Wish,
+    request: &InstallRequest,
     Resolved {
         class,
         pulled,
@@ -86,7 +88,7 @@ async fn offer(
                 .and_then(|status| status.digest.as_ref()?.parse().ok());
             let digest =
                 digest.with_context(|| format!("ProvisionerClass {class:?} is not ready"))?;
-            let (images, limit) = (wish.engine.images()?, wish.engine.max_plugin_size);
+            let (images, limit) = (request.options.images()?, request.options.max_plugin_size);
             let component = images
                 .pull_component(
                     &found.spec.image,
@@ -96,7 +98,7 @@ async fn offer(
                 )
                 .await?;
             (
-                wish.engine.runtime()?.load(&component.wasm)?,
+                request.options.runtime()?.load(&component.wasm)?,
                 found.spec.permissions.lookup,
             )
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::follow::Wait;
 use super::installation::{self, BUNDLES, Installation, Target, or_warn};
-use super::wish::{Resolved, Wish};
+use super::request::{InstallRequest, Resolved};
 use super::{block_on, screen, terminal, yaml};
 use crate::plugin::builtin_name;
 
@@ -29,7 +29,7 @@ pub struct Args {
     wait: Wait,
 
     #[command(flatten)]
-    wish: Wish,
+    request: InstallRequest,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -38,7 +38,10 @@ pub fn run(args: Args) -> Result<()> {
     }
     args.target.run(async |this| {
         this.ensure_no_keeper().await?;
-        let resolved = args.wish.resolve(&this.name, &this.bundle().await?).await?;
+        let resolved = args
+            .request
+            .resolve(&this.name, &this.bundle().await?)
+            .await?;
         if builtin_name(&resolved.class).is_none() {
             this.class(&resolved.class).await?;
         }
@@ -91,9 +94,13 @@ async fn create_bundle(this: &Installation, Resolved { bundle, .. }: &Resolved) 
     }
 }
 
-fn print_objects(Args { target, wish, .. }: &Args) -> Result<()> {
+fn print_objects(
+    Args {
+        target, request, ..
+    }: &Args,
+) -> Result<()> {
     terminal::init_logging();
-    let mut resolved = block_on(wish.resolve(&target.name, &Value::Null))??;
+    let mut resolved = block_on(request.resolve(&target.name, &Value::Null))??;
     let mut instance = installation::blank_instance(&target.name);
     resolved.edit(&mut instance["spec"]);
     // Whoever applies this Bundle looks after it, so no later install may remove it.

@@ -15,6 +15,7 @@ mod place;
 mod plugin;
 mod push;
 mod render;
+mod request;
 mod rollback;
 mod screen;
 mod status;
@@ -23,7 +24,6 @@ mod terminal;
 mod uninstall;
 mod values;
 mod view;
-mod wish;
 mod yaml;
 
 use std::process::ExitCode;

@@ -9,7 +9,7 @@ use crate::source::{self, Images, Keys, Network};
 
 /// All that it takes to get from a reference to objects.
 #[derive(clap::Args)]
-pub struct Engine {
+pub struct RenderOptions {
     #[command(flatten)]
     pub sources: Sources,
 
@@ -101,7 +101,7 @@ pub struct Sources {
     max_bundle_files: u64,
 }
 
-impl Engine {
+impl RenderOptions {
     pub fn runtime(&self) -> Result<Runtime, plugin::Error> {
         let limits = plugin::Limits {
             component: self.max_plugin_size,

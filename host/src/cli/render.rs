@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::options::Engine;
+use super::options::RenderOptions;
 use super::place::Place;
 use super::plugin::Wasm;
 use super::values::Values;
@@ -56,7 +56,7 @@ pub struct Args {
     output: Format,
 
     #[command(flatten)]
-    engine: Engine,
+    options: RenderOptions,
 
     #[command(flatten)]
     values: Values,
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<()> {
     let is_pulled = |path: &PathBuf| path.to_string_lossy().starts_with("oci://");
     let remote = args.place.source(&args.source.to_string_lossy())?;
     if remote.is_none() && !args.plugin.as_ref().is_some_and(is_pulled) {
-        args.engine.sources.refuse_keys()?;
+        args.options.sources.refuse_keys()?;
     }
     let config = args.values.config()?;
     let files = args.files(remote.as_ref())?;
@@ -113,17 +113,17 @@ impl Args {
     fn files(&self, remote: Option<&Source>) -> Result<Arc<Files>> {
         match remote {
             Some(remote) => {
-                let images = self.engine.images()?;
+                let images = self.options.images()?;
                 Ok(block_on(self.place.fetch(remote, &images))??.files)
             }
-            None => Ok(source::read_path(&self.source, self.engine.sources.limits())?.into()),
+            None => Ok(source::read_path(&self.source, self.options.sources.limits())?.into()),
         }
     }
 
     fn plugin(&self, files: &Arc<Files>) -> Result<Arc<Plugin>> {
-        let runtime = self.engine.runtime()?;
+        let runtime = self.options.runtime()?;
         if let Some(place) = &self.plugin {
-            return Wasm::read(place, &self.engine)?.load(&runtime);
+            return Wasm::read(place, &self.options)?.load(&runtime);
         }
         let Some(class) = &self.provisioner else {
             return Ok(runtime.detect(files)?);

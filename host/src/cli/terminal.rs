@@ -16,13 +16,16 @@ pub fn init_logging() {
     if super::screen::is_screen(&io::stderr()) {
         crate::source::observe(super::screen::draw_transfer);
     }
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "kitbag=info".into());
     tracing_subscriber::fmt()
-        .with_env_filter(filter)
+        .with_env_filter(log_filter())
         .with_writer(io::stderr)
         .with_ansi(false)
         .event_format(PlainLine)
         .init();
+}
+
+pub fn log_filter() -> EnvFilter {
+    EnvFilter::try_from_default_env().unwrap_or_else(|_| "kitbag=info".into())
 }
 
 /// Says why a command failed, if it did.

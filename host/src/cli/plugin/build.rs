@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::Wasm;
-use crate::cli::options::Engine;
+use crate::cli::options::RenderOptions;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const GET_RUST: &str = "install Rust, and then run `rustup target add wasm32-unknown-unknown`";
@@ -26,17 +26,17 @@ pub struct Args {
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    engine: Engine,
+    options: RenderOptions,
 }
 
 pub fn run(
     Args {
         dir,
         output,
-        engine,
+        options,
     }: Args,
 ) -> Result<()> {
-    engine.sources.refuse_keys()?;
+    options.sources.refuse_keys()?;
     let output = output.unwrap_or_else(|| dir.join("plugin.wasm"));
     if dir.join("Cargo.toml").is_file() {
         let built = fs::read(build_rust(&dir)?)?;
@@ -49,7 +49,7 @@ pub fn run(
             dir.display()
         );
     }
-    Wasm::read(&output, &engine)?.load(&engine.runtime()?)?;
+    Wasm::read(&output, &options)?.load(&options.runtime()?)?;
     Ok(writeln!(io::stdout(), "{}", output.display())?)
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Wasm;
-use crate::cli::options::Engine;
+use crate::cli::options::RenderOptions;
 use crate::cli::terminal::printable;
 use crate::digest::Digest;
 
@@ -17,15 +17,15 @@ pub struct Args {
     plugin: PathBuf,
 
     #[command(flatten)]
-    engine: Engine,
+    options: RenderOptions,
 }
 
-pub fn run(Args { plugin, engine }: &Args) -> Result<()> {
+pub fn run(Args { plugin, options }: &Args) -> Result<()> {
     if !plugin.to_string_lossy().starts_with("oci://") {
-        engine.sources.refuse_keys()?;
+        options.sources.refuse_keys()?;
     }
-    let wasm = Wasm::read(plugin, engine)?;
-    wasm.load(&engine.runtime()?)?;
+    let wasm = Wasm::read(plugin, options)?;
+    wasm.load(&options.runtime()?)?;
     let mut out = io::stdout().lock();
     let name = printable(&plugin.to_string_lossy());
     writeln!(out, "{name} fits the kitbag:provisioner world")?;

@@ -11,7 +11,7 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use super::{oci_reference, ready};
-use crate::api::ProvisionerClass;
+use crate::api::{ProvisionerClass, Reason};
 use crate::cli::block_on;
 use crate::cli::cluster::Cluster;
 use crate::cli::options::{Sources, duration};
@@ -131,7 +131,7 @@ async fn loaded(client: Client, name: &str, generation: Option<i64>) -> Result<(
         let class = classes.get(name).await.map_err(super::refusal)?;
         match ready(&class).filter(|ready| ready.observed_generation >= generation) {
             Some(ready) if ready.status == "True" => return Ok(()),
-            Some(ready) if ready.reason == "LoadFailed" => {
+            Some(ready) if Reason::LoadFailed.is_of(ready) => {
                 bail!(
                     "the controller cannot load {name}, and will keep trying: {}",
                     ready.message

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{Wasm, oci_reference};
 use crate::cli::block_on;
-use crate::cli::options::Engine;
+use crate::cli::options::RenderOptions;
 use crate::source::Credentials;
 
 #[derive(clap::Args)]
@@ -20,20 +20,20 @@ pub struct Args {
     target: String,
 
     #[command(flatten)]
-    engine: Engine,
+    options: RenderOptions,
 }
 
 pub fn run(
     Args {
         file,
         target,
-        engine,
+        options,
     }: &Args,
 ) -> Result<()> {
-    engine.sources.refuse_keys()?;
-    let wasm = Wasm::read(file, engine)?;
-    wasm.load(&engine.runtime()?)?;
-    let (images, world) = (engine.images()?, wasm.world()?);
+    options.sources.refuse_keys()?;
+    let wasm = Wasm::read(file, options)?;
+    wasm.load(&options.runtime()?)?;
+    let (images, world) = (options.images()?, wasm.world()?);
     let pushed = block_on(images.push_component(wasm.bytes, world, target, &Credentials::Docker))??;
     Ok(writeln!(io::stdout(), "{pushed}")?)
 }

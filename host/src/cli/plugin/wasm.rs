@@ -12,7 +12,7 @@ use bytes::Bytes;
 use wasmparser::{Parser, Payload};
 
 use crate::cli::block_on;
-use crate::cli::options::Engine;
+use crate::cli::options::RenderOptions;
 use crate::plugin::{self, Plugin, Runtime};
 use crate::source::{Credentials, World};
 
@@ -28,10 +28,10 @@ pub struct Wasm {
 
 impl Wasm {
     /// Reads a file, or pulls `oci://REF`.
-    pub fn read(place: &Path, engine: &Engine) -> Result<Self> {
-        let (origin, limit) = (place.display().to_string(), engine.max_plugin_size);
+    pub fn read(place: &Path, options: &RenderOptions) -> Result<Self> {
+        let (origin, limit) = (place.display().to_string(), options.max_plugin_size);
         let bytes = if origin.starts_with("oci://") {
-            let images = engine.images()?;
+            let images = options.images()?;
             block_on(images.pull_component(&origin, None, &Credentials::Docker, limit))??.wasm
         } else {
             let mut bytes = Vec::new();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::installation::{self, API_VERSION, BUNDLES, INSTALLED_FOR, Installation};
-use super::options::{Engine, duration};
+use super::options::{RenderOptions, duration};
 use super::place::{Place, is_ssh, is_web};
 use super::terminal;
 use super::values::Values;
@@ -16,7 +16,7 @@ use crate::plugin::{Plugin, builtin_name};
 use crate::source::Pulled;
 
 #[derive(clap::Args)]
-pub struct Wish {
+pub struct InstallRequest {
     /// oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
     source: String,
 
@@ -37,7 +37,7 @@ pub struct Wish {
     verify_secret: Option<String>,
 
     #[command(flatten)]
-    pub engine: Engine,
+    pub options: RenderOptions,
 
     #[command(flatten)]
     values: Values,
@@ -88,7 +88,7 @@ struct Policies {
     skip_crd_upgrade_safety: Option<bool>,
 }
 
-/// A wish whose source has been fetched and looked at.
+/// A request whose source has been fetched and looked at.
 pub struct Resolved {
     pub bundle: Value,
     pub class: String,
@@ -126,14 +126,14 @@ impl Installation {
     }
 }
 
-impl Wish {
+impl InstallRequest {
     /// `present` is the installation's Bundle, or null.
     pub async fn resolve(&self, name: &str, present: &Value) -> Result<Resolved> {
         let source = self.source()?;
         let secret = self.secret(&source, &present["spec"]);
         self.check_access(&source, secret)?;
         let (config, integers) = self.values.merged()?.into_parts();
-        let pulled = self.place.fetch(&source, &self.engine.images()?).await?;
+        let pulled = self.place.fetch(&source, &self.options.images()?).await?;
         let present_class = present["spec"]["provisionerClassName"].as_str();
         let custom = present_class.filter(|class| builtin_name(class).is_none());
         let (class, plugin) = self.class(self.provisioner.as_deref().or(custom), &pulled)?;
@@ -200,7 +200,7 @@ impl Wish {
     }
 
     fn class(&self, named: Option<&str>, pulled: &Pulled) -> Result<(String, Option<Arc<Plugin>>)> {
-        let runtime = self.engine.runtime()?;
+        let runtime = self.options.runtime()?;
         let class = match named {
             Some(class) => builtin_name(class).unwrap_or(class),
             None => runtime.detect_class(&pulled.files)?.0,
