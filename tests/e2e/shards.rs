@@ -208,21 +208,50 @@ fn a_rollout_that_waits_for_a_hook_goes_on_in_its_new_shard() {
     let t = Test::alone("midway");
     _running = start("upper");
     let (migrate, settings) = (
-        hook(job("migrate"), "pre-install"),
+        hook(
+            with(
+                job("migrate"),
+                json!({"spec": {"ttlSecondsAfterFinished": 0}}),
+            ),
+            "pre-install",
+        ),
         config_map("settings", ""),
     );
     let app = t.install(&t.chart(&[&migrate, &settings]), json!({}));
     let uid = t.appears(&migrate)["metadata"]["uid"].take();
     move_to(&app, Some("upper"));
-    until("the shard looks at the hook", || {
-        let requests = requests_of(Some("upper"));
-        requests.iter().any(|line| line.contains("/jobs/migrate"))
+    let moved = t.wait(&migrate, |live| {
+        live["metadata"]["labels"][SHARD] == "upper"
     });
+    assert_eq!(moved["metadata"]["uid"], uid);
 
+    // As the TTL controller would.
     t.heal(&migrate);
+    t.delete(&migrate);
     assert_eq!(app.ready()["revision"], 1);
-    assert_eq!(t.get(&migrate)["metadata"]["uid"], uid);
+    let requests = requests_of(Some("upper"));
+    assert_eq!(
+        writes(&requests).find(|write| write.contains("/jobs?")),
+        None
+    );
     assert_eq!(t.get(&settings)["metadata"]["labels"][SHARD], "upper");
+}
+
+#[test]
+fn an_instance_says_why_its_shard_cannot_load_a_plugin() {
+    let _running;
+    let t = Test::alone("narrow");
+    let flags = ["--shard", "narrow", "--max-plugin-size", "10"];
+    _running = (WORLD.plane)
+        .start_controller(Path::new(KITBAG), &flags)
+        .unwrap();
+    let class = Class::of(&t, &rendering(&config_map("made", "")), json!({}));
+    let bundle = t.bundle_of(&class.name, &t.folder(&[("any", "file")]), "1");
+    let app = install_in(&t, "narrow", "narrow", json!({"bundleName": bundle}));
+    assert_has(
+        &app.unready("RenderFailed"),
+        &["this shard cannot load it", "--max-plugin-size"],
+    );
 }
 
 #[test]

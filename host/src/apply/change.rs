@@ -21,7 +21,7 @@ impl Engine<'_> {
         occasion: Occasion,
     ) -> Result<(Action, Object), client::Error> {
         let (before, after) = if object.create_only {
-            let patch = self.marks.patch(meta, self.anchors(object));
+            let patch = self.marks.patch(object.body(), meta, self.anchors(object));
             let reply = self.writer.merge(&object.address.path(), &patch).await?;
             (meta.resource_version.clone(), reply.parse()?)
         } else {

@@ -232,6 +232,7 @@ impl Job<'_> {
                     written: None,
                 });
             }
+            self.guard_repair().await?;
             return self.create(Action::Created).await;
         };
 
@@ -268,12 +269,21 @@ impl Job<'_> {
                 ..unchanged
             });
         }
+        self.guard_repair().await?;
         match engine.change(self.object, meta, body, occasion).await {
             Err(error) if error.is_immutable() && self.object.recreate && !id.may_hold_data() => {
                 self.recreate(&object).await
             }
             Err(error) => Err(Failure::Request("apply", error)),
             Ok((action, object)) => Ok(self.wrote(action, &object).await),
+        }
+    }
+
+    /// Any other write follows one of the stored inventory, which only one controller can make.
+    async fn guard_repair(&self) -> Result<(), Obstacle> {
+        match self.current_write() {
+            Some(_) => self.engine.pass_fence().await,
+            None => Ok(()),
         }
     }
 

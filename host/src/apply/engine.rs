@@ -12,6 +12,7 @@ use super::cel::HealthChecks;
 use super::client::{self, Client, Reply};
 use super::discovery::Discovery;
 use super::event::{Cause, Event, Obstacle};
+use super::fence::Fence;
 use super::health::{Health, State};
 use super::id::{Address, ObjectId, escape};
 use super::inventory::{Entry, Hash, Inventory};
@@ -68,6 +69,7 @@ pub struct Engine<'a> {
     pub access: Access,
     pub marks: Marks,
     pub owner_meta: &'a ObjectMeta,
+    pub fence: Fence,
     /// Made if it is missing.
     pub namespace: &'a str,
     pub adoption: Adoption,

@@ -5,11 +5,14 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::converge::refusal;
 use super::engine::{Engine, Outcome, Pass};
 use super::event::{Cause, Event, Obstacle};
 use super::inventory::{Action, Entry};
 use super::live::{HOOK_RUN, Live};
+use super::ownership::{SHARD, shard_of};
 use super::plan::{Desired, Hook, Moment, Plan};
 use super::progress::HookRun;
 use super::remove::Removal;
@@ -157,7 +160,17 @@ impl Engine<'_> {
         {
             let live = Arc::new(Live::of(id, &old));
             if of_this_run(&live) {
-                return Ok(live);
+                // It was started in another shard. Only with our label does the watch see it end.
+                let shard = self.marks.shard_for(hook.body());
+                if !id.is_task() || shard == json!(shard_of(&old.metadata)) {
+                    return Ok(live);
+                }
+                let patch =
+                    json!({"metadata": {"uid": old.metadata.uid, "labels": {SHARD: shard}}});
+                let reply = self.writer.merge(&address.path(), &patch).await;
+                let relabelled = reply.and_then(|reply| reply.parse());
+                let relabelled = relabelled.map_err(|error| refusal("label", hook, &error))?;
+                return Ok(watch.wrote(id, &relabelled));
             }
             self.claim(
                 &live,

@@ -181,13 +181,19 @@ impl Marks {
         }
     }
 
+    /// The shard label that an object with this manifest gets, or null.
+    pub(super) fn shard_for(&self, mut manifest: Value) -> Value {
+        self.put_on(&mut manifest, false);
+        manifest["metadata"]["labels"][SHARD].take()
+    }
+
     /// A merge patch that marks an object and leaves the rest of it alone.
-    pub(super) fn patch(&self, live: &ObjectMeta, anchored: bool) -> Value {
+    pub(super) fn patch(&self, manifest: Value, live: &ObjectMeta, anchored: bool) -> Value {
         let mut metadata = self.metadata(anchored);
         let mut references = without_controller(live);
         references.extend(anchored.then_some(&self.owner));
         metadata["ownerReferences"] = json!(references);
-        metadata["labels"][SHARD] = json!(self.labels.get(SHARD));
+        metadata["labels"][SHARD] = self.shard_for(manifest);
         metadata["labels"][RELEASED_BY] = Value::Null;
         metadata["annotations"][RELEASED_BY] = Value::Null;
         metadata["resourceVersion"] = json!(live.resource_version);
@@ -195,7 +201,8 @@ impl Marks {
     }
 
     /// A merge patch that lets go of an object. A kept one says so, which protects what holds it.
-    pub(super) fn release(&self, live: &ObjectMeta, kept: bool) -> Value {
+    /// Another owner stays in its shard.
+    pub(super) fn release(&self, group: &str, live: &ObjectMeta, kept: bool) -> Value {
         let name = &self.owner.name;
         let mut patch = json!({"metadata": {
             "resourceVersion": live.resource_version,
@@ -203,7 +210,7 @@ impl Marks {
             "annotations": {OWNING_INVENTORY: null, RELEASED_BY: name},
             "ownerReferences": without_controller(live),
         }});
-        if label(live, SHARD) == self.labels.get(SHARD).map(String::as_str) {
+        if group != GROUP && label(live, SHARD) == self.labels.get(SHARD).map(String::as_str) {
             patch["metadata"]["labels"][SHARD] = Value::Null;
         }
         if kept {
@@ -224,6 +231,32 @@ pub fn without_controller(meta: &ObjectMeta) -> Vec<&OwnerReference> {
 mod tests {
     use super::Verdict::{Adopt, Conflict, Ours};
     use super::*;
+
+    #[test]
+    fn only_another_owner_keeps_a_shard_of_its_own() {
+        let marks = Marks {
+            owner: OwnerReference::default(),
+            labels: [(SHARD.into(), "parent".into())].into(),
+        };
+        let shard = |patch: Value| patch["metadata"]["labels"].get(SHARD).cloned();
+        let patched = |api_version: &str, labels: Value| {
+            let manifest = json!({"apiVersion": api_version, "metadata": {"labels": labels}});
+            shard(marks.patch(manifest, &ObjectMeta::default(), true)).unwrap()
+        };
+        assert_eq!(patched("v1", json!({SHARD: "own"})), "parent");
+        assert_eq!(
+            patched("core.rukpak.io/v1alpha1", json!({SHARD: "own"})),
+            "own"
+        );
+        assert_eq!(patched("core.rukpak.io/v1alpha1", json!({})), "parent");
+
+        let live = ObjectMeta {
+            labels: Some(marks.labels.clone()),
+            ..ObjectMeta::default()
+        };
+        assert_eq!(shard(marks.release("", &live, false)), Some(Value::Null));
+        assert_eq!(shard(marks.release(GROUP, &live, false)), None);
+    }
 
     #[test]
     fn each_policy_treats_each_holder_as_documented() {

@@ -224,7 +224,10 @@ impl Engine<'_> {
             // owner whose service account is gone.
             self.cluster
                 .client
-                .merge(&address.path(), &self.marks.release(meta, entry.keep))
+                .merge(
+                    &address.path(),
+                    &self.marks.release(&address.id.group, meta, entry.keep),
+                )
                 .await?;
             return Ok(Some(Fate::Spared(reason)));
         }

@@ -51,6 +51,7 @@ pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>, woken:
         }
         if matches!(change, Change::Deleted(_)) {
             attempts.remove(&class.uid());
+            context.provisioners.set_failure(class, None);
         } else if known.is_none_or(|known| known.inputs != inputs) {
             // Later attempts follow a timer, and not our own status writes.
             let attempt = Attempt {
@@ -59,6 +60,7 @@ pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>, woken:
                 written: known.and_then(|known| known.written.clone()),
             };
             attempts.insert(class.uid(), attempt);
+            context.provisioners.set_failure(class, None);
             context.class_queue.push(&class.name_any());
         }
         context.provisioners.classes_changed();
@@ -160,7 +162,9 @@ async fn load_reported(context: &Context, class: &ProvisionerClass) -> Reason {
     let Some(origin) = last_good(class, &status) else {
         return Reason::Loading;
     };
-    match context.provisioners.load(class, &origin).await {
+    let outcome = context.provisioners.load(class, &origin).await;
+    (context.provisioners).set_failure(class, outcome.as_ref().err());
+    match outcome {
         Ok(_) => Reason::Loaded,
         Err(error) => {
             tracing::warn!(class = class.name_any(), %error, "could not load a plugin");
@@ -204,7 +208,7 @@ async fn report(
     }
     *class = Arc::new(objects::set_status(&context.cluster.client, &**class, &status).await?);
     let had_failed = (ConditionKind::Ready.find(&previous.conditions))
-        .is_some_and(|ready| ready.reason == "LoadFailed");
+        .is_some_and(|ready| Reason::LoadFailed.is_of(ready));
     if reason == Reason::LoadFailed && !had_failed {
         (context.events).record(&**class, Level::Warning, "LoadFailed", message);
     }

@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::origin::{self, Origin, Registries};
 use super::{heap, objects};
-use crate::api::{Bundle, ConditionKind, ProvisionerClass, Verify};
+use crate::api::{Bundle, ConditionKind, ProvisionerClass, Reason, Verify};
 use crate::digest::Digest;
 use crate::plugin::{self, Plugin, Runtime};
 use crate::source::{self, Component, Pulled};
@@ -96,6 +96,8 @@ pub struct Provisioners {
     runtime: Arc<Runtime>,
     /// By the uid of the class.
     loaded: watch::Sender<HashMap<Option<String>, Loaded>>,
+    /// Why a shard lacks the plugin that the status of a class names, by the uid of the class.
+    failures: Mutex<HashMap<Option<String>, String>>,
     /// Each call may take a core and the whole memory limit.
     builtin_turns: Semaphore,
     third_party_turns: Semaphore,
@@ -111,6 +113,7 @@ impl Provisioners {
             registries,
             runtime: Arc::new(runtime),
             loaded: watch::Sender::default(),
+            failures: Mutex::default(),
             builtin_turns: Semaphore::new(cores.clamp(2, 8)),
             third_party_turns: Semaphore::new(THIRD_PARTY_CALLS),
             builtins_used: Mutex::default(),
@@ -144,6 +147,17 @@ impl Provisioners {
             .send_modify(|loaded| loaded.retain(|uid, _| self.exists(uid)));
     }
 
+    /// A shard writes no status of a class, so its instances have to say why it cannot load one.
+    pub fn set_failure(&self, class: &ProvisionerClass, error: Option<&Error>) {
+        let mut failures = self.failures.lock();
+        match error {
+            Some(error) => {
+                failures.insert(class.uid(), format!("this shard cannot load it: {error}"))
+            }
+            None => failures.remove(&class.uid()),
+        };
+    }
+
     /// A built-in class comes first, so none can be shadowed.
     pub fn find(&self, name: &str) -> Result<Class, Error> {
         if let Some(name) = plugin::builtin_name(name) {
@@ -151,7 +165,7 @@ impl Provisioners {
         }
         match objects::get(&self.classes, name) {
             None => Err(Error::UnknownClass(name.into())),
-            Some(class) if digest_of(&class).is_none() => Err(unavailable(&class)),
+            Some(class) if digest_of(&class).is_none() => Err(self.unavailable(&class)),
             Some(class) => Ok(Class::Custom(class)),
         }
     }
@@ -245,7 +259,7 @@ impl Provisioners {
             .filter(|loaded| loaded.verify == class.spec.verify)
             // A shard learns of a new plugin from the status, before it has loaded that.
             .filter(|loaded| digest_of(class) == Some(&loaded.digest.to_string()))
-            .ok_or_else(|| unavailable(class))?;
+            .ok_or_else(|| self.unavailable(class))?;
         let busy = |_| Error::Busy(class.name_any());
         let _own_turn = loaded.turns.try_acquire().map_err(busy)?;
         let _turn = self.third_party_turns.try_acquire().map_err(busy)?;
@@ -266,17 +280,19 @@ impl Provisioners {
             }
         })
     }
+
+    /// Why a class has no plugin to run.
+    fn unavailable(&self, class: &ProvisionerClass) -> Error {
+        let ready = (class.status.as_ref()).and_then(|s| ConditionKind::Ready.find(&s.conditions));
+        let reported = ready.filter(|ready| Reason::LoadFailed.is_of(ready));
+        let own = self.failures.lock().get(&class.uid()).cloned();
+        match own.or(reported.map(|ready| ready.message.clone())) {
+            Some(why) => Error::BrokenClass(class.name_any(), why),
+            None => Error::Loading(class.name_any()),
+        }
+    }
 }
 
 pub fn digest_of(class: &ProvisionerClass) -> Option<&String> {
     class.status.as_ref()?.digest.as_ref()
-}
-
-/// Why a class has no plugin to run.
-fn unavailable(class: &ProvisionerClass) -> Error {
-    let ready = (class.status.as_ref()).and_then(|s| ConditionKind::Ready.find(&s.conditions));
-    match ready.filter(|ready| ready.reason == "LoadFailed") {
-        Some(ready) => Error::BrokenClass(class.name_any(), ready.message.clone()),
-        None => Error::Loading(class.name_any()),
-    }
 }

@@ -9,12 +9,11 @@ use serde_json::{Map, Value, json};
 
 use super::reconcile::{Error, Hold, Reconcile, during};
 use crate::api::{
-    BundleDeployment, BundleInstance, DeletionPolicy, DeploymentSpec, InstanceSpec, Operator,
-    Reason,
+    BundleDeployment, BundleInstance, DeletionPolicy, DeploymentSpec, InstanceSpec, Reason,
 };
-use crate::apply::{Hash, SHARD};
+use crate::apply::Hash;
 use crate::controller::events::Level;
-use crate::controller::instance::{RENDER_REQUESTED_AT, SKIP_HOOKS};
+use crate::controller::instance::{RENDER_REQUESTED_AT, SKIP_HOOKS, is_passed_on};
 use crate::controller::objects;
 use crate::plugin::builtin_name;
 use crate::values;
@@ -75,10 +74,6 @@ fn is_same(a: &Value, b: &Value) -> bool {
     }
 }
 
-fn is_passed_label(key: &str) -> bool {
-    matches!(key, "app.kubernetes.io/part-of" | SHARD) || key.starts_with(Operator::LABEL_PREFIX)
-}
-
 fn copy(
     from: &BTreeMap<String, String>,
     to: &mut BTreeMap<String, String>,
@@ -103,7 +98,7 @@ fn desired(
 
     if let Some(present) = present {
         instance.metadata = present.metadata.clone();
-        instance.labels_mut().retain(|key, _| !is_passed_label(key));
+        instance.labels_mut().retain(|key, _| !is_passed_on(key));
         // The status of an uninstall that is stuck tells people to set these, on the instance. A
         // request to render stays in any case, since its removal would be another.
         if present.metadata.deletion_timestamp.is_none() {
@@ -112,7 +107,7 @@ fn desired(
             instance.spec.deletion_policy = DeletionPolicy::Orphan;
         }
     }
-    copy(deployment.labels(), instance.labels_mut(), is_passed_label);
+    copy(deployment.labels(), instance.labels_mut(), is_passed_on);
     (instance.labels_mut()).insert(BundleDeployment::LABEL.into(), name);
     copy(
         deployment.annotations(),

@@ -27,7 +27,7 @@ use self::reconcile::{Memory, Shared};
 use super::objects::{self, Change, Queue, Woken};
 use super::{Context, metrics};
 use crate::api::BundleDeployment;
-use crate::apply::Client;
+use crate::apply::{Client, WatchPauses};
 
 /// A reconcile waits only for the API server.
 const WORKERS: u16 = 16;
@@ -87,7 +87,8 @@ pub async fn run(context: Arc<Context>, queue: Queue, woken: Woken) {
 pub async fn await_crd(client: &Client, lacking: impl FnOnce()) {
     let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let api = Api::<DynamicObject>::all_with(client.kube().clone(), &ApiResource::from_gvk(&kind));
-    let mut crds = pin!(watcher::watch_object(api, BundleDeployment::crd_name()).default_backoff());
+    let crds = watcher::watch_object(api, BundleDeployment::crd_name());
+    let mut crds = pin!(crds.backoff(WatchPauses::default()));
     let is_ours = |crd: &DynamicObject| {
         let categories = crd.data["status"]["acceptedNames"]["categories"].as_array();
         categories.is_some_and(|all| all.iter().any(|category| category == "kitbag"))

@@ -1,7 +1,8 @@
 //! What keeps two controllers from serving one instance at once, as it moves between shards.
 //!
 //! Each write of the record names the version that it replaces. So whoever writes the record
-//! makes the other's next write fail, and no rollout starts without one.
+//! makes the other's next write fail, and no rollout starts without one. A repair starts with no
+//! such write, so it has to pass the engine's fence.
 
 use std::time::Duration;
 
@@ -26,9 +27,11 @@ impl Reconcile<'_> {
             let reply = client.get(&objects::path(&*self.instance)).await?;
             let fresh = reply.map(|reply| reply.parse::<Head>()).transpose()?;
             if !fresh.is_some_and(|fresh| settings.serves(&fresh.metadata)) {
-                return Err(Error::Moved);
+                return Err(Error::Outdated);
             }
             self.record.moving = true;
+            // A shard in between may have relabelled objects without recording it.
+            self.record.inventory.doubt();
         }
         self.record.shard.clone_from(&settings.shard);
         self.save().await

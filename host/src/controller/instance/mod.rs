@@ -37,8 +37,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::preview::{Forecast, Offer, Preview};
 pub use self::pulls::Pulls;
-pub use self::reconcile::RENDER_REQUESTED_AT;
 use self::reconcile::{FINALIZER, Memory};
+pub use self::reconcile::{RENDER_REQUESTED_AT, is_passed_on};
 pub use self::record::Record;
 pub use self::storage::Storage;
 pub use self::uninstall::SKIP_HOOKS;

@@ -19,8 +19,8 @@ use super::source::{self, Source};
 use super::storage::{self, Content, Saved, Storage};
 use crate::api::{AdoptionPolicy, BundleInstance, DeletionPolicy, Operator, Reason};
 use crate::apply::{
-    self, Access, Address, Adoption, Client, Cluster, Deletion, Engine, Hash, Health, HealthChecks,
-    Marks, ObjectId, Plan,
+    self, Access, Address, Adoption, Client, Cluster, Deletion, Engine, Fence, Hash, Health,
+    HealthChecks, Marks, ObjectId, Plan,
 };
 use crate::controller::{Context, objects, retry};
 
@@ -66,8 +66,8 @@ pub enum Error {
     Lost(storage::Error),
     #[error(transparent)]
     Request(#[from] apply::Error),
-    #[error("it has gone to another shard")]
-    Moved,
+    #[error("it has moved to another shard or been deleted, and the watch has yet to show that")]
+    Outdated,
 }
 
 pub struct Reconcile<'a> {
@@ -149,7 +149,7 @@ impl<'a> Reconcile<'a> {
         self.expect_no_record();
         self.load_record().await?;
         self.take_over().await?;
-        if self.instance.metadata.deletion_timestamp.is_some() {
+        if self.is_deleting() {
             return self.uninstall().await;
         }
         if !has_finalizer(&self.instance) {
@@ -157,6 +157,10 @@ impl<'a> Reconcile<'a> {
                 .await?;
         }
         self.install().await
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.instance.metadata.deletion_timestamp.is_some()
     }
 
     /// A new instance has a record only if that was restored from a backup before it.
@@ -301,6 +305,12 @@ impl<'a> Reconcile<'a> {
     }
 }
 
+/// Whether a label goes from a deployment to its instance, and from there to the objects.
+pub fn is_passed_on(label: &str) -> bool {
+    matches!(label, "app.kubernetes.io/part-of" | apply::SHARD)
+        || label.starts_with(Operator::LABEL_PREFIX)
+}
+
 /// The engine for an instance, by its spec.
 pub fn engine<'a>(
     cluster: &'a Cluster,
@@ -308,11 +318,8 @@ pub fn engine<'a>(
     writer: Client,
     checks: &'a HealthChecks,
 ) -> Engine<'a> {
-    let is_copied = |key: &str| {
-        key == "app.kubernetes.io/part-of"
-            || key.starts_with(Operator::LABEL_PREFIX)
-            || (key == apply::SHARD && apply::shard_of(&instance.metadata).is_some())
-    };
+    let is_sharded = apply::shard_of(&instance.metadata).is_some();
+    let is_copied = |key: &str| is_passed_on(key) && (is_sharded || key != apply::SHARD);
     let labels = instance
         .labels()
         .clone()
@@ -331,6 +338,7 @@ pub fn engine<'a>(
             labels: labels.collect(),
         },
         owner_meta: &instance.metadata,
+        fence: Fence::new(objects::path(instance)),
         namespace: &instance.spec.install_namespace,
         adoption: match instance.spec.adoption_policy {
             AdoptionPolicy::MustMatch => Adoption::Never,

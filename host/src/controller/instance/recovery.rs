@@ -50,13 +50,16 @@ impl Reconcile<'_> {
                 self.memory.uninstalled = true;
                 return Ok(false);
             };
+            if !self.context.settings.serves(&found.metadata) {
+                return Err(Error::Outdated);
+            }
             found.metadata.managed_fields = None;
             self.memory.written = Some(Arc::new(found));
         }
         let latest = self.latest();
         let has_failed = (latest.status.as_ref())
             .and_then(|status| ConditionKind::Degraded.holding(&status.conditions))
-            .is_some_and(|degraded| degraded.reason != format!("{:?}", Reason::StorageFailed));
+            .is_some_and(|degraded| !Reason::StorageFailed.is_of(degraded));
         if !has_failed && failing_since.is_none_or(|since| since.elapsed() > BLIP) {
             self.memory.interruptions.resumed = Some(Timestamp::now());
         }
@@ -70,7 +73,8 @@ impl Reconcile<'_> {
             Error::Storage(error) => (error.is_transient(), Reason::StorageFailed),
             Error::Lost(_) => (false, Reason::StorageFailed),
             Error::Request(_) if self.is_deleting() => (true, Reason::DeletionFailed),
-            Error::Request(_) | Error::Moved => (true, Reason::StorageFailed),
+            Error::Request(_) => (true, Reason::StorageFailed),
+            Error::Outdated => return tracing::info!(instance = self.name, %error, "holding off"),
         };
         if passing && since.elapsed() < self.instance.spec.timeout() {
             return tracing::info!(instance = self.name, %error, "will try again");
@@ -80,10 +84,6 @@ impl Reconcile<'_> {
         if let Err(unwritten) = self.write_status(status).await {
             tracing::warn!(instance = self.name, %error, %unwritten, "could not write the status");
         }
-    }
-
-    fn is_deleting(&self) -> bool {
-        self.instance.metadata.deletion_timestamp.is_some()
     }
 
     /// Makes a record from the status and the objects' marks, once a person has asked for a render

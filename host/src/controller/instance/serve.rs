@@ -205,6 +205,9 @@ impl Reconcile<'_> {
                 events: &mut events,
             };
             let outcome = engine.advance(&plan, &mut serving.rollout, &mut pass).await;
+            if engine.fence.has_closed() {
+                return Err(Error::Outdated);
+            }
             if serving.rollout.stage >= Stage::Health {
                 self.record.installed = Some(serving.revision);
             }
@@ -274,6 +277,9 @@ impl Reconcile<'_> {
                 },
             )
             .await;
+        if engine.fence.has_closed() {
+            return Err(Error::Outdated);
+        }
         // Where the rollout has looked at an object, its verdict stands.
         let judged = std::mem::take(&mut self.health);
         self.absorb(events);
