@@ -7,11 +7,11 @@ use std::{env, fs};
 use kitbag_harness::tools;
 use serde_json::{Value, json};
 
-use crate::support::assert_has;
 use crate::support::instance::Instance;
 use crate::support::objects::{config_map, object, ours};
 use crate::support::test::Test;
 use crate::support::world::{KITBAG, WORLD};
+use crate::support::{assert_has, commands_under};
 
 const TUTORIAL: &str = include_str!("../../docs/plugin-tutorial.md");
 const RUST: &str = include_str!("../../xtask/toolchain.yml");
@@ -51,12 +51,7 @@ fn shell(toolchain: Toolchain, folder: &Path, script: &str) -> anyhow::Result<St
 
 /// The commands under the tutorial's headings.
 fn commands(headings: &[&str]) -> String {
-    let of = |heading: &&str| {
-        let mut sections = TUTORIAL.split("\n## ");
-        let section = sections.find(|text| text.lines().next() == Some(heading));
-        let blocks = section.expect(heading).split("```sh\n").skip(1);
-        blocks.map(|block| block.split_once("```").unwrap().0)
-    };
+    let of = |heading: &&str| commands_under(TUTORIAL, heading);
     headings.iter().flat_map(of).collect()
 }
 

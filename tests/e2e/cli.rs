@@ -1,7 +1,6 @@
 //! The commands that work on a cluster, through the binary, with snapshots of what they print.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -9,8 +8,8 @@ use serde_json::{Value, json};
 use crate::classes::{Class, rendering};
 use crate::support::objects::*;
 use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
-use crate::support::{assert_has, kubelet};
+use crate::support::world::WORLD;
+use crate::support::{api, assert_has, kubelet};
 
 struct Ran {
     out: String,
@@ -23,20 +22,9 @@ impl Ran {
     }
 }
 
-fn command(line: &str) -> Command {
-    let mut command = Command::new(KITBAG);
-    command
-        .args(line.split(' '))
-        .env("KUBECONFIG", WORLD.plane.kubeconfig())
-        .env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"))
-        .env("DOCKER_CONFIG", WORLD.plane.path("docker"))
-        .stdin(Stdio::null());
-    command
-}
-
 #[track_caller]
 fn kitbag(code: i32, line: &str) -> Ran {
-    let output = command(line).output().unwrap();
+    let output = WORLD.kitbag(line).output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
     assert!(
@@ -241,11 +229,46 @@ data:
     for line in ["status typed", "completions bash", "uninstall typed"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let status = command(line)
+        let status = WORLD
+            .kitbag(line)
             .stderr(writer.try_clone().unwrap())
             .stdout(writer)
             .status();
         assert!(status.unwrap().success(), "{line}");
+    }
+}
+
+#[test]
+fn each_flag_of_install_sets_a_field_that_the_server_keeps() {
+    let t = Test::start("flags");
+    let image = publish(&t, &t.plain_folder(&[&config_map("a", "")]));
+    let flags = "--service-account deployer --adoption-policy adoptall --deletion-policy Orphan \
+        --depends-on a,b --depends-on c --timeout 90s --rollback-on-failure --allow-downgrade \
+        --skip-crd-upgrade-safety --pull-secret login --verify-secret keys";
+    let printed = kitbag(
+        0,
+        &format!("install flags {image} {flags} --dry-run -o json"),
+    )
+    .json();
+    let expected = [
+        json!({"source": {"image": {"pullSecret": "login"}}, "verify": {"secretName": "keys"}}),
+        json!({
+            "serviceAccountName": "deployer",
+            "adoptionPolicy": "AdoptAll",
+            "deletionPolicy": "Orphan",
+            "dependsOn": ["a", "b", "c"],
+            "timeout": "90s",
+            "rollbackOnFailure": true,
+            "allowDowngrade": true,
+            "skipCRDUpgradeSafety": true,
+        }),
+    ];
+    for (index, expected) in expected.into_iter().enumerate() {
+        let object = &printed["items"][index];
+        let path = api::collection(object, "") + "?dryRun=All&fieldValidation=Strict";
+        let kept = WORLD.api.send("POST", &path, "application/json", object);
+        let spec = kept.unwrap()["spec"].take();
+        assert_eq!(with(spec.clone(), expected), spec);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one control plane and controller that the tests of a process share.
 
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use kitbag_harness::control_plane::ControlPlane;
@@ -38,6 +39,18 @@ impl World {
         };
         world.start_controller(&[]);
         world
+    }
+
+    /// `kitbag` with the words of `line`, as the cluster's administrator.
+    pub fn kitbag(&self, line: &str) -> Command {
+        let mut command = Command::new(KITBAG);
+        command
+            .args(line.split(' '))
+            .env("KUBECONFIG", self.plane.kubeconfig())
+            .env("KITBAG_CACHE_DIR", self.plane.path("cache"))
+            .env("DOCKER_CONFIG", self.plane.path("docker"))
+            .stdin(Stdio::null());
+        command
     }
 
     /// With SIGKILL.

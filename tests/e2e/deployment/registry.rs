@@ -1,19 +1,14 @@
 //! A registry that wants a token, lists tags over three pages, and can fail. Content comes from the
 //! real one, by redirect.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
-use std::thread;
 
+use kitbag_harness::web;
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::support::until;
 use crate::support::world::WORLD;
-
-/// The first byte of a TLS handshake.
-const TLS: u8 = 0x16;
 
 #[derive(Clone, Copy, Default)]
 pub enum Listing {
@@ -41,26 +36,16 @@ pub struct Front {
 
 impl Front {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let front = Self {
-            address: listener.local_addr().unwrap().to_string(),
-            state: Arc::default(),
-        };
-        let (address, state) = (front.address.clone(), front.state.clone());
-        thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let head = read_head(&stream).unwrap_or_default();
-                let (status, header, body) = answer(&head, &address, &mut state.lock());
-                let length = body.len();
-                let reply = format!(
-                    "HTTP/1.1 {status} -\r\n{header}Content-Length: {length}\r\nConnection: close\r\n\r\n{body}"
-                );
-                stream.write_all(reply.as_bytes()).ok();
-                // Closing with input unread would reset the connection, and lose the answer.
-                thread::spawn(move || stream.read_to_end(&mut Vec::new()));
-            }
+        let state = Arc::<Mutex<State>>::default();
+        let served = state.clone();
+        let address = web::serve(move |address, head| {
+            let (status, header, body) = answer(head, address, &mut served.lock());
+            (status, header, body.into())
         });
-        front
+        Self {
+            address: address.unwrap(),
+            state,
+        }
     }
 
     pub fn list(&self, listing: Listing) {
@@ -73,20 +58,6 @@ impl Front {
         let before = looks();
         until("the tags are listed", || looks() >= before + 2);
     }
-}
-
-fn read_head(stream: &TcpStream) -> Option<String> {
-    let mut reader = BufReader::new(stream);
-    if *reader.fill_buf().ok()?.first()? == TLS {
-        return None;
-    }
-    let lines = reader.lines().map_while(Result::ok);
-    Some(
-        lines
-            .take_while(|line| !line.is_empty())
-            .map(|line| line + "\n")
-            .collect(),
-    )
 }
 
 /// A status, a header line and a body.

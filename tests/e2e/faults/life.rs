@@ -12,7 +12,9 @@ use super::trap::{self, Point, Trap};
 use crate::support::objects::*;
 use crate::support::until;
 
-pub const BUNDLES: [&str; 2] = ["app-1", "app-2"];
+pub const BUNDLES: [&str; 3] = ["app-1", "app-2", "app-3"];
+/// The Deployment of the last bundle, which the server refuses.
+pub const UNFIT: &str = "unfit";
 /// An instance whose request is held takes one of the controller's workers.
 pub const HELD_AT_ONCE: usize = 24;
 /// A fault in one step can spare a later step a request. A trap that is missed is set again.
@@ -23,11 +25,19 @@ pub enum Step {
     Install,
     Upgrade,
     Rollback,
+    /// It fails half-way, and the controller rolls it back.
+    FailedUpgrade,
     Deletion,
 }
 
 impl Step {
-    pub const ALL: [Self; 4] = [Self::Install, Self::Upgrade, Self::Rollback, Self::Deletion];
+    pub const ALL: [Self; 5] = [
+        Self::Install,
+        Self::Upgrade,
+        Self::Rollback,
+        Self::FailedUpgrade,
+        Self::Deletion,
+    ];
 
     pub fn begin(self, rig: &Rig, name: &str) {
         let path = instance_path(name);
@@ -35,6 +45,10 @@ impl Step {
             Self::Install => rig.install(name, BUNDLES[0], json!({})),
             Self::Upgrade => rig.patch(&path, json!({"spec": {"bundleName": BUNDLES[1]}})),
             Self::Rollback => rig.patch(&path, json!({"spec": {"pinnedRevision": 1}})),
+            Self::FailedUpgrade => {
+                let spec = json!({"bundleName": BUNDLES[2], "pinnedRevision": null});
+                rig.patch(&path, json!({"spec": spec}));
+            }
             Self::Deletion => rig.delete(&path),
         }
     }
@@ -42,6 +56,11 @@ impl Step {
     pub fn is_done(self, instance: &Value) -> bool {
         match self {
             Self::Deletion => instance.is_null(),
+            Self::FailedUpgrade => {
+                is(instance, "Degraded")
+                    && !is(instance, "Progressing")
+                    && instance["status"]["revision"] == 1
+            }
             _ => is(instance, "Ready"),
         }
     }
@@ -81,6 +100,7 @@ impl Step {
 }
 
 /// The upgrade changes `settings`, recreates `frozen`, prunes `old`, spares `data` and adds `new`.
+/// The one that fails makes the same writes first, and never gets to prune.
 fn template(version: usize) -> String {
     let frozen = with(
         config_map("frozen", &version.to_string()),
@@ -103,7 +123,11 @@ fn template(version: usize) -> String {
     ];
     match version {
         1 => objects.extend([config_map("old", ""), claim("data")]),
-        _ => objects.push(config_map("new", "")),
+        2 => objects.push(config_map("new", "")),
+        _ => objects.extend([
+            config_map("new", ""),
+            with(deployment(UNFIT, 1), json!({"spec": {"replicas": -1}})),
+        ]),
     }
     objects
         .iter()
@@ -123,7 +147,7 @@ impl Clean {
     }
 }
 
-/// The run is made once, by two instances. A request that only one of them makes is not counted.
+/// The run is made once, by two instances. A request that depends on timing counts if both make it.
 pub fn clean(rig: &mut Rig) -> &'static BTreeMap<Step, Clean> {
     static CLEAN: OnceLock<BTreeMap<Step, Clean>> = OnceLock::new();
     CLEAN.get_or_init(|| {
@@ -147,7 +171,7 @@ pub fn clean(rig: &mut Rig) -> &'static BTreeMap<Step, Clean> {
             let [mut points, others] = cases
                 .each_ref()
                 .map(|case| trap::points(&calls, &case.name));
-            points.retain(|point| others.contains(point));
+            points.retain(|point| point.is_certain() || others.contains(point));
             points.sort();
             (
                 step,
@@ -209,9 +233,18 @@ fn check(run: &BTreeMap<Step, Clean>) {
             1,
             3
         ],
+        [
+            "frozen@3, old@2, settings@0, data@0, login@0",
+            "of step 0",
+            1,
+            4
+        ],
         ["data@0 released", null, 1, 0],
     ]);
     assert_eq!(Value::from_iter(run.values().map(summary)), expected);
+    let clears_storage =
+        |point: &Point| point.request == "DELETE /api/v1/namespaces/kitbag-system/secrets";
+    assert!(run[&Step::Deletion].writes().any(clears_storage));
 }
 
 /// The traps of one instance.
@@ -235,12 +268,15 @@ pub fn survives(rig: &mut Rig, what: &str, mut traps_of: impl FnMut(&Clean) -> V
             plans = live(rig, &plans);
         }
     }
-    // How often progress is stored can depend on timing.
+    let mut missed = plans.iter().flat_map(Plan::values);
     assert!(
-        plans.len() * 20 < total,
+        plans.len() * 20 < total && !missed.any(|trap| trap.point.is_certain()),
         "these traps were never sprung: {plans:#?}"
     );
-    println!("{what}: {} of {total} points", total - plans.len());
+    println!(
+        "{what}: {} of {total} points; missed {plans:?}",
+        total - plans.len()
+    );
 }
 
 /// One life for each plan. Returns a plan for each trap that was not sprung.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::life::UNFIT;
 use super::proxy::Call;
 use super::rig::Rig;
 use crate::support::api;
@@ -102,7 +103,8 @@ impl Case {
             {
                 effects.push(call.sort());
             }
-            if call.is_event() && body["type"] == "Warning" {
+            // A crash can lose any Event, so the one warning that is due is left out.
+            if call.is_event() && body["type"] == "Warning" && !call.body.contains(UNFIT) {
                 effects.push(format!("Warning {}: {}", body["reason"], body["message"]));
             }
             if let Some(password) = body["data"]["password"].as_str()

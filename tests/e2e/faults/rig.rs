@@ -109,6 +109,12 @@ impl Rig {
         self.controller = Some(Server::start(&command, &self.log).unwrap());
     }
 
+    /// Another controller, with no proxy before the API server.
+    pub fn start_shard(&self, name: &str) -> Server {
+        let started = (self.plane).start_controller(Path::new(KITBAG), &["--shard", name]);
+        started.unwrap()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

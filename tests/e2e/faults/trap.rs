@@ -26,7 +26,7 @@ pub struct Trap {
 impl Call {
     /// The instance that it is made for.
     pub fn case(&self) -> Option<&str> {
-        [&self.path, &self.body]
+        [&self.path, &self.query, &self.body]
             .into_iter()
             .find_map(|text| text.get(text.find(CASE)?..)?.get(..CASE.len() + 4))
     }
@@ -53,6 +53,12 @@ impl Call {
 impl Point {
     pub fn is_write(&self) -> bool {
         !self.request.starts_with("GET ")
+    }
+
+    /// How often an instance reads, or stores its progress, can depend on timing.
+    pub fn is_certain(&self) -> bool {
+        let stores_progress = [".record", "/status"].map(|end| self.request.ends_with(end));
+        self.is_write() && (self.nth == 1 || stores_progress == [false; 2])
     }
 
     pub fn trap(&self, fault: Fault) -> Trap {
