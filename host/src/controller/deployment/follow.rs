@@ -109,7 +109,11 @@ impl Question {
             })?;
             (source, version) = (at_version(source, Some(newest)), Some(newest.to_owned()));
         }
-        let revision = registries.resolve(&source).await.map_err(failed)?;
+        let revision = match (&source.helm, &version) {
+            // A chart's revision is its version, which spares a second download of the index.
+            (Some(_), Some(version)) => Some(version.clone()),
+            _ => registries.resolve(&source).await.map_err(failed)?,
+        };
         let revision = revision.ok_or_else(|| invalid("follow needs a source that can change"))?;
         Ok(Followed {
             version: version.or_else(|| source.helm.as_ref().map(|_| revision.clone())),
@@ -272,6 +276,25 @@ fn resolving() -> Hold {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_step_back_is_refused_however_the_versions_are_spelt() {
+        let choice = |version: &str| Followed {
+            version: Some(version.into()),
+            revision: version.into(),
+            source_hash: String::new(),
+        };
+        for (old, new, is_refused) in [
+            ("1.10.0", "v1.9.0", true),
+            ("2.0", "1.9.0", true),
+            ("1.0.1", "1", true),
+            ("1.9.0", "2.0", false),
+            ("2.0.0", "2.0", false),
+        ] {
+            let answer = judge(Some(&choice(old)), Ok(choice(new)));
+            assert_eq!(answer.is_err(), is_refused, "{old} to {new}");
+        }
+    }
 
     #[test]
     fn a_version_takes_the_place_of_an_images_tag_and_digest() {

@@ -36,6 +36,11 @@ fn respell(text: &str) -> String {
     text.strip_prefix(['v', 'V']).unwrap_or(&text).to_owned()
 }
 
+/// In a Helm repository's index, `1.2` and `1` are versions too.
+fn chart_version(text: &str) -> Option<Version> {
+    Version::parse(&respell(text)).ok()
+}
+
 /// A tag needs all three numbers: `1.2` is by custom one that moves, and `20260101` is a date.
 fn version_of(tag: &str) -> Option<Version> {
     let text = respell(tag);
@@ -59,16 +64,15 @@ impl FromStr for Range {
 }
 
 impl Range {
-    /// In a Helm repository's index, `1.2` and `1` are versions too.
     #[must_use]
     pub fn for_charts(self) -> Self {
-        let read = |version: &str| Version::parse(&respell(version)).ok();
+        let read = chart_version;
         Self { read, ..self }
     }
 
-    /// Whether one tag is a lower version than another. False if either is no version.
-    pub fn is_below(tag: &str, other: &str) -> bool {
-        (version_of(tag).zip(version_of(other))).is_some_and(|(tag, other)| tag < other)
+    /// Whether one chosen version, of any source, is lower than another.
+    pub fn is_below(one: &str, other: &str) -> bool {
+        (chart_version(one).zip(chart_version(other))).is_some_and(|(one, other)| one < other)
     }
 
     /// False for a tag that is no version.
