@@ -21,9 +21,19 @@ impl Provisioner for Plain {
             host.warn("the config has no effect: a plain bundle takes none");
         }
         let mut rendered = Rendered::default();
+        let read = |path: &str| manifests::read(path, &host.read(path).unwrap_or_default());
         for path in manifest_paths(host)? {
-            let bytes = host.read(&path).unwrap_or_default();
-            rendered.objects.extend(manifests::read(&path, &bytes)?);
+            rendered.objects.extend(read(&path)?);
+        }
+        // rukpak read these too.
+        let mut skipped = host.paths();
+        skipped.retain(|path| in_manifests_folder(path) && !is_hidden(path) && !is_manifest(path));
+        for path in skipped {
+            if read(&path).is_ok_and(|objects| !objects.is_empty()) {
+                host.warn(&format!(
+                    "the objects in {path} are left out: its name does not end in .yaml, .yml or .json"
+                ));
+            }
         }
         Ok(rendered)
     }
@@ -53,11 +63,14 @@ fn in_manifests_folder(path: &str) -> bool {
 }
 
 /// Hidden files are other tools': `.github/`, `.gitlab-ci.yml`, and the `._NAME` files of macOS.
+fn is_hidden(path: &str) -> bool {
+    path.split('/').any(|part| part.starts_with('.'))
+}
+
 fn is_manifest(path: &str) -> bool {
-    let hidden = path.split('/').any(|part| part.starts_with('.'));
     let extension = path.rsplit_once('.').map_or("", |(_, end)| end);
     let known = |name: &&str| extension.eq_ignore_ascii_case(name);
-    !hidden && ["yaml", "yml", "json"].iter().any(known)
+    !is_hidden(path) && ["yaml", "yml", "json"].iter().any(known)
 }
 
 #[cfg(test)]
@@ -103,6 +116,23 @@ mod tests {
             "yaml",
         ];
         assert_eq!(origins(&[&litter[..], &["a.yaml"]].concat()), ["a.yaml"]);
+    }
+
+    #[test]
+    fn objects_in_a_file_of_another_name_draw_a_warning() {
+        let host = TestHost::new([
+            ("manifests/.b", OBJECT),
+            ("manifests/README.md", "# Shop\n\nSee: this"),
+            ("manifests/a.yaml", OBJECT),
+            ("manifests/empty", ""),
+            ("manifests/rbac", OBJECT),
+            ("other/c", OBJECT),
+        ]);
+        assert_eq!(Plain::render(&host).unwrap().objects.len(), 1);
+        let [warning] = &host.warnings.borrow()[..] else {
+            panic!("{:?}", host.warnings);
+        };
+        assert!(warning.contains("manifests/rbac are left out"), "{warning}");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Installing, upgrading, and living beside instances and commands.
 
+use kitbag_harness::git::{HttpServer, Protocol, Repository};
 use serde_json::{Value, json};
 
 use super::{Deployment, LABEL, condition, image, pushed, run};
@@ -27,7 +28,10 @@ kubectl wait bd {name} --for=condition=Installed --timeout=90s",
     );
     let app = Deployment::named(t, &name);
     run(&script).unwrap();
-    app.has("Installed", true, "InstallationSucceeded");
+    assert_eq!(
+        app.has("Installed", true, "InstallationSucceeded"),
+        format!("Instantiated bundle {name} successfully")
+    );
     app.has("Unpacked", true, "UnpackSuccessful");
     app.has("HasValidBundle", true, "UnpackSuccessful");
     app
@@ -126,6 +130,53 @@ fn rukpaks_manifests_install_each_of_its_three_formats() {
         registry.instance.get()["spec"]["skipCRDUpgradeSafety"],
         true
     );
+}
+
+#[test]
+fn a_chart_is_found_in_a_git_directory_and_in_the_only_folder_of_an_archive() {
+    let (t, repository) = (Test::start("bd-nested"), Repository::new().unwrap());
+    let template = format!("{:#}", config_map("shop", "{{ .Values.colour }}"));
+    let files = [
+        ("shop/.helmignore", "templates/draft.yaml"),
+        (
+            "shop/Chart.yaml",
+            "{apiVersion: v2, name: shop, version: 1.0.0}",
+        ),
+        ("shop/templates/a.yaml", &template),
+        ("shop/values.yaml", "colour: red"),
+    ];
+    for (path, content) in files {
+        repository
+            .write(&format!("charts/{path}"), content)
+            .unwrap();
+    }
+    repository.commit().unwrap();
+    let git = HttpServer::start(&repository, Protocol::V2).unwrap();
+    let rest = format!(
+        "
+  source:
+    type: git
+    git:
+      repository: {}
+      directory: ./charts
+      ref:
+        branch: main",
+        git.url("public")
+    );
+    let app = apply(&t, "helm", &rest);
+    app.serves("red");
+
+    let server = WebServer::start();
+    let changes = [
+        ("shop/templates/draft.yaml", "{{ fail \"a draft\" }}"),
+        ("shop/values.yaml", "colour: blue"),
+    ];
+    let parent = t.folder(&[&files[..3], &changes].concat());
+    let archive = server.folder().join("a.tgz");
+    run(&format!("tar -czf {archive:?} -C {parent:?} .")).unwrap();
+    let source = http(&server.url("a.tgz"), json!({}));
+    app.set(json!({"source": with(source, json!({"git": null}))}));
+    app.serves("blue");
 }
 
 #[test]

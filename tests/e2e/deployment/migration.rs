@@ -11,26 +11,18 @@ use serde_json::{Value, json};
 
 use super::lifecycle::operator_image;
 use super::{condition, manifest, run, shell};
-use crate::sources::fixtures::maps;
+use crate::sources::fixtures::{map_of, maps};
 use crate::support::instance::Instance;
 use crate::support::objects::*;
 use crate::support::test::Test;
 use crate::support::world::{KITBAG, WORLD};
-use crate::support::{api, assert_has, eventually, kubelet, until};
+use crate::support::{api, assert_has, commands_under, eventually, kubelet, until};
 
 const PAGE: &str = include_str!("../../../docs/migration.md");
 
-/// The blocks of commands under a heading.
-fn commands(heading: &str) -> Vec<&'static str> {
-    let mut sections = PAGE.split("\n## ");
-    let section = sections.find(|text| text.lines().next() == Some(heading));
-    let blocks = section.expect(heading).split("```sh\n").skip(1);
-    (blocks.map(|block| block.split_once("```").unwrap().0)).collect()
-}
-
 /// Runs a section, with a kubelet for the installation that it makes.
 fn follow(heading: &str, name: &str, variables: &[(&str, &str)]) -> String {
-    let mut script = shell(&WORLD.plane, &commands(heading).concat());
+    let mut script = shell(&WORLD.plane, &commands_under(PAGE, heading).concat());
     script.envs(variables.iter().copied());
     thread::scope(|scope| {
         let running = scope.spawn(|| tools::output(&mut script).unwrap());
@@ -143,6 +135,20 @@ impl Cluster {
         ));
         shop
     }
+
+    /// rukpak did not label what a chart has in `crds/`.
+    fn install_chart_by_rukpak(&self, definition: &Value) {
+        let manifest = "{apiVersion: v2, name: chart, version: 1.0.0}";
+        let rest = json!({"immutable": true, "data": {"Chart.yaml": manifest}});
+        let chart = object("v1", "ConfigMap", "chart", rest);
+        for map in [chart, map_of("chart-crds", definition)] {
+            self.create(&placed(map, "rukpak-system"));
+        }
+        let source = maps(&[("chart", ""), ("chart-crds", "crds")]);
+        let spec = json!({"provisionerClassName": "core-rukpak-io-helm", "installNamespace": "default", "source": source});
+        self.create(&super::manifest("chart", spec));
+        self.create(definition);
+    }
 }
 
 #[test]
@@ -167,6 +173,7 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     let (settings, definition) = (config_map("settings", "1"), crd("rukpak"));
     let objects = [&settings, &secret("login", "x"), &definition];
     let shop = cluster.install_by_rukpak(&objects);
+    cluster.install_chart_by_rukpak(&crd("charted"));
     let older = json!({"provisionerClassName": "core-rukpak-io-plain", "template": {"spec": {}}});
     let older = cluster.create(&manifest("older", older));
     let upload =
@@ -180,7 +187,7 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     let uids = || objects.map(|object| cluster.get(object)["metadata"]["uid"].take());
     let before = uids();
 
-    let [stop, start, check] = commands("From rukpak")[..] else {
+    let [stop, start, check] = commands_under(PAGE, "From rukpak")[..] else {
         panic!("the section has three blocks of commands");
     };
     cluster.run(stop);
@@ -207,6 +214,8 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     }
     cluster.run(check);
     assert_eq!(uids(), before);
+    let labels = cluster.get(&crd("charted"))["metadata"]["labels"].take();
+    assert_eq!(labels["core.rukpak.io/owner-name"], "chart");
     let status = cluster.get(&shop)["status"].take();
     assert!(status["contentURL"].is_null(), "{status}");
     let owners = |object| cluster.get(object)["metadata"]["ownerReferences"].take();
@@ -256,7 +265,7 @@ fn a_bundle_that_only_rukpak_could_read_fails_by_name_and_stops_nothing() {
         cluster.create(bundle);
     }
 
-    cluster.run(&commands("From rukpak")[..2].concat());
+    cluster.run(&commands_under(PAGE, "From rukpak")[..2].concat());
     cluster.run(established);
     let rest = json!({"immutable": true, "data": {"a.yaml": config_map("a", "").to_string()}});
     cluster.create(&placed(

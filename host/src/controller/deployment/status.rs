@@ -157,7 +157,9 @@ impl Facts<'_> {
 
     fn set_installed(&self, conditions: &mut Conditions, before: Option<&Condition>) {
         if self.is_applied() {
-            return conditions.set(Installed, true, Reason::InstallationSucceeded, "");
+            let name = self.deployment.name_any();
+            let message = format!("Instantiated bundle {name} successfully");
+            return conditions.set(Installed, true, Reason::InstallationSucceeded, &message);
         }
         let has = |kind: ConditionKind| kind.holding(&self.last()?.conditions);
         if let Some(message) = self.failure() {

@@ -98,10 +98,18 @@ impl File {
     }
 }
 
+/// The folder that holds every file, with its `/`, or else nothing. The host leaves such a folder in
+/// the paths if the archive was made of its parent.
+fn lone_folder(paths: &[String]) -> &str {
+    let first = paths.first().and_then(|path| path.get(..=path.find('/')?));
+    (first.filter(|first| paths.iter().all(|path| path.starts_with(first)))).unwrap_or_default()
+}
+
 /// The bundle's `Chart.yaml`.
 pub fn manifest(paths: &[String]) -> Result<File, Failure> {
-    if paths.iter().any(|path| path == MANIFEST) {
-        return Ok(File::in_bundle(MANIFEST.into()));
+    let wanted = format!("{}{MANIFEST}", lone_folder(paths));
+    if paths.contains(&wanted) {
+        return Ok(File::in_bundle(wanted));
     }
     // A chart's templates are not manifests, so it must not fall through to another format.
     let misnamed = |path: &&String| {
@@ -122,7 +130,9 @@ pub fn manifest(paths: &[String]) -> Result<File, Failure> {
 pub fn root(host: &dyn Host) -> Result<Folder, Failure> {
     let paths = host.paths();
     manifest(&paths)?;
-    let mut files: Vec<_> = paths.into_iter().map(File::in_bundle).collect();
+    let path = lone_folder(&paths).to_owned();
+    let files = paths.into_iter().map(File::in_bundle);
+    let mut files: Vec<_> = files.map(|file| file.below(&path)).collect();
 
     // A wrapping folder is the mark of a packaged chart, to which Helm does not apply .helmignore.
     if host.wrapper().is_none() {
@@ -133,6 +143,5 @@ pub fn root(host: &dyn Host) -> Result<Folder, Failure> {
         };
         files.retain(|file| !rules.ignore(file.name()));
     }
-    let path = String::new();
     Ok(Folder { path, files })
 }
