@@ -1,7 +1,6 @@
 //! `render`, `install` and `diff` with a source that is no image.
 
 use std::fs::{self, File};
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -10,7 +9,7 @@ use super::server::WebServer;
 use crate::support::assert_has;
 use crate::support::objects::*;
 use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
+use crate::support::world::WORLD;
 
 /// Returns stdout after a success, and else both streams.
 #[track_caller]
@@ -27,14 +26,8 @@ pub fn installed_bundle(t: &Test, name: &str) -> Value {
 
 #[track_caller]
 fn streams(code: i32, line: &str) -> [String; 2] {
-    let mut command = Command::new(KITBAG);
-    command
-        .args(line.split(' '))
-        .env("KUBECONFIG", WORLD.plane.kubeconfig())
-        .env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"))
-        .env("DOCKER_CONFIG", WORLD.plane.path("docker"))
-        .env("KITBAG_PASSWORD", "right");
-    let output = command.output().unwrap();
+    let mut command = WORLD.kitbag(line);
+    let output = command.env("KITBAG_PASSWORD", "right").output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
     [out, err]
@@ -112,6 +105,10 @@ fn render_takes_a_chart_as_helm_is_told_it() {
         (
             format!("{archive} --max-bundle-size 10"),
             "--max-bundle-size",
+        ),
+        (
+            format!("{repo} {login} --max-bundle-files 1"),
+            "--max-bundle-files",
         ),
         (
             format!("{archive} --digest sha256:{}", "0".repeat(64)),

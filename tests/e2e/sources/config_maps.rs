@@ -9,6 +9,7 @@ use super::{fails, fails_for_good};
 use crate::support::assert_has;
 use crate::support::objects::*;
 use crate::support::test::Test;
+use crate::support::world::WORLD;
 
 #[test]
 fn config_maps_install_when_they_arrive_and_upgrade() {
@@ -72,6 +73,22 @@ fn config_maps_that_make_no_bundle_are_named() {
         ("helm", &[(good, "")], "there is no Chart.yaml"),
     ] {
         fails_for_good(&t, &bundle(&t, class, maps(entries)), expected);
+    }
+}
+
+#[test]
+fn config_maps_are_held_to_the_limits_of_any_bundle() {
+    let t = Test::alone("large-maps");
+    WORLD.start_controller(&["--max-bundle-files=1", "--max-bundle-size=500"]);
+    let (small, large) = ("large-maps-small", "large-maps-large");
+    t.create(&map_of(small, &config_map("a", "")));
+    t.create(&map_of(large, &config_map("b", &"x".repeat(500))));
+    unpacked(&t, &bundle(&t, "plain", maps(&[(small, "")])));
+    for (entries, flag) in [
+        (&[(small, "a"), (small, "b")][..], "--max-bundle-files"),
+        (&[(large, "")], "--max-bundle-size"),
+    ] {
+        fails_for_good(&t, &bundle(&t, "plain", maps(entries)), flag);
     }
 }
 

@@ -1,12 +1,21 @@
 //! The fields of a source that say which certificates to accept.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
+use kitbag_harness::git::{HttpServer, LOGIN, Protocol, Repository};
 use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
+use tokio_rustls::TlsAcceptor;
 
 use super::commands::{installed_bundle, kitbag};
 use super::fails_for_good;
@@ -15,8 +24,8 @@ use super::server::WebServer;
 use crate::support::objects::*;
 use crate::support::test::Test;
 
-/// A registry with a certificate from a new CA, and the file of that CA.
-fn registry(t: &Test) -> (Registry, PathBuf) {
+/// A folder with a new CA in `ca.pem`, and with `server.pem` and `server.key` for loopback.
+fn certificates(t: &Test) -> PathBuf {
     let folder = t.folder(&[("ca.pem", "")]);
     let leaf = " -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     for (name, options) in [("ca", ""), ("server", leaf)] {
@@ -30,9 +39,64 @@ fn registry(t: &Test) -> (Registry, PathBuf) {
         )
         .unwrap();
     }
+    folder
+}
+
+/// A registry with a certificate from a new CA, and the file of that CA.
+fn registry(t: &Test) -> (Registry, PathBuf) {
+    let folder = certificates(t);
     let tls = json!({"certificate": folder.join("server.pem"), "key": folder.join("server.key")});
     let registry = Registry::with_config("", &format!("tls: {tls}")).unwrap();
     (registry, folder.join("ca.pem"))
+}
+
+/// Speaks TLS in front of a port for as long as the runtime lives. Returns its own port.
+fn terminate_tls(runtime: &Runtime, certificates: &Path, backend: u16) -> u16 {
+    let certificate = CertificateDer::from_pem_file(certificates.join("server.pem")).unwrap();
+    let key = PrivateKeyDer::from_pem_file(certificates.join("server.key")).unwrap();
+    let config = ServerConfig::builder_with_provider(default_provider().into());
+    let config = (config.with_safe_default_protocol_versions().unwrap()).with_no_client_auth();
+    let config = config.with_single_cert(vec![certificate], key).unwrap();
+    let acceptor = TlsAcceptor::from(Arc::new(config));
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let handshake = acceptor.accept(stream);
+            tokio::spawn(async move {
+                let mut server = TcpStream::connect(("127.0.0.1", backend)).await?;
+                tokio::io::copy_bidirectional(&mut handshake.await?, &mut server).await
+            });
+        }
+    });
+    port
+}
+
+#[test]
+fn git_over_https_logs_in_once_the_server_is_trusted() {
+    let (t, repository) = (Test::start("git-https"), Repository::new().unwrap());
+    let manifest = config_map("shop", "1").to_string();
+    repository.write("manifests/a.yaml", manifest).unwrap();
+    let commit = repository.commit().unwrap();
+    let server = HttpServer::start(&repository, Protocol::V2).unwrap();
+    let (runtime, folder) = (Runtime::new().unwrap(), certificates(&t));
+    let port = terminate_tls(&runtime, &folder, server.port());
+    let with_secret = |data: Value| {
+        let (name, login) = (
+            t.unique(),
+            json!({"username": LOGIN.0, "password": LOGIN.1}),
+        );
+        let data = json!({"stringData": with(login, data)});
+        t.create(&in_system("Secret", &name, data));
+        let url = format!("https://127.0.0.1:{port}/private/shop.git");
+        let git = json!({"repository": url, "ref": {"branch": "main"}, "auth": {"secret": {"name": name}}});
+        bundle(&t, "plain", json!({"type": "git", "git": git}))
+    };
+    fails_for_good(&t, &with_secret(json!({})), "certificate is not trusted");
+    assert_eq!(server.logins_seen(), 0);
+    let pem = fs::read_to_string(folder.join("ca.pem")).unwrap();
+    let status = unpacked(&t, &with_secret(json!({"ca.crt": pem})));
+    assert_eq!(status["resolvedSource"]["git"]["ref"]["commit"], commit);
 }
 
 #[test]
