@@ -186,7 +186,8 @@ fn install(t: &Test, bundle: &str, namespaces: &[String], baseline: Duration) ->
         post_all(&WORLD.api, instances.map(instance));
         await_ready(count);
     });
-    let requests = (t.quiet() - first_request) as f64 / count as f64;
+    let (until_ready, until_quiet) = (WORLD.requests().len(), t.quiet());
+    let requests = (until_quiet - first_request) as f64 / count as f64;
     println!(
         "  kitbag: Ready in {time:.1?}, {:.1?} each, {:.2} times the bare client",
         time / count as u32,
@@ -198,6 +199,7 @@ fn install(t: &Test, bundle: &str, namespaces: &[String], baseline: Duration) ->
         memory("VmHWM"),
         blobs_served(),
     );
+    println!("  {} requests came later", until_quiet - until_ready);
     time.as_secs_f64()
 }
 

@@ -25,22 +25,14 @@ pub enum Level {
 pub struct Recorder(mpsc::UnboundedSender<Value>);
 
 impl Recorder {
-    /// The future posts what is recorded.
+    /// The future posts what is recorded, one at a time, which leaves a busy server to the rollouts.
     pub fn new(client: Client) -> (Self, impl Future<Output = ()>) {
-        let (sender, receiver) = mpsc::unbounded::<Value>();
+        let (sender, mut receiver) = mpsc::unbounded::<Value>();
         let posting = async move {
-            let post = |event| {
-                let client = &client;
+            while let Some(event) = receiver.next().await {
                 // That is where the Events of cluster-scoped objects go.
-                async move {
-                    client
-                        .create("/api/v1/namespaces/default/events", &event)
-                        .await
-                }
-            };
-            let mut results = receiver.map(post).buffered(4);
-            while let Some(result) = results.next().await {
-                if let Err(error) = result {
+                let posted = client.create("/api/v1/namespaces/default/events", &event);
+                if let Err(error) = posted.await {
                     tracing::warn!(%error, "could not post an Event");
                 }
             }
