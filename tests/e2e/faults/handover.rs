@@ -65,5 +65,9 @@ fn objects_that_are_cut_loose_before_the_deletion_is_seen_are_not_tied_again() {
     );
     assert!(!outcome["objects"].to_string().contains("ownerReferences"));
     assert_eq!(outcome["effects"], json!([]));
+    // Even for a moment, a reference would let the garbage collector take its object.
+    let ties = |call: &Call| call.is_write() && call.body.contains(r#""controller":true"#);
+    let tying = rig.proxy.calls(mark, ties);
+    assert_eq!(Vec::from_iter(tying.iter().map(Call::sort)), [""; 0]);
     println!("an orphaning deletion that the watch does not show: 1 fault");
 }
