@@ -7,14 +7,13 @@ use std::sync::Arc;
 use base64::Engine;
 use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::support::assert_has;
 use crate::support::objects::*;
 use crate::support::test::Test;
+use crate::support::tls::server_config;
 
 fn allow(stream: TcpStream, tls: Arc<rustls::ServerConfig>) -> anyhow::Result<()> {
     let mut stream = BufReader::new(rustls::StreamOwned::new(
@@ -79,21 +78,8 @@ fn a_resource_is_retried_until_the_webhook_serves() {
     );
     app.reaches("Deploying", "FTF");
 
-    let (chain, key) = (
-        CertificateDer::from_pem_slice(pem.as_bytes()),
-        PrivateKeyDer::from_pem_slice(pem.as_bytes()),
-    );
-    let tls = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::aws_lc_rs::default_provider().into(),
-    )
-    .with_safe_default_protocol_versions()
-    .unwrap()
-    .with_no_client_auth()
-    .with_single_cert(vec![chain.unwrap()], key.unwrap());
-    let (tls, listener) = (
-        Arc::new(tls.unwrap()),
-        TcpListener::bind(("127.0.0.1", port)).unwrap(),
-    );
+    let tls = server_config(&pem);
+    let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
     std::thread::spawn(move || {
         listener
             .incoming()

@@ -6,6 +6,7 @@ pub mod invariants;
 pub mod kubelet;
 pub mod objects;
 pub mod test;
+pub mod tls;
 pub mod world;
 
 use std::time::{Duration, Instant};

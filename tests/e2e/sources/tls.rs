@@ -3,15 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 
 use kitbag_harness::git::{HttpServer, LOGIN, Protocol, Repository};
 use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
-use rustls::ServerConfig;
-use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
@@ -23,6 +18,7 @@ use super::fixtures::*;
 use super::server::WebServer;
 use crate::support::objects::*;
 use crate::support::test::Test;
+use crate::support::tls::server_config;
 
 /// A folder with a new CA in `ca.pem`, and with `server.pem` and `server.key` for loopback.
 fn certificates(t: &Test) -> PathBuf {
@@ -52,12 +48,9 @@ fn registry(t: &Test) -> (Registry, PathBuf) {
 
 /// Speaks TLS in front of a port for as long as the runtime lives. Returns its own port.
 fn terminate_tls(runtime: &Runtime, certificates: &Path, backend: u16) -> u16 {
-    let certificate = CertificateDer::from_pem_file(certificates.join("server.pem")).unwrap();
-    let key = PrivateKeyDer::from_pem_file(certificates.join("server.key")).unwrap();
-    let config = ServerConfig::builder_with_provider(default_provider().into());
-    let config = (config.with_safe_default_protocol_versions().unwrap()).with_no_client_auth();
-    let config = config.with_single_cert(vec![certificate], key).unwrap();
-    let acceptor = TlsAcceptor::from(Arc::new(config));
+    let pem =
+        ["server.pem", "server.key"].map(|it| fs::read_to_string(certificates.join(it)).unwrap());
+    let acceptor = TlsAcceptor::from(server_config(&pem.concat()));
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let port = listener.local_addr().unwrap().port();
     runtime.spawn(async move {
