@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use serde_json::{Value, json};
 
 use super::outcome::{Case, Differences, names, observe};
-use super::proxy::Fault;
 use super::rig::{Rig, instance_path, is};
 use super::trap::{self, Point, Trap};
 use crate::support::objects::*;
@@ -123,7 +122,12 @@ fn template(version: usize) -> String {
     ];
     match version {
         1 => objects.extend([config_map("old", ""), claim("data")]),
-        2 => objects.push(config_map("new", "")),
+        2 => {
+            // It is stored with the revision, and never applied.
+            let ballast = "{{ if .Values.ballast }}{{ randBytes 1100000 }}{{ end }}";
+            let ballast = hook(config_map("ballast", ballast), "post-rollback");
+            objects.extend([config_map("new", ""), ballast]);
+        }
         _ => objects.extend([
             config_map("new", ""),
             with(deployment(UNFIT, 1), json!({"spec": {"replicas": -1}})),
@@ -291,8 +295,7 @@ fn live(rig: &mut Rig, plans: &[Plan]) -> Vec<Plan> {
                 None => step.begin(rig, &case.name),
             }
         }
-        let kills = (traps.iter())
-            .any(|(_, trap)| matches!(trap.fault, Fault::HoldRequest | Fault::HoldReply));
+        let kills = traps.iter().any(|(_, trap)| trap.fault.holds());
         for batch in traps.chunks(if kills { HELD_AT_ONCE } else { usize::MAX }) {
             let sprung = step.run_into(rig, batch.iter().cloned().collect());
             if kills {

@@ -14,6 +14,7 @@ mod outcome;
 mod proxy;
 mod pulls;
 mod requests;
+mod revisions;
 mod rig;
 mod storage;
 mod trap;

@@ -44,6 +44,21 @@ pub enum Fault {
     EndWatches(Ending),
 }
 
+impl Fault {
+    /// A write takes effect or does not, and the controller dies or lives on.
+    pub const OF_A_WRITE: [Self; 4] = [
+        Self::HoldRequest,
+        Self::HoldReply,
+        Self::Refuse(500),
+        Self::LoseReply,
+    ];
+
+    /// Whether it marks the place for a kill.
+    pub fn holds(self) -> bool {
+        matches!(self, Self::HoldRequest | Self::HoldReply)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Dropped,

@@ -94,8 +94,7 @@ pub fn rule(traps: BTreeMap<String, Trap>) -> impl FnMut(&Call) -> Option<Fault>
     move |call| {
         let case = call.case().filter(|_| !call.is_event())?;
         let (trap, count) = (traps.get(case)?, counts.entry(case.into()).or_default());
-        let holds = matches!(trap.fault, Fault::HoldRequest | Fault::HoldReply);
-        if holds && *count >= trap.point.nth {
+        if trap.fault.holds() && *count >= trap.point.nth {
             return call.is_write().then_some(Fault::HoldRequest);
         }
         if call.sort() != trap.point.request {
