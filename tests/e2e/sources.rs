@@ -9,15 +9,13 @@ mod outages;
 pub mod server;
 mod tls;
 
-use std::fs;
-
 use kitbag_harness::registry::Registry;
 use serde_json::{Value, json};
 
+use self::fixtures::{private_registry, pull_secret};
 use crate::support::assert_has;
 use crate::support::objects::*;
 use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 /// Waits for a Bundle to fail with this text.
 #[track_caller]
@@ -79,18 +77,7 @@ fn a_registry_that_is_down_is_named_and_tried_again() {
 #[test]
 fn a_pull_secret_that_is_missing_or_wrong_is_named_and_can_be_mended() {
     let t = Test::start("login");
-    let registry = Registry::with_auth("ann", "right").unwrap();
-    let config = |password: &str| {
-        json!({"auths": {registry.address(): {"username": "ann", "password": password}}})
-            .to_string()
-    };
-    let docker = WORLD.plane.path("docker-login");
-    fs::create_dir(&docker).unwrap();
-    fs::write(
-        docker.join("config.json"),
-        json!({"auths": {registry.address(): {"auth": "YW5uOnJpZ2h0"}}}).to_string(),
-    )
-    .unwrap();
+    let registry = private_registry(&t);
     let reference = format!("{}/a:1.0.0", registry.address());
     t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
 
@@ -105,14 +92,10 @@ fn a_pull_secret_that_is_missing_or_wrong_is_named_and_can_be_mended() {
         "login",
         "the pull secret kitbag-system/login is not found",
     );
-    let data = |password| json!({"stringData": {".dockerconfigjson": config(password)}});
-    let pull_secret = placed(
-        object("v1", "Secret", "login", data("wrong")),
-        "kitbag-system",
-    );
-    t.create(&pull_secret);
+    let secret = |password| pull_secret("login", registry.address(), password);
+    t.create(&secret("wrong"));
     fails(&t, "login", "unauthorized");
-    t.edit(&pull_secret, "kubectl", data("right"));
+    t.edit(&secret("wrong"), "kubectl", secret("right"));
     t.install("login", json!({})).ready();
 }
 

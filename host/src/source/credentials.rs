@@ -6,6 +6,7 @@ use oci_client::secrets::RegistryAuth;
 use serde_json::{Map, Value, json};
 
 use super::error::Cause;
+use super::images;
 
 const DOCKER_HUB: &str = "index.docker.io";
 /// The name under which `docker login` files Docker Hub, also in credential helpers.
@@ -29,6 +30,14 @@ pub struct Login {
 }
 
 impl Credentials {
+    /// Whether this is a pull secret with a login for the image.
+    pub fn fits(&self, reference: &str) -> bool {
+        let (Self::DockerConfig(json), Ok(image)) = (self, images::parse(reference)) else {
+            return false;
+        };
+        matches!(from_secret(json, &image), Ok(Ok(_)))
+    }
+
     /// Blocks while a credential helper runs.
     pub(super) fn login(&self, image: &Reference) -> Result<Login, Cause> {
         let registry = image.resolve_registry();

@@ -137,6 +137,17 @@ pub enum LinkFault {
     Loops,
 }
 
+impl Error {
+    /// Whether another login may fare better. Some registries deny that a private image exists.
+    pub fn may_want_login(&self) -> bool {
+        match &*self.cause {
+            Cause::Unauthorized(_) | Cause::NotFound(_) => true,
+            Cause::Answer { status, .. } => *status == StatusCode::NOT_FOUND,
+            _ => false,
+        }
+    }
+}
+
 impl Cause {
     pub fn during(self, step: &'static str, subject: impl ToString) -> Error {
         Error {

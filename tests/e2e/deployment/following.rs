@@ -1,6 +1,5 @@
 //! `spec.follow`, against each kind of source.
 
-use std::fs;
 use std::io::{self, Write};
 use std::net::TcpStream;
 
@@ -10,7 +9,9 @@ use serde_json::{Value, json};
 
 use super::registry::{Front, Listing};
 use super::{Deployment, condition, image};
-use crate::sources::fixtures::{chart, http, in_system, serve_archive, serve_chart, value};
+use crate::sources::fixtures::{
+    chart, http, in_system, private_registry, pull_secret, serve_archive, serve_chart, value,
+};
 use crate::sources::server::WebServer;
 use crate::support::objects::*;
 use crate::support::test::Test;
@@ -30,13 +31,8 @@ fn release(t: &Test, registry: &str, tag: &str, value: &str) {
 #[test]
 fn a_range_takes_a_new_patch_and_neither_a_minor_version_nor_a_prerelease() {
     let t = Test::start("bd-range");
-    let registry = Registry::with_auth("ann", "right").unwrap();
-    let login = json!({"auths": {registry.address(): {"username": "ann", "password": "right"}}});
-    let docker = WORLD.plane.path("docker-bd-range");
-    fs::create_dir(&docker).unwrap();
-    fs::write(docker.join("config.json"), login.to_string()).unwrap();
-    let data = json!({"stringData": {".dockerconfigjson": login.to_string()}});
-    t.create(&in_system("Secret", &t.name, data));
+    let registry = private_registry(&t);
+    t.create(&pull_secret(&t.name, registry.address(), "right"));
     let push = |tag| release(&t, registry.address(), tag, tag);
     ["1.1.0", "1.2.0"].into_iter().for_each(push);
     let source = image(&format!("{}/{}", registry.address(), t.name));
@@ -79,6 +75,45 @@ fn a_range_takes_a_new_patch_and_neither_a_minor_version_nor_a_prerelease() {
     );
     app.has("Ready", false, "NoMatchingVersion");
     assert_eq!(value(&t, "shop"), "1.3.0");
+}
+
+#[test]
+fn an_image_with_no_pull_secret_is_followed_with_those_of_the_default_service_account() {
+    let t = Test::alone("bd-default-login");
+    let registry = private_registry(&t);
+    let push = |tag| release(&t, registry.address(), tag, tag);
+    push("1.0.0");
+    let source = image(&format!("{}/{}", registry.address(), t.name));
+    let app = Deployment::create(&t, source, following("1.x"));
+    let says = |text: &str| {
+        until(text, || {
+            let resolved = condition(&app.get(), "Resolved").to_string();
+            resolved.contains("ResolveFailed") && resolved.contains(text)
+        });
+    };
+    says("unauthorized");
+
+    let account = in_system("ServiceAccount", "default", json!({}));
+    let name_secrets = |names: &[&String]| {
+        let secrets = Value::from_iter(names.iter().map(|name| json!({"name": name})));
+        t.edit(&account, "kubectl", json!({"imagePullSecrets": secrets}));
+    };
+    let [missing, stale, foreign, right] = [(); 4].map(|()| t.unique());
+    t.create(&pull_secret(&stale, registry.address(), "stale"));
+    t.create(&pull_secret(&foreign, "registry.example", "right"));
+    t.create(&pull_secret(&right, registry.address(), "right"));
+    name_secrets(&[&missing, &stale, &foreign]);
+    says(&format!("the pull secret is kitbag-system/{stale},"));
+
+    name_secrets(&[&missing, &stale, &foreign, &right]);
+    app.serves("1.0.0");
+    push("1.1.0");
+    app.serves("1.1.0");
+
+    // A secret that is named stands alone.
+    app.set(json!({"source": {"image": {"pullSecret": stale}}}));
+    says("refused the credentials");
+    name_secrets(&[]);
 }
 
 #[test]

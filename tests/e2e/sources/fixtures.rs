@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -100,4 +101,23 @@ pub fn serve_chart(t: &Test, server: &WebServer, version: &str, value: &str) {
     let folder = t.folder(&[("Chart.yaml", &manifest), ("templates/a.yaml", &template)]);
     helm(server, &["package", folder.to_str().unwrap()]);
     helm(server, &["repo", "index", "."]);
+}
+
+/// A registry that wants the password `right`, which the test's pushes have.
+pub fn private_registry(t: &Test) -> Registry {
+    let registry = Registry::with_auth("ann", "right").unwrap();
+    let docker = WORLD.plane.path(format!("docker-{}", t.name));
+    fs::create_dir(&docker).unwrap();
+    let config = docker_config(registry.address(), "right");
+    fs::write(docker.join("config.json"), config).unwrap();
+    registry
+}
+
+pub fn pull_secret(name: &str, registry: &str, password: &str) -> Value {
+    let data = json!({".dockerconfigjson": docker_config(registry, password)});
+    in_system("Secret", name, json!({"stringData": data}))
+}
+
+fn docker_config(registry: &str, password: &str) -> String {
+    json!({"auths": {registry: {"username": "ann", "password": password}}}).to_string()
 }

@@ -1,17 +1,16 @@
 //! Fetches for Bundles and ProvisionerClasses, with the logins and keys that their Secrets hold.
 
-use std::collections::BTreeMap;
+mod secrets;
 
 use bytes::Bytes;
-use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::DeserializeOwned;
 
 use crate::api::{Authorization, Bundle, ConfigMapSource, GitSource, Source, Verify, given};
 use crate::apply::{self, Address, Client};
 use crate::digest::Digest;
 use crate::source::{
-    self, Access, Chart, Credentials, Folder, GitRef, Images, Keys, Login, Pin, Pulled, Remote,
+    self, Access, Chart, Credentials, Folder, GitRef, Images, Pin, Pulled, Remote,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +27,8 @@ pub enum Error {
     NoKeys(String),
     #[error("{0} is mutable; a bundle's ConfigMaps must have `immutable: true`")]
     Mutable(String),
+    #[error("{1} (the pull secret is {0}, which the ServiceAccount default names)")]
+    DefaultSecret(String, source::Error),
     #[error("ConfigMaps have no versions")]
     NoVersions,
     #[error(transparent)]
@@ -53,29 +54,29 @@ pub struct Registries {
 impl Registries {
     /// A Bundle's files: those of the digest in its status, if it has one.
     pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, Error> {
-        let (source, pin) = (bundle.spec.source(), pin(bundle));
-        let images = self.verifying(bundle.spec.verify.as_ref()).await?;
-        match self.remote(&source).await? {
-            Some((remote, access)) => Ok(remote.fetch(&images, &access, pin.as_ref()).await?),
-            None => {
-                self.assemble(&images, &source, pin.map(|pin| pin.digest))
-                    .await
-            }
+        let (source, pin) = (bundle.spec.source(), &pin(bundle));
+        let images = &self.verifying(bundle.spec.verify.as_ref()).await?;
+        let fetch = |remote: Remote, access| async move {
+            remote.fetch(images, &access, pin.as_ref()).await
+        };
+        match self.ask(&source, fetch).await? {
+            Some(pulled) => Ok(pulled),
+            None => (self.assemble(images, &source, pin.as_ref().map(|pin| &pin.digest))).await,
         }
     }
 
     /// What the source names now, for [`Source::pinned`]. ConfigMaps never move.
     pub async fn resolve(&self, source: &Source) -> Result<Option<String>, Error> {
-        match self.remote(source).await? {
-            Some((remote, access)) => Ok(Some(remote.resolve(&self.images, &access).await?)),
-            None => Ok(None),
-        }
+        let resolve =
+            |remote: Remote, access| async move { remote.resolve(&self.images, &access).await };
+        self.ask(source, resolve).await
     }
 
     /// The tags of an image or a git repository, or a chart's versions.
     pub async fn versions(&self, source: &Source) -> Result<Vec<String>, Error> {
-        let (remote, access) = self.remote(source).await?.ok_or(Error::NoVersions)?;
-        Ok(remote.versions(&self.images, &access).await?)
+        let list =
+            |remote: Remote, access| async move { remote.versions(&self.images, &access).await };
+        self.ask(source, list).await?.ok_or(Error::NoVersions)
     }
 
     /// What to pull the origin's image with.
@@ -84,27 +85,67 @@ impl Registries {
         Ok((self.verifying(origin.verify).await?, credentials))
     }
 
-    async fn remote(&self, source: &Source) -> Result<Option<(Remote, Access)>, Error> {
+    /// Makes a request of the source's server, if it has one.
+    ///
+    /// rukpak also pulls with the `default` ServiceAccount's secrets. Those are read only after a
+    /// refusal, so that a public image costs the API server no request.
+    async fn ask<T, F>(
+        &self,
+        source: &Source,
+        request: impl Fn(Remote, Access) -> F,
+    ) -> Result<Option<T>, Error>
+    where
+        F: Future<Output = Result<T, source::Error>>,
+    {
         let image = source.image.as_ref();
-        let credentials = (self.credentials(image.and_then(|it| given(&it.pull_secret)))).await?;
+        let pull_secret = image.and_then(|image| given(&image.pull_secret));
+        let Some(remote) = remote_of(source, self.credentials(pull_secret).await?) else {
+            return Ok(None);
+        };
+        let access = self.access_to(source).await?;
+        let (mut error, image) = match (request(remote, access.clone()).await, image) {
+            (Err(error), Some(image)) if pull_secret.is_none() && error.may_want_login() => {
+                (Error::from(error), image)
+            }
+            (outcome, _) => return Ok(Some(outcome?)),
+        };
+        for (name, credentials) in self.default_credentials(&image.reference).await? {
+            let remote = Remote::Image {
+                reference: image.reference.clone(),
+                credentials,
+            };
+            let failure = match request(remote, access.clone()).await {
+                Ok(answer) => return Ok(Some(answer)),
+                Err(failure) => failure,
+            };
+            let is_refusal = failure.may_want_login();
+            error = Error::DefaultSecret(format!("{}/{name}", self.system_namespace), failure);
+            if !is_refusal {
+                break;
+            }
+        }
+        Err(error)
+    }
+
+    async fn access_to(&self, source: &Source) -> Result<Access, Error> {
         let mut access = match source.auth().and_then(Authorization::secret_name) {
             Some(name) => self.login(name).await?,
             None => Access::default(),
         };
         access.insecure = source.is_insecure();
-        if let Some(pem) = image.and_then(|image| given(&image.certificate_data)) {
+        if let Some(pem) = (source.image.as_ref()).and_then(|it| given(&it.certificate_data)) {
             access.authorities = source::parse_authorities(pem.as_bytes(), "certificateData")?;
         }
-        Ok(remote_of(source, credentials).map(|remote| (remote, access)))
+        Ok(access)
     }
 
     async fn assemble(
         &self,
         images: &Images,
         source: &Source,
-        pinned: Option<Digest>,
+        pinned: Option<&Digest>,
     ) -> Result<Pulled, Error> {
-        if let Some(digest) = &pinned
+        if let Some(digest) = pinned
             && let Some(pulled) = images.assembled(digest).await?
         {
             return Ok(pulled);
@@ -113,7 +154,7 @@ impl Registries {
         for map in source.config_maps.iter().flatten() {
             folders.push(self.folder(map).await?);
         }
-        Ok((images.assemble(&source.to_string(), folders, pinned.as_ref())).await?)
+        Ok((images.assemble(&source.to_string(), folders, pinned)).await?)
     }
 
     async fn folder(&self, source: &ConfigMapSource) -> Result<Folder, Error> {
@@ -130,74 +171,6 @@ impl Registries {
             path: source.path.clone().unwrap_or_default(),
             files: texts.chain(binaries).collect(),
         })
-    }
-
-    async fn login(&self, name: &str) -> Result<Access, Error> {
-        let shown = format!("the auth secret {}/{name}", self.system_namespace);
-        let mut data = self.secret(name, &shown).await?;
-        let mut take = |key: &str| data.remove(key).map(|it| it.0).filter(|it| !it.is_empty());
-        // `echo` and editors end a file with a line break, which no login has.
-        let line = |bytes: Option<Vec<u8>>| {
-            let bytes = bytes.unwrap_or_default();
-            (String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n'])).to_owned()
-        };
-        let login = match (take("username"), take("password")) {
-            (None, None) => None,
-            (username, password) => Some(Login {
-                username: line(username),
-                password: line(password),
-            }),
-        };
-        let parse = |pem: Vec<u8>| source::parse_authorities(&pem, &format!("ca.crt of {shown}"));
-        let access = Access {
-            login,
-            ssh_keys: Vec::from_iter(take("ssh-privatekey")),
-            known_hosts: take("ssh-knownhosts"),
-            authorities: take("ca.crt").map(parse).transpose()?.unwrap_or_default(),
-            insecure: false,
-        };
-        if access.login.is_none() && access.ssh_keys.is_empty() && access.authorities.is_empty() {
-            return Err(Error::NoLogin(shown));
-        }
-        Ok(access)
-    }
-
-    async fn credentials(&self, pull_secret: Option<&str>) -> Result<Credentials, Error> {
-        let Some(name) = pull_secret else {
-            return Ok(Credentials::Docker);
-        };
-        let shown = format!("the pull secret {}/{name}", self.system_namespace);
-        let mut data = self.secret(name, &shown).await?;
-        let config = (data.remove(".dockerconfigjson")).or_else(|| data.remove(".dockercfg"));
-        Ok(Credentials::DockerConfig(
-            config.ok_or(Error::NoCredentials(shown))?.0,
-        ))
-    }
-
-    async fn verifying(&self, verify: Option<&Verify>) -> Result<Images, Error> {
-        Ok(match verify {
-            Some(verify) => (self.images.clone()).requiring(self.keys(&verify.secret_name).await?),
-            None => self.images.clone(),
-        })
-    }
-
-    async fn keys(&self, name: &str) -> Result<Keys, Error> {
-        let shown = format!("the key secret {}/{name}", self.system_namespace);
-        let mut data = self.secret(name, &shown).await?;
-        data.retain(|entry, _| entry.to_ascii_lowercase().ends_with(".pub"));
-        if data.is_empty() {
-            return Err(Error::NoKeys(shown));
-        }
-        let mut keys = Keys::default();
-        for (entry, pem) in data {
-            keys.add(&format!("{entry} of {shown}"), &pem.0)?;
-        }
-        Ok(keys)
-    }
-
-    async fn secret(&self, name: &str, shown: &str) -> Result<BTreeMap<String, ByteString>, Error> {
-        let secret: Secret = self.read("Secret", name, shown).await?;
-        Ok(secret.data.unwrap_or_default())
     }
 
     async fn read<T: DeserializeOwned>(
