@@ -62,6 +62,10 @@ pub enum Cause {
     Unreachable(String),
     #[error("the registry's TLS certificate is not trusted (--ca-file adds a CA): {0}")]
     Untrusted(String),
+    #[error(
+        "the server's TLS certificate is marked as a CA's, and cannot be trusted as a server's; issue it with basicConstraints=CA:FALSE"
+    )]
+    CaAsServer,
     #[error("the registry does not speak TLS (--plain-http allows that): {0}")]
     NoTls(String),
     #[error("the registry answered {status}: {message}")]
@@ -105,7 +109,7 @@ pub enum Cause {
         by: &'static str,
     },
     #[error(
-        "the content has changed since it was first fetched: its digest was {pinned} and is now {found}"
+        "the content has changed since it was first fetched: its digest was {pinned} and is now {found}; a Bundle that is made anew would take that"
     )]
     Changed { found: Digest, pinned: Digest },
     #[error("{} and {} both have the path {path:?}", origins[0], origins[1])]

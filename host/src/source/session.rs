@@ -31,6 +31,8 @@ const MANIFEST_TYPES: [&str; 4] = [
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a download may stand still.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// How rustls refuses what `openssl req -x509` makes by default. No added authority changes that.
+pub const CA_AS_SERVER: &str = "CaUsedAsEndEntity";
 /// The pause before each further attempt at a request.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
@@ -327,7 +329,9 @@ fn status_of(code: &OciErrorCode) -> u16 {
 /// rustls's error lies inside `io::Error`s, which hide it from `source`; only its text gets out.
 fn connection_failure(error: &ClientError) -> Cause {
     let text = brief(&root_cause(error));
-    if text.contains("invalid peer certificate") {
+    if text.contains(CA_AS_SERVER) {
+        Cause::CaAsServer
+    } else if text.contains("invalid peer certificate") {
         Cause::Untrusted(text)
     } else if text.contains("received corrupt message") || text.contains("tls handshake eof") {
         Cause::NoTls(text)

@@ -13,7 +13,7 @@ use reqwest::{Certificate, Client, Response, Url};
 use super::error::Cause;
 use super::progress::Meter;
 use super::session::{
-    CONNECT_TIMEOUT, READ_TIMEOUT, brief, is_loopback, is_stall, retrying, root_cause,
+    CA_AS_SERVER, CONNECT_TIMEOUT, READ_TIMEOUT, brief, is_loopback, is_stall, retrying, root_cause,
 };
 use super::{Network, blocking};
 
@@ -217,7 +217,9 @@ fn connection_failure(error: reqwest::Error) -> Cause {
         return Cause::Stalled(READ_TIMEOUT);
     }
     let text = brief(&root_cause(&error.without_url()));
-    if text.contains("invalid peer certificate") {
+    if text.contains(CA_AS_SERVER) {
+        Cause::CaAsServer
+    } else if text.contains("invalid peer certificate") {
         Cause::UntrustedServer(text)
     } else {
         Cause::Connection(text)

@@ -24,18 +24,17 @@ use crate::support::tls::server_config;
 fn certificates(t: &Test) -> PathBuf {
     let folder = t.folder(&[("ca.pem", "")]);
     let leaf = " -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    for (name, options) in [("ca", ""), ("server", leaf)] {
-        let line = format!(
-            "req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem{options}"
-        );
-        tools::output(
-            Command::new("openssl")
-                .current_dir(&folder)
-                .args(line.split(' ')),
-        )
-        .unwrap();
-    }
+    issue(&folder, "ca", "");
+    issue(&folder, "server", leaf);
     folder
+}
+
+fn issue(folder: &Path, name: &str, options: &str) {
+    let line = format!(
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem{options}"
+    );
+    let mut openssl = Command::new("openssl");
+    tools::output(openssl.current_dir(folder).args(line.split(' '))).unwrap();
 }
 
 /// A registry with a certificate from a new CA, and the file of that CA.
@@ -90,6 +89,40 @@ fn git_over_https_logs_in_once_the_server_is_trusted() {
     let pem = fs::read_to_string(folder.join("ca.pem")).unwrap();
     let status = unpacked(&t, &with_secret(json!({"ca.crt": pem})));
     assert_eq!(status["resolvedSource"]["git"]["ref"]["commit"], commit);
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_unless_it_is_marked_as_a_cas() {
+    let (t, runtime) = (Test::start("self-signed"), Runtime::new().unwrap());
+    let reference = t.reference("1.0.0");
+    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+    let (registry, path) = reference.split_once('/').unwrap();
+    let backend = registry.rsplit_once(':').unwrap().1.parse().unwrap();
+    for is_ca in ["FALSE", "TRUE"] {
+        let folder = t.folder(&[("server.pem", "")]);
+        let options =
+            format!(" -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:{is_ca}");
+        issue(&folder, "server", &options);
+        let host = format!("127.0.0.1:{}", terminate_tls(&runtime, &folder, backend));
+        let pem = fs::read_to_string(folder.join("server.pem")).unwrap();
+        let secret = t.unique();
+        t.create(&in_system(
+            "Secret",
+            &secret,
+            json!({"stringData": {"ca.crt": pem}}),
+        ));
+        let auth = json!({"auth": {"secret": {"name": secret}}});
+        let archive = bundle(&t, "plain", http(&format!("https://{host}/v2/"), auth));
+        let image = json!({"ref": format!("{host}/{path}"), "certificateData": pem});
+        let image = bundle(&t, "plain", json!({"type": "image", "image": image}));
+        if is_ca == "TRUE" {
+            fails_for_good(&t, &image, "basicConstraints=CA:FALSE");
+            fails_for_good(&t, &archive, "basicConstraints=CA:FALSE");
+        } else {
+            unpacked(&t, &image);
+            fails_for_good(&t, &archive, "not a .tgz");
+        }
+    }
 }
 
 #[test]
