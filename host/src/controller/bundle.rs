@@ -13,7 +13,7 @@ use super::events::Level;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue};
 use super::provisioners::{Class, Error};
-use super::{Context, metrics, retry};
+use super::{Context, metrics};
 use crate::api::{
     Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, Reason, Source,
     shorten,
@@ -24,7 +24,8 @@ use crate::plugin::builtin_name;
 /// A registry that hangs holds a worker until the pull's deadline.
 const WORKERS: u16 = 16;
 /// The longest pause for a Bundle of ConfigMaps, which cost only the API server a read.
-const CONFIG_MAP_PAUSE: Duration = Duration::from_secs(2);
+const CONFIG_MAP_PAUSE: Duration = Duration::from_secs(4);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const MAX_INFO: usize = 253;
 
 /// What is known of a Bundle beyond the store, by its uid.
@@ -117,14 +118,23 @@ async fn reconcile(context: Arc<Context>, attempts: Arc<Attempts>, stored: Arc<B
     if is_unpacked(&bundle) {
         return Action::await_change();
     }
-    // Registries count requests, so the pause is longer than for the API server.
-    // A plugin that runs into its time limit must not keep a core busy either.
-    let mut pause = retry::delay(attempt.first);
-    if bundle.spec.source().config_maps.is_some() {
-        pause = pause.min(CONFIG_MAP_PAUSE);
-    }
-    let pause = pause.max(began.elapsed().min(Duration::from_secs(30)));
-    Action::requeue((pause * 2).max(Duration::from_secs(1)))
+    let is_remote = bundle.spec.source().config_maps.is_none();
+    let failing = attempt.first.elapsed();
+    let pause = if is_remote {
+        remote_pause(failing)
+    } else {
+        (failing / 2).min(CONFIG_MAP_PAUSE)
+    };
+    // A plugin that runs into its time limit must not keep a core busy.
+    let rest = (began.elapsed() * 2).clamp(Duration::from_secs(1), Duration::from_secs(60));
+    Action::requeue(pause.max(rest))
+}
+
+/// The pause for a source that has been failing this long. Most mistakes are mended within minutes.
+/// One that stands for hours must not use up a registry's quota, or lock an account.
+fn remote_pause(failing: Duration) -> Duration {
+    let early = (failing / 2).min(Duration::from_secs(30));
+    early.max(failing / 10).min(LONGEST_PAUSE)
 }
 
 async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), apply::Error> {
@@ -233,4 +243,15 @@ async fn report(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failing_source_is_asked_ever_less_often_down_to_every_five_minutes() {
+        let pause = |seconds| remote_pause(Duration::from_secs(seconds)).as_secs();
+        assert_eq!([10, 60, 300, 1200, 86400].map(pause), [5, 30, 30, 120, 300]);
+    }
 }
