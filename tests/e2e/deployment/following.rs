@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::net::TcpStream;
+use std::path::PathBuf;
 
 use kitbag_harness::git::{HttpServer, Protocol, Repository};
 use kitbag_harness::registry::Registry;
@@ -244,6 +245,51 @@ fn a_version_that_was_rolled_back_is_not_tried_again_until_something_changes() {
     app.has("Installed", true, "InstallationSucceeded");
     app.keeps_bundles(1);
     until("it has started twice", || starts() == 2);
+}
+
+#[test]
+fn a_failed_release_that_is_withdrawn_gives_way_down_to_the_installed_version() {
+    let t = Test::start("bd-withdrawn");
+    let (front, registry) = (Front::start(), WORLD.plane.registry());
+    for tag in ["1.1.0", "1.2.0", "1.2.1"] {
+        release(&t, registry, tag, tag);
+    }
+    let push = |folder: PathBuf, tag| t.push(&folder, &format!("{registry}/{}:{tag}", t.name));
+    push(t.folder(&[("manifests/a.yaml", "kind: [")]), "1.9.0");
+    push(t.folder(&[("README.md", "")]), "1.9.1");
+    let migrating = [&config_map("shop", "1.8.0"), &job("migrate")];
+    push(t.plain_folder(&migrating), "1.8.0");
+    front.list(Listing::Paged(&["1.2.0"]));
+    let source = image(&format!("{}/{}", front.address, t.name));
+    let spec = with(following("1.x"), json!({"rollbackOnFailure": true}));
+    let app = Deployment::create(&t, source, spec);
+    app.serves("1.2.0");
+    let is_held_by = |version: &str| {
+        let message = app.has("Resolved", false, "VersionMissing");
+        assert_has(&message, &[&format!("{version} is no longer listed")]);
+    };
+
+    for (tags, reason) in [
+        (&["1.9.0"], "RenderFailed"),
+        (&["1.9.1"], "BundleLoadFailed"),
+    ] {
+        front.list(Listing::Paged(tags));
+        app.has("Ready", false, reason);
+        front.list(Listing::Paged(&["1.1.0"]));
+        is_held_by("1.2.0");
+        front.list(Listing::Paged(&["1.2.0"]));
+        assert_eq!(app.serves("1.2.0")["followed"]["version"], "1.2.0");
+        assert_eq!(app.instance.status()["revision"], 1);
+    }
+
+    // A rollout that is under way may be migrating data, and is not turned back.
+    front.list(Listing::Paged(&["1.8.0"]));
+    t.wait(&job("migrate"), |live| !live.is_null());
+    front.list(Listing::Paged(&["1.2.1"]));
+    is_held_by("1.8.0");
+    t.set_status(&job("migrate"), kubelet::failed_job());
+    app.serves("1.2.1");
+    app.keeps_bundles(1);
 }
 
 #[test]

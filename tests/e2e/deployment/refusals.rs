@@ -100,6 +100,10 @@ fn a_spec_that_cannot_be_read_changes_nothing_and_says_why() {
             "config.values: ",
         ),
         (
+            json!({"config": {"values": {"a": 2}}}),
+            "config.values is a mapping",
+        ),
+        (
             json!({"config": {"values": "a: 2", "b": "c"}}),
             "config.b cannot stand",
         ),

@@ -44,6 +44,11 @@ pub fn rendered_fields(spec: &DeploymentSpec, bundle_name: &str) -> Result<Field
 
 /// rukpak takes a chart's values as YAML in the string `config.values`.
 fn unwrap_values(config: &mut Value) -> Result<(), String> {
+    // Flux's spelling, or a lost `|`. The chart would render its defaults, and the rest be pruned.
+    let size = |value: &Value| value.as_object().map_or(0, Map::len);
+    if size(config) == 1 && size(&config["values"]) > 0 {
+        return Err("config.values is a mapping, not a string; write `values: |`, or put the chart's values directly in config".into());
+    }
     let Some(text) = config["values"].as_str() else {
         return Ok(());
     };
@@ -202,7 +207,15 @@ mod tests {
             ),
             (json!({"values": "# none\n"}), Ok(json!({}))),
             (json!({"values": "values: a"}), Ok(json!({"values": "a"}))),
-            (json!({"values": {"a": 1}}), Ok(json!({"values": {"a": 1}}))),
+            (
+                json!({"values": {"a": 1}}),
+                Err("config.values is a mapping"),
+            ),
+            (json!({"values": {}}), Ok(json!({"values": {}}))),
+            (
+                json!({"values": {"a": 1}, "b": 2}),
+                Ok(json!({"values": {"a": 1}, "b": 2})),
+            ),
             (json!({"a": "b: 1"}), Ok(json!({"a": "b: 1"}))),
             (json!({"values": "a: 1", "b": 2}), Err("config.b cannot")),
             (json!({"values": "text"}), Err("config.values: line 1")),
