@@ -151,11 +151,17 @@ impl Place {
                 is_web(repo),
                 "--repo takes an https:// or http:// URL; a chart in a registry is oci://HOST/PATH/CHART"
             );
+            ensure!(
+                !text.contains(':'),
+                "with --repo, SOURCE is a chart's name, not a URL"
+            );
             return Ok(Some(SourceKind::Helm));
         }
         let path = text.split(['?', '#']).next().unwrap_or(text);
         let says_git = path.trim_end_matches('/').ends_with(".git") || self.git_flag().is_some();
         let is_scp = |(login, _): (&str, &str)| login.contains('@') && !login.contains('/');
+        // The error for a missing file would show the password in a mistyped URL.
+        let is_mistyped = text.starts_with("http:") || text.starts_with("https:");
         Ok(Some(match text.split_once("://") {
             _ if is_web(text) && !says_git => SourceKind::Http,
             _ if is_web(text) => SourceKind::Git,
@@ -165,6 +171,7 @@ impl Place {
             Some(_) => bail!(
                 "a source's URL starts with oci://, https://, http://, git+https:// or ssh://"
             ),
+            None if is_mistyped => bail!("a URL has two slashes after its scheme"),
             None if text.split_once(':').is_some_and(is_scp) => SourceKind::Git,
             None => return Ok(None),
         }))

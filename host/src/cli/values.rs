@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use super::place::is_web;
 use crate::values::{self, Config, Flag};
 
 /// Each kind of flag wins over those before it, whatever their order on the command line.
@@ -55,6 +56,10 @@ impl Values {
     pub fn merged(&self) -> Result<Config> {
         let mut config = Config::new();
         for file in &self.files {
+            ensure!(
+                !is_web(&file.to_string_lossy()),
+                "--values takes a file, not a URL; pipe it in with `curl URL | kitbag ... -f -`"
+            );
             config.merge(read(file).with_context(|| format!("read {}", file.display()))?);
         }
         for (name, flag, texts) in [

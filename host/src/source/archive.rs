@@ -173,6 +173,7 @@ impl Unpacker {
             // Old archives mark a folder by its name alone.
             EntryType::Regular if entry.path_bytes().ends_with(b"/") => Node::Folder,
             EntryType::Directory => Node::Folder,
+            EntryType::Regular if is_pax_sparse(entry)? => return Err(Cause::Sparse(path.into())),
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 Node::File(self.read_content(entry)?)
             }
@@ -218,6 +219,13 @@ impl Unpacker {
         }
         Ok(node)
     }
+}
+
+/// The tar crate would give such a file's map of holes as its content.
+fn is_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> Result<bool, Cause> {
+    let records = entry.pax_extensions().map_err(Cause::Archive)?;
+    let mut keys = (records.into_iter().flatten().flatten()).map(|record| record.key_bytes());
+    Ok(keys.any(|key| key.starts_with(b"GNU.sparse.")))
 }
 
 fn link_target(entry: &tar::Entry<'_, impl Read>) -> Result<String, Cause> {

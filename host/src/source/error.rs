@@ -44,6 +44,8 @@ pub enum Cause {
     },
     #[error("the file name {0:?} is not UTF-8, or is longer than 4096 bytes")]
     FileName(String),
+    #[error("{0:?} is stored as a sparse file in the pax format; pack it without --sparse")]
+    Sparse(String),
     #[error("it holds no files")]
     Empty,
     #[error("not a valid image reference: {0}")]

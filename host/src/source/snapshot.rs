@@ -150,7 +150,10 @@ fn decode(mut snapshot: Bytes, limits: Limits) -> Result<Files, Cause> {
             None => unpacker.add_file(&path, next_part(&mut snapshot)?)?,
         }
     }
-    unpacker.finish()
+    // A wrapper would mark a packaged chart, to which `.helmignore` does not apply.
+    let mut files = unpacker.finish()?;
+    files.wrapper = None;
+    Ok(files)
 }
 
 fn next_mark(snapshot: &mut Bytes) -> Option<Absence> {

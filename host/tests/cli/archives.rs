@@ -206,3 +206,16 @@ fn bundle_that_is_measured_first_arrives_whole() {
     assert_eq!(render_bytes(&archive, "").origins(), ["a.yaml"]);
     render_bytes(&archive, "--max-bundle-size 40Mi").fails("--max-bundle-size");
 }
+
+#[test]
+fn a_sparse_file_in_the_pax_format_is_refused_by_name() {
+    let with_record = |record: &str| {
+        let mut archive = tar::Builder::new(Vec::new());
+        (archive.append_pax_extensions([(record, &b"1"[..])])).unwrap();
+        let mut archive = archive.into_inner().unwrap();
+        archive.truncate(1024);
+        render_bytes(&[archive, tar(&["a.yaml"])].concat(), "")
+    };
+    assert_eq!(with_record("mtime").origins(), ["a.yaml"]);
+    with_record("GNU.sparse.major").fails("\"a.yaml\" is stored as a sparse file");
+}

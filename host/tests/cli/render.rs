@@ -109,3 +109,21 @@ fn reader_that_leaves_early_is_no_error() {
         .unwrap();
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn a_url_in_the_wrong_place_is_refused_without_its_password() {
+    let scratch = Scratch::new();
+    scratch.manifests(&["a.yaml"]);
+    let url = "https://ann:hunter2@127.0.0.1:1/a";
+    for (line, cause) in [
+        (
+            format!("{url} --repo https://127.0.0.1:1"),
+            "a chart's name",
+        ),
+        (format!("a.yaml -f {url}"), "not a URL"),
+        (url.replace("//", "/"), "two slashes"),
+    ] {
+        let run = scratch.render(&line);
+        assert!(!run.fails(cause).stderr.contains("hunter2"), "{line}");
+    }
+}

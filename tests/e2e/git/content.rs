@@ -117,6 +117,28 @@ fn a_chart_may_ignore_what_cannot_be_fetched() {
 }
 
 #[test]
+fn helmignore_applies_to_a_chart_that_is_its_directorys_only_folder() {
+    let (user, repository) = (User::new(), Repository::new().unwrap());
+    for (path, text) in [
+        (
+            "Chart.yaml",
+            "{apiVersion: v2, name: a, version: 1.0.0}".into(),
+        ),
+        (".helmignore", "*.orig".into()),
+        ("templates/a.yaml", config_map("a", "a").to_string()),
+        ("templates/a.yaml.orig", config_map("b", "b").to_string()),
+    ] {
+        repository.write(&format!("chart/{path}"), text).unwrap();
+    }
+    repository.commit().unwrap();
+    user.gets(
+        &serve(&repository).url("public"),
+        "--provisioner=helm",
+        &["a"],
+    );
+}
+
+#[test]
 fn the_limits_hold_to_the_byte_and_the_file() {
     let (user, repository) = (User::new(), Repository::new().unwrap());
     let url = serve(&repository).url("public");
