@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::objects::*;
 use crate::support::test::Test;
-use crate::support::world::WORLD;
+use crate::support::world::{WORLD, is_write};
 use crate::support::{assert_has, kubelet, until};
 
 const RELEASED_BY: &str = "core.rukpak.io/released-by";
@@ -293,4 +293,55 @@ fn an_install_namespace_stays_even_if_the_bundle_comes_to_ship_it() {
     app.ready();
     app.uninstall();
     assert!(t.has(&namespace("made-own")));
+}
+
+#[test]
+fn a_deletion_that_waits_writes_nothing_and_can_still_be_made_an_orphaning() {
+    let t = Test::alone("second-delete");
+    let maps = ["seen", "missed"].map(|name| config_map(name, ""));
+    let [seen, missed] = (maps.each_ref()).map(|map| t.install(&t.bundle(&[map]), json!({})));
+    let spec = json!({"dependsOn": [seen.name, missed.name]});
+    let dependent = t.install(&t.bundle(&[&config_map("top", "")]), spec);
+    dependent.ready();
+    for waiting in [&seen, &missed] {
+        waiting.delete();
+        waiting.says(&dependent.name);
+    }
+    let orphan = |name| {
+        t.kubectl(&[
+            "delete",
+            "bundleinstance",
+            name,
+            "--cascade=orphan",
+            "--wait=false",
+        ])
+    };
+    orphan(&seen.name);
+    seen.gone();
+    dependent.ready();
+    t.let_it_work();
+
+    WORLD.kill_controller();
+    orphan(&missed.name);
+    t.wait(&maps[1], |live| {
+        live["metadata"]["ownerReferences"].is_null()
+    });
+    until("the garbage collector is done", || {
+        missed.get()["metadata"]["finalizers"][1].is_null()
+    });
+    let before = WORLD.requests().len();
+    WORLD.start_controller(&[]);
+    let record = format!("kitbag.{}.record", missed.name);
+    let about_record = || {
+        let mut requests = WORLD.requests().split_off(before);
+        requests.retain(|request| request.contains(&record));
+        requests
+    };
+    until("it has been taken up", || !about_record().is_empty());
+    t.let_it_work();
+    assert_eq!(about_record().iter().filter(is_write).count(), 0);
+    dependent.uninstall();
+    missed.gone();
+    assert_released(&t, &maps[0], &seen.name);
+    assert_released(&t, &maps[1], &missed.name);
 }

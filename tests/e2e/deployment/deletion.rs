@@ -39,7 +39,7 @@ fn a_deployment_deleted_in_the_foreground_keeps_its_operator_until_the_resources
 fn a_stuck_deletion_takes_the_way_out_from_the_deployment_or_the_instance() {
     let t = Test::start("bd-stuck");
     let orphan = json!({"deletionPolicy": "Orphan"});
-    for place in ["deployment", "instance"] {
+    for place in ["deployment", "instance", "cascade"] {
         let (hook, shop) = (hook(job(place), "pre-delete"), config_map(place, ""));
         let reference = t.reference("1.0.0");
         t.push(
@@ -60,7 +60,8 @@ fn a_stuck_deletion_takes_the_way_out_from_the_deployment_or_the_instance() {
         );
         match place {
             "deployment" => app.set(orphan.clone()),
-            _ => app.instance.set(orphan.clone()),
+            "instance" => app.instance.set(orphan.clone()),
+            _ => app.delete(&["--cascade=orphan"]),
         }
         app.gone();
         assert!(t.has(&shop));

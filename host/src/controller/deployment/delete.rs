@@ -8,7 +8,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::reconcile::{Error, Reconcile, during};
-use crate::api::{Bundle, BundleDeployment};
+use crate::api::{Bundle, BundleDeployment, BundleInstance};
 use crate::apply;
 use crate::controller::objects;
 
@@ -29,6 +29,14 @@ impl Reconcile<'_> {
         if let Some(instance) = self.instance.clone() {
             if !orphaned {
                 self.delete_instance().await?;
+                return self.report(None).await;
+            }
+            // A second deletion has changed the first one's meaning.
+            if instance.metadata.deletion_timestamp.is_some() && self.memory.orphaning {
+                if !self.memory.orphaning_passed_on {
+                    self.request_deletion(&instance, "Orphan").await?;
+                    self.memory.orphaning_passed_on = true;
+                }
                 return self.report(None).await;
             }
             let released = self.patch(&*instance, release.clone()).await;
@@ -64,10 +72,17 @@ impl Reconcile<'_> {
         if let Some(instance) = self.instance.as_deref()
             && instance.metadata.deletion_timestamp.is_none()
         {
-            let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": instance.uid()}});
-            let deleted = self.client.delete(&objects::path(instance), &options).await;
-            deleted.map_err(during("delete the BundleInstance"))?;
+            self.request_deletion(instance, "Background").await?;
         }
         Ok(())
+    }
+
+    async fn request_deletion(&self, instance: &BundleInstance, policy: &str) -> Result<(), Error> {
+        let options =
+            json!({"propagationPolicy": policy, "preconditions": {"uid": instance.uid()}});
+        let deleted = self.client.delete(&objects::path(instance), &options).await;
+        deleted
+            .map(drop)
+            .map_err(during("delete the BundleInstance"))
     }
 }

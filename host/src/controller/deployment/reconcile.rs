@@ -56,6 +56,8 @@ pub struct Memory {
     pub agreed: Option<Hash>,
     pub poller: Option<Poller>,
     pub orphaning: bool,
+    /// Each time that it is, the instance changes, and wakes the deployment.
+    pub orphaning_passed_on: bool,
     retrying_since: Option<Instant>,
 }
 

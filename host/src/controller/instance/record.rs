@@ -80,6 +80,9 @@ pub struct Leaving {
     pub started: Timestamp,
     /// The instance was deleted with `--cascade=orphan`.
     pub orphaned: bool,
+    /// It waits for its dependents. That time does not count against the timeout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waiting: bool,
     pub uninstall: Uninstall,
 }
 

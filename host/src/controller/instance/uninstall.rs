@@ -72,14 +72,24 @@ impl Reconcile<'_> {
             &checks,
         );
         let mut leaving = self.leaving(&engine).await?;
-        if leaving.orphaned || instance.spec.deletion_policy == DeletionPolicy::Orphan {
+        let is_orphaning = instance.spec.deletion_policy == DeletionPolicy::Orphan;
+        if !leaving.orphaned && !is_orphaning {
+            let waiting = dependencies::await_dependents(context, &instance).err();
+            if leaving.waiting != waiting.is_some() {
+                // A wait can be long, and the watch may have missed a second deletion in it.
+                leaving.orphaned =
+                    leaving.waiting && engine.was_orphaned(&self.record.inventory).await?;
+                (leaving.waiting, leaving.started) = (waiting.is_some(), Timestamp::now());
+                self.record.leaving = Some(leaving.clone());
+                self.save().await?;
+            }
+            if waiting.is_some() {
+                return Ok(waiting);
+            }
+        }
+        if leaving.orphaned || is_orphaning {
             engine.deletion = Deletion::Orphan;
         } else {
-            if let Err(waiting) = dependencies::await_dependents(context, &instance) {
-                leaving.started = Timestamp::now();
-                self.record.leaving = Some(leaving);
-                return Ok(Some(waiting));
-            }
             match self
                 .check_service_account()
                 .await
@@ -139,15 +149,21 @@ impl Reconcile<'_> {
     /// The uninstall's progress, begun if this is its first reconcile.
     async fn leaving(&mut self, engine: &Engine<'_>) -> Result<Leaving, Error> {
         let is_new_attempt = self.is_new_attempt();
+        let orphaning = self.memory.orphaning.load(Ordering::Relaxed);
         if let Some(leaving) = &mut self.record.leaving {
             if is_new_attempt && leaving.uninstall.hooks.retry() {
                 leaving.started = Timestamp::now();
             }
-            return Ok(leaving.clone());
+            // The server takes `--cascade=orphan` also for an instance that is being deleted.
+            let is_news = orphaning && !std::mem::replace(&mut leaving.orphaned, true);
+            let leaving = leaving.clone();
+            if is_news {
+                self.save().await?;
+            }
+            return Ok(leaving);
         }
         // The garbage collector takes its finalizer off as soon as it has cut the objects loose.
-        let orphaned = self.memory.orphaning.load(Ordering::Relaxed)
-            || engine.was_orphaned(&self.record.inventory).await?;
+        let orphaned = orphaning || engine.was_orphaned(&self.record.inventory).await?;
         let uninstall = Uninstall::new(self.record.next_run());
         let leaving = self
             .record
@@ -155,6 +171,7 @@ impl Reconcile<'_> {
             .insert(Leaving {
                 started: Timestamp::now(),
                 orphaned,
+                waiting: false,
                 uninstall,
             })
             .clone();
