@@ -65,17 +65,12 @@ impl Engine<'_> {
         if let Some(live) = cached.clone().filter(|live| job.is_in_sync(live)) {
             return Ok(job.unchanged(live).await);
         }
-        // A Job that was written with other marks may only be out of the watch's sight.
-        if let Some(health) = job.expired().filter(|_| cached.is_none())
-            && (job.current_write().is_some()
-                || matches!(self.read(&object.address).await, Ok(None)))
+        // A Job that is not known to have ended may only be out of the watch's sight.
+        let has_ended = entry.ending.is_some() || job.last_state().is_some();
+        if let Some(expired) = job.expired().filter(|_| has_ended)
+            && job.current_write().is_some()
         {
-            return Ok(Converged {
-                action: Action::Unchanged,
-                live: None,
-                health,
-                written: None,
-            });
+            return Ok(expired);
         }
 
         let mut likely_absent = cached.is_none() && entry.written.is_none() && !entry.found;
@@ -159,30 +154,37 @@ impl Job<'_> {
             && self.current_write().is_some_and(untouched)
     }
 
-    /// The health of a Job that ran and that its `ttlSecondsAfterFinished` has since removed.
-    fn expired(&self) -> Option<Health> {
-        let written = self
-            .entry
-            .written
-            .filter(|written| written.manifest == self.object.hash)?;
-        if !self.object.id().is_task()
+    /// How the watch saw the Job that we wrote go.
+    fn last_state(&self) -> Option<Arc<Live>> {
+        let written = self.entry.written?;
+        (self.watch.ending(self.object.id())).filter(|last| last.uid == written.uid)
+    }
+
+    /// What to make of an absent Job, if it ran and its `ttlSecondsAfterFinished` has removed it.
+    fn expired(&self) -> Option<Converged> {
+        let id = self.object.id();
+        if self.entry.written?.manifest != self.object.hash
+            || !id.is_task()
+            || self.watch.get(id).is_some()
             || self.object.manifest.value()["spec"]["ttlSecondsAfterFinished"].is_null()
         {
             return None;
         }
-        let succeeded = match self
-            .watch
-            .ending(self.object.id())
-            .filter(|last| last.uid == written.uid)
-        {
+        let succeeded = match self.last_state() {
             Some(last) => self.entry.ending.or(last.health.ending())?,
             // It ended and went while nobody watched. Running it twice is the greater harm.
             None => self.entry.ending.unwrap_or(true),
         };
-        Some(if succeeded {
+        let health = if succeeded {
             Health::current()
         } else {
             Health::new(State::Failed, "it failed, and has expired")
+        };
+        Some(Converged {
+            action: Action::Unchanged,
+            live: None,
+            health,
+            written: None,
         })
     }
 
@@ -223,6 +225,9 @@ impl Job<'_> {
                 .map_err(|error| Failure::Request("read", error))?,
         };
         let Some((reply, object)) = found else {
+            if let Some(expired) = self.expired() {
+                return Ok(expired);
+            }
             if engine.access == Access::Observe {
                 let health = Health::new(State::NotFound, "it does not exist");
                 return Ok(Converged {

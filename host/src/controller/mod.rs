@@ -23,8 +23,10 @@ mod retry;
 
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use kube::api::ObjectMeta;
 use kube::runtime::reflector::{self, Store};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -87,6 +89,8 @@ struct Context {
     deployments: Interests,
     /// Whether anything has to hear of changes to Secrets and ConfigMaps. It never turns back.
     reads_config: watch::Sender<bool>,
+    /// When the watch of instances last found the API server away.
+    last_outage: Mutex<Option<Timestamp>>,
     pulls: Pulls,
     events: Recorder,
 }
@@ -116,6 +120,7 @@ async fn reconcile(
         provisioners: Provisioners::new(classes, registries, runtime),
         cluster: Cluster::new(client, scope, move |name| watches_queue.push(name)),
         reads_config: watch::Sender::new(false),
+        last_outage: Mutex::default(),
         pulls: Pulls::default(),
         interests: Interests::new(queue.clone()),
         deployments: Interests::new(deployment_queue.clone()),

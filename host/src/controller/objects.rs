@@ -8,6 +8,7 @@ use futures::channel::mpsc;
 use futures::{StreamExt, stream};
 use kube::runtime::controller::{Action, Config};
 use kube::runtime::reflector::{ObjectRef, Store, store::Writer};
+use kube::runtime::watcher::Error::{InitialListFailed, WatchStartFailed};
 use kube::runtime::{Controller, WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
@@ -51,9 +52,15 @@ pub enum Change<'a, K> {
 }
 
 /// Keeps a store up to date, and tells of each change once the store has it.
-pub async fn follow<K: Kind>(
+pub async fn follow<K: Kind>(client: &Client, writer: Writer<K>, tell: impl FnMut(Change<K>)) {
+    follow_with_outages(client, writer, || {}, tell).await;
+}
+
+/// As [`follow`]. It also calls `unreachable` whenever the server will not start a list or a watch.
+pub async fn follow_with_outages<K: Kind>(
     client: &Client,
     mut writer: Writer<K>,
+    unreachable: impl Fn(),
     mut tell: impl FnMut(Change<K>),
 ) {
     let store = writer.as_reader();
@@ -67,10 +74,16 @@ pub async fn follow<K: Kind>(
             .modify(|object| object.meta_mut().managed_fields = None)
     );
     while let Some(event) = events.next().await {
-        let Ok(event) = event
-            .inspect_err(|error| tracing::warn!(kind = &*K::kind(&()), %error, "watch failed"))
-        else {
-            continue;
+        let event = match event {
+            Ok(event) => event,
+            Err(error) => {
+                tracing::warn!(kind = &*K::kind(&()), %error, "watch failed");
+                // Not for one that is cut, as some load balancers do every minute.
+                if matches!(error, InitialListFailed(_) | WatchStartFailed(_)) {
+                    unreachable();
+                }
+                continue;
+            }
         };
         let before = if matches!(event, watcher::Event::InitDone) {
             store.state()

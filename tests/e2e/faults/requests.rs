@@ -10,7 +10,8 @@ use super::proxy::{Call, Fault, RETRY_AFTER};
 use super::rig::{Rig, instance_path, is, object_path};
 use super::trap::{self, Point, Trap};
 use crate::support::invariants::condition;
-use crate::support::{assert_has, until};
+use crate::support::objects::{config_map, hook, job, namespace, placed};
+use crate::support::{assert_has, kubelet, until};
 
 fn at_each_write(fault: Fault) -> impl Fn(&Clean) -> Vec<Trap> {
     move |clean| clean.writes().map(|point| point.trap(fault)).collect()
@@ -236,5 +237,58 @@ fn a_request_that_fails_for_the_whole_timeout_is_named_in_the_status() {
         installed.outcome["objects"]
     );
     println!("a lasting 500: 1 fault");
+    rig.uninstall(&[&name]);
+}
+
+#[test]
+fn config_that_cannot_be_read_for_a_moment_is_waited_for_and_loses_no_retry() {
+    let mut rig = Rig::take();
+    let name = rig.new_name();
+    let template = format!(
+        "{}\n---\n{}",
+        hook(job("task"), "pre-install"),
+        config_map("a", "")
+    );
+    let chart = ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
+    rig.bundle(&name, "helm", &[chart, ("templates/all.yaml", &template)]);
+    rig.create(&namespace(&name));
+    rig.create(&placed(config_map("values", "a: 1"), &name));
+    let from = json!([{"configMapRef": {"name": "values", "key": "key"}}]);
+    rig.install(&name, &name, json!({"configFrom": from}));
+    let task = format!("/apis/batch/v1/namespaces/{name}/jobs/task");
+    until("the hook runs", || !rig.api.get(&task).is_null());
+    rig.patch(
+        &format!("{task}/status"),
+        json!({"status": kubelet::failed_job()}),
+    );
+    let instance = || rig.api.get(&instance_path(&name));
+    let says = |reason: &str, text: &str| {
+        until(reason, || {
+            let ready = condition(&instance()["status"], "Ready").clone();
+            ready["reason"] == reason && ready["message"].to_string().contains(text)
+        });
+    };
+    says("HookFailed", "");
+    let spoil = || {
+        let mark = rig.proxy.mark();
+        (rig.proxy).spoil(|call| call.path.ends_with("/values").then_some(Fault::Refuse(503)));
+        mark
+    };
+
+    let mark = spoil();
+    rig.patch(&instance_path(&name), json!({"spec": {"timeout": "6m"}}));
+    until("it has tried twice", || rig.proxy.spoiled(mark).len() > 1);
+    rig.proxy.heal();
+    rig.ready(&[&name]);
+
+    spoil();
+    rig.patch(&instance_path(&name), json!({"spec": {"timeout": "7m"}}));
+    says("Progressing", "configFrom");
+    assert!(!is(&instance(), "Degraded"));
+    rig.patch(&instance_path(&name), json!({"spec": {"timeout": "1s"}}));
+    says("RenderFailed", "configFrom");
+    rig.proxy.heal();
+    rig.ready(&[&name]);
+    println!("503 for configFrom: 2 faults");
     rig.uninstall(&[&name]);
 }

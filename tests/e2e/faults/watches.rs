@@ -1,6 +1,7 @@
 //! Watches that are dropped, expire or lag.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -8,7 +9,7 @@ use super::life::{Step, clean, survives};
 use super::outcome::{Case, Differences};
 use super::proxy::{Call, Ending, Fault};
 use super::rig::{Rig, instance_path, is, object_path};
-use crate::support::objects::{config_map, deployment};
+use crate::support::objects::{annotated, config_map, deployment, job, with};
 use crate::support::until;
 
 #[test]
@@ -152,5 +153,73 @@ fn a_list_that_is_older_than_an_upgrade_does_not_pass_it_as_healthy() {
     rig.ready(&[&name]);
     assert!(rig.api.get(&old).is_null());
     println!("a late list: 1 fault");
+    rig.uninstall(&[&name]);
+}
+
+#[test]
+fn a_job_that_no_watch_shows_is_not_taken_to_have_succeeded_and_expired() {
+    let mut rig = Rig::take();
+    let name = rig.new_name();
+    let migration = with(
+        job("migrate"),
+        json!({"spec": {"ttlSecondsAfterFinished": 60}}),
+    );
+    let later = annotated(config_map("later", ""), "core.rukpak.io/wave", "1");
+    let manifests = format!("---\n{migration}\n---\n{later}");
+    rig.bundle(&name, "plain", &[("manifests/all.yaml", &manifests)]);
+    rig.install(&name, &name, json!({}));
+    let status = |rig: &Rig| rig.api.get(&instance_path(&name))["status"].take();
+    until("it waits for the Job", || {
+        status(&rig)["objects"][0]["health"] == "InProgress"
+    });
+
+    // First the list fails, and then the read of the Job too.
+    for refused in ["/apis/batch/v1/jobs", "/apis/batch/v1/"] {
+        rig.kill();
+        let mark = rig.proxy.mark();
+        (rig.proxy).spoil(move |call| call.path.starts_with(refused).then_some(Fault::Refuse(503)));
+        rig.revive();
+        until("the list has failed thrice", || {
+            let is_list = |call: &Call| call.path == "/apis/batch/v1/jobs";
+            rig.proxy.calls(mark, is_list).len() >= 3
+        });
+        assert!(
+            rig.api
+                .get(&object_path(&name, "configmaps/later"))
+                .is_null()
+        );
+        assert_eq!(status(&rig)["phase"], "Deploying");
+    }
+    rig.proxy.heal();
+    rig.ready(&[&name]);
+    println!("a Job that cannot be listed or read: 2 faults");
+    rig.uninstall(&[&name]);
+}
+
+#[test]
+fn an_outage_that_only_the_watches_notice_does_not_count_against_a_rollout() {
+    const TIMEOUT: Duration = Duration::from_secs(12);
+    let mut rig = Rig::take();
+    let (name, web) = (rig.new_name(), deployment("web", 1).to_string());
+    rig.bundle(&name, "plain", &[("manifests/web.json", &web)]);
+    rig.install(&name, &name, json!({"timeout": format!("{TIMEOUT:?}")}));
+    let instance = || rig.api.get(&instance_path(&name));
+    until("it waits for the Deployment", || {
+        instance()["status"]["objects"][0]["health"] == "InProgress"
+    });
+    rig.proxy.spoil(|_| Some(Fault::Refuse(503)));
+    rig.proxy.end_watches(Ending::Dropped);
+    std::thread::sleep(TIMEOUT / 4);
+    let (still_away, mark) = (Instant::now(), rig.proxy.mark());
+    // The controller has two watches of instances.
+    until("both have been refused again", || {
+        let is_watch = |call: &Call| call.path.ends_with("/bundleinstances");
+        rig.proxy.calls(mark, is_watch).len() >= 3
+    });
+    rig.proxy.heal();
+
+    until("it times out", || is(&instance(), "Degraded"));
+    assert!(still_away.elapsed() >= TIMEOUT);
+    println!("an outage in a wait for health: 1 fault");
     rig.uninstall(&[&name]);
 }

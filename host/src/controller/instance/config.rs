@@ -1,5 +1,8 @@
 //! The config that a plugin gets: `configFrom` in order, and then `config`.
 
+use std::fmt::Display;
+use std::time::Instant;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
@@ -46,7 +49,14 @@ impl Reconcile<'_> {
             return Ok(self.memory.config.insert((generation, config)).1.clone());
         }
 
-        let config = merged(spec, reader).await?;
+        let is_late = |since: Instant| since.elapsed() >= spec.timeout();
+        let config = match merged(spec, reader).await {
+            Err(problem) if self.memory.retrying_since.is_some_and(is_late) => {
+                Err(Problem::failure(Reason::RenderFailed, problem.message))
+            }
+            config => config,
+        };
+        let config = config.inspect_err(|_| self.retry())?;
         Ok(self.memory.config.insert((generation, config)).1.clone())
     }
 }
@@ -56,16 +66,16 @@ pub async fn merged(spec: &InstanceSpec, reader: &Client) -> Result<String, Prob
     let mut config = json!({});
     for (kind, name, key) in spec.config_from.iter().filter_map(parts) {
         let address = Address::core(kind, &spec.install_namespace, name);
-        let failed = |why| {
-            Problem::failure(
-                Reason::RenderFailed,
-                format!("configFrom {}: {why}", address.id),
-            )
-        };
-        values::merge(
-            &mut config,
-            read(reader, &address, key).await.map_err(failed)?,
-        );
+        let about = |why: &dyn Display| format!("configFrom {}: {why}", address.id);
+        let reply = reader.get(&address.path()).await;
+        let object = reply.and_then(|reply| reply.map(|reply| reply.parse()).transpose());
+        let object = object.map_err(|error| match error.is_transient() {
+            true => Problem::waiting(Reason::Progressing, about(&error)),
+            false => Problem::failure(Reason::RenderFailed, about(&error)),
+        })?;
+        let found = values_in(object, &address, key);
+        let found = found.map_err(|why| Problem::failure(Reason::RenderFailed, about(&why)))?;
+        values::merge(&mut config, found);
     }
     if let Some(inline) = &spec.config {
         values::merge(&mut config, inline.clone());
@@ -73,15 +83,8 @@ pub async fn merged(spec: &InstanceSpec, reader: &Client) -> Result<String, Prob
     Ok(values::Config::from_parts(config, &spec.config_integers).to_json())
 }
 
-async fn read(reader: &Client, address: &Address, key: &str) -> Result<Value, String> {
-    let reply = reader
-        .get(&address.path())
-        .await
-        .map_err(|error| error.to_string())?;
-    let object: Value = reply
-        .ok_or("not found")?
-        .parse()
-        .map_err(|error| error.to_string())?;
+fn values_in(object: Option<Value>, address: &Address, key: &str) -> Result<Value, String> {
+    let object = object.ok_or("not found")?;
     let is_secret = address.id.kind == "Secret";
     let bytes = match (
         object["data"][key].as_str(),

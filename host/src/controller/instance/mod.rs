@@ -29,6 +29,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::store::Writer;
@@ -94,7 +95,9 @@ pub async fn run(
     }
     context.provisioners.started().await;
     let known = Mutex::new(HashMap::<String, Known>::new());
-    let following = objects::follow(&context.cluster.client, writer, |change| {
+    let unreachable = || *context.last_outage.lock() = Some(Timestamp::now());
+    let client = &context.cluster.client;
+    let following = objects::follow_with_outages(client, writer, unreachable, |change| {
         let (Change::Applied(instance) | Change::Deleted(instance)) = change;
         let (name, meta) = (instance.name_any(), &instance.metadata);
         context.interests.fire(&Topic::Instance(name.clone()));
@@ -109,14 +112,15 @@ pub async fn run(
             }
             return;
         }
+        let has = |finalizer: &str| instance.finalizers().iter().any(|own| own == finalizer);
         let inputs = (
             meta.generation,
             &meta.labels,
             &meta.annotations,
             &meta.deletion_timestamp,
+            has("orphan"),
         );
         let inputs = Some(Hash::of(&inputs));
-        let has = |finalizer: &str| instance.finalizers().iter().any(|own| own == finalizer);
         let mut known = known.lock();
         let known = known.entry(name.clone()).or_insert_with(Known::new);
         if let Ok(mut memory) = known.memory.try_lock() {

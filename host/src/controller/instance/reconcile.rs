@@ -146,6 +146,7 @@ impl<'a> Reconcile<'a> {
         if self.memory.record.is_none() && !self.resume().await? {
             return Ok(());
         }
+        self.allow_for_outage();
         self.expect_no_record();
         self.load_record().await?;
         self.take_over().await?;

@@ -56,14 +56,31 @@ impl Reconcile<'_> {
             found.metadata.managed_fields = None;
             self.memory.written = Some(Arc::new(found));
         }
+        if failing_since.is_none_or(|since| since.elapsed() > BLIP) {
+            self.restart_timeout(Timestamp::now());
+        }
+        Ok(true)
+    }
+
+    /// A rollout that only waits makes no request, so it learns of an outage from the watch.
+    pub(super) fn allow_for_outage(&mut self) {
+        let last_outage = *self.context.last_outage.lock();
+        if let Some(time) = last_outage {
+            self.restart_timeout(time);
+        }
+    }
+
+    /// Unless the present spec has failed already.
+    fn restart_timeout(&mut self, from: Timestamp) {
         let latest = self.latest();
         let has_failed = (latest.status.as_ref())
             .and_then(|status| ConditionKind::Degraded.holding(&status.conditions))
+            .filter(|degraded| degraded.observed_generation == latest.metadata.generation)
             .is_some_and(|degraded| !Reason::StorageFailed.is_of(degraded));
-        if !has_failed && failing_since.is_none_or(|since| since.elapsed() > BLIP) {
-            self.memory.interruptions.resumed = Some(Timestamp::now());
+        if !has_failed {
+            let resumed = &mut self.memory.interruptions.resumed;
+            *resumed = Some(from).max(*resumed);
         }
-        Ok(true)
     }
 
     /// Puts an error in the status, unless it may yet pass.

@@ -74,10 +74,7 @@ impl Reconcile<'_> {
             return Ok((served != Some(pinned)).then_some(Wanted::Stored(pinned, operation)));
         }
 
-        let config = self
-            .config(&engine.writer)
-            .await
-            .inspect_err(|_| self.retry())?;
+        let config = self.config(&engine.writer).await?;
         let (spec, settings) = (&self.instance.spec, settings(&self.instance, &config));
         // With its Bundle gone, a revision is taken to be of the Bundle that had the name.
         let digest = self.source.as_ref().ok().map(|source| &source.digest);

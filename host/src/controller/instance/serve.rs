@@ -121,12 +121,18 @@ impl Reconcile<'_> {
 
     /// Why the spec is not being acted on, if it is not.
     async fn choose(&mut self, engine: &Engine<'_>) -> Result<Option<Problem>, Error> {
+        if std::mem::replace(&mut self.record.adoption, engine.adoption) != engine.adoption {
+            self.record.inventory.reopen_adoption();
+        }
+        // An attempt stays new until it can be told what it asks for.
+        if self.instance.spec.pinned_revision.is_none()
+            && let Err(problem) = self.config(&engine.writer).await
+        {
+            return Ok(Some(problem));
+        }
         let is_new_attempt = self.is_new_attempt();
         if is_new_attempt {
             self.record.rejected = None;
-        }
-        if std::mem::replace(&mut self.record.adoption, engine.adoption) != engine.adoption {
-            self.record.inventory.reopen_adoption();
         }
         match self.select(engine).await? {
             Ok(Selection::Started) => {
