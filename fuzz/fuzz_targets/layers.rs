@@ -41,6 +41,7 @@ mod error {
             fault: LinkFault,
         },
         FileName(String),
+        Sparse(String),
     }
 
     #[derive(Clone, Copy, Debug)]
