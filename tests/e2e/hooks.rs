@@ -193,3 +193,19 @@ fn a_failed_delete_hook_holds_the_objects_and_names_the_way_out() {
     app.gone();
     assert!(!t.has(&map) && !t.has(&task));
 }
+
+#[test]
+fn a_create_only_hook_is_not_replaced() {
+    let t = Test::start("hook-once");
+    let chart = |value| {
+        let key = hook(config_map("key", value), "pre-install,pre-upgrade");
+        let key = annotated(key, "core.rukpak.io/lifecycle", "create-only");
+        t.chart(&[&key, &config_map("app", value)])
+    };
+    let app = t.install(&chart("1"), json!({}));
+    app.ready();
+    app.set(json!({"bundleName": chart("2")}));
+    app.ready();
+    let value = |name| t.get(&config_map(name, ""))["data"]["key"].take();
+    assert_eq!(["key", "app"].map(value), ["1", "2"]);
+}

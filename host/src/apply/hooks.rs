@@ -209,7 +209,8 @@ impl Engine<'_> {
 
 /// Whether a hook's object is applied in place, and stays whatever its clean-up rules say.
 fn is_permanent(plan: &Plan, hook: &Desired) -> bool {
-    hook.id().may_hold_data() || (!hook.id().is_task() && (hook.keep || plan.manages(hook.id())))
+    let stays = hook.keep || hook.create_only || plan.manages(hook.id());
+    hook.id().may_hold_data() || (stays && !hook.id().is_task())
 }
 
 fn is_deletion(moment: Moment) -> bool {
