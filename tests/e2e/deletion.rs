@@ -298,12 +298,13 @@ fn an_install_namespace_stays_even_if_the_bundle_comes_to_ship_it() {
 #[test]
 fn a_deletion_that_waits_writes_nothing_and_can_still_be_made_an_orphaning() {
     let t = Test::alone("second-delete");
-    let maps = ["seen", "missed"].map(|name| config_map(name, ""));
-    let [seen, missed] = (maps.each_ref()).map(|map| t.install(&t.bundle(&[map]), json!({})));
-    let spec = json!({"dependsOn": [seen.name, missed.name]});
+    let maps = ["seen", "missed", "patient"].map(|name| config_map(name, ""));
+    let [seen, missed, patient] =
+        (maps.each_ref()).map(|map| t.install(&t.bundle(&[map]), json!({})));
+    let spec = json!({"dependsOn": [seen.name, missed.name, patient.name]});
     let dependent = t.install(&t.bundle(&[&config_map("top", "")]), spec);
     dependent.ready();
-    for waiting in [&seen, &missed] {
+    for waiting in [&seen, &missed, &patient] {
         waiting.delete();
         waiting.says(&dependent.name);
     }
@@ -331,7 +332,7 @@ fn a_deletion_that_waits_writes_nothing_and_can_still_be_made_an_orphaning() {
     });
     let before = WORLD.requests().len();
     WORLD.start_controller(&[]);
-    let record = format!("kitbag.{}.record", missed.name);
+    let record = format!("kitbag.{}.record", patient.name);
     let about_record = || {
         let mut requests = WORLD.requests().split_off(before);
         requests.retain(|request| request.contains(&record));
@@ -340,8 +341,10 @@ fn a_deletion_that_waits_writes_nothing_and_can_still_be_made_an_orphaning() {
     until("it has been taken up", || !about_record().is_empty());
     t.let_it_work();
     assert_eq!(about_record().iter().filter(is_write).count(), 0);
-    dependent.uninstall();
     missed.gone();
+    dependent.uninstall();
+    patient.gone();
+    assert!(!t.has(&maps[2]));
     assert_released(&t, &maps[0], &seen.name);
     assert_released(&t, &maps[1], &missed.name);
 }

@@ -37,9 +37,9 @@ fn a_deployment_deleted_in_the_foreground_keeps_its_operator_until_the_resources
 
 #[test]
 fn a_stuck_deletion_takes_the_way_out_from_the_deployment_or_the_instance() {
-    let t = Test::start("bd-stuck");
+    let t = Test::alone("bd-stuck");
     let orphan = json!({"deletionPolicy": "Orphan"});
-    for place in ["deployment", "instance", "cascade"] {
+    for place in ["deployment", "instance", "cascade", "unseen"] {
         let (hook, shop) = (hook(job(place), "pre-delete"), config_map(place, ""));
         let reference = t.reference("1.0.0");
         t.push(
@@ -61,10 +61,18 @@ fn a_stuck_deletion_takes_the_way_out_from_the_deployment_or_the_instance() {
         match place {
             "deployment" => app.set(orphan.clone()),
             "instance" => app.instance.set(orphan.clone()),
-            _ => app.delete(&["--cascade=orphan"]),
+            "cascade" => app.delete(&["--cascade=orphan"]),
+            _ => {
+                WORLD.kill_controller();
+                app.delete(&["--cascade=orphan", "--wait=false"]);
+                t.wait(&app.object, |live| {
+                    live["metadata"]["finalizers"][1].is_null()
+                });
+                WORLD.start_controller(&[]);
+            }
         }
         app.gone();
-        assert!(t.has(&shop));
+        assert!(t.has(&shop) && app.instance.get().is_null());
     }
 }
 

@@ -32,7 +32,7 @@ impl Reconcile<'_> {
                 return self.report(None).await;
             }
             // A second deletion has changed the first one's meaning.
-            if instance.metadata.deletion_timestamp.is_some() && self.memory.orphaning {
+            if instance.metadata.deletion_timestamp.is_some() {
                 if !self.memory.orphaning_passed_on {
                     self.request_deletion(&instance, "Orphan").await?;
                     self.memory.orphaning_passed_on = true;

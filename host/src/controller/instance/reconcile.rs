@@ -46,6 +46,7 @@ pub struct Memory {
     pub uninstalled: bool,
     /// Set by the watch, which sees the `orphan` finalizer however briefly it is there.
     pub orphaning: Arc<AtomicBool>,
+    pub looked_for_orphans: bool,
 }
 
 impl Memory {

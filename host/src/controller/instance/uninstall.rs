@@ -72,13 +72,11 @@ impl Reconcile<'_> {
             &checks,
         );
         let mut leaving = self.leaving(&engine).await?;
-        let is_orphaning = instance.spec.deletion_policy == DeletionPolicy::Orphan;
-        if !leaving.orphaned && !is_orphaning {
+        if leaving.orphaned || instance.spec.deletion_policy == DeletionPolicy::Orphan {
+            engine.deletion = Deletion::Orphan;
+        } else {
             let waiting = dependencies::await_dependents(context, &instance).err();
             if leaving.waiting != waiting.is_some() {
-                // A wait can be long, and the watch may have missed a second deletion in it.
-                leaving.orphaned =
-                    leaving.waiting && engine.was_orphaned(&self.record.inventory).await?;
                 (leaving.waiting, leaving.started) = (waiting.is_some(), Timestamp::now());
                 self.record.leaving = Some(leaving.clone());
                 self.save().await?;
@@ -86,10 +84,6 @@ impl Reconcile<'_> {
             if waiting.is_some() {
                 return Ok(waiting);
             }
-        }
-        if leaving.orphaned || is_orphaning {
-            engine.deletion = Deletion::Orphan;
-        } else {
             match self
                 .check_service_account()
                 .await
@@ -148,22 +142,20 @@ impl Reconcile<'_> {
 
     /// The uninstall's progress, begun if this is its first reconcile.
     async fn leaving(&mut self, engine: &Engine<'_>) -> Result<Leaving, Error> {
+        let orphaned = self.is_orphaned(engine).await?;
         let is_new_attempt = self.is_new_attempt();
-        let orphaning = self.memory.orphaning.load(Ordering::Relaxed);
         if let Some(leaving) = &mut self.record.leaving {
             if is_new_attempt && leaving.uninstall.hooks.retry() {
                 leaving.started = Timestamp::now();
             }
             // The server takes `--cascade=orphan` also for an instance that is being deleted.
-            let is_news = orphaning && !std::mem::replace(&mut leaving.orphaned, true);
+            let is_news = orphaned && !std::mem::replace(&mut leaving.orphaned, true);
             let leaving = leaving.clone();
             if is_news {
                 self.save().await?;
             }
             return Ok(leaving);
         }
-        // The garbage collector takes its finalizer off as soon as it has cut the objects loose.
-        let orphaned = orphaning || engine.was_orphaned(&self.record.inventory).await?;
         let uninstall = Uninstall::new(self.record.next_run());
         let leaving = self
             .record
@@ -183,6 +175,18 @@ impl Reconcile<'_> {
         );
         self.report(None, None).await?;
         Ok(leaving)
+    }
+
+    /// The garbage collector takes its finalizer off as soon as it has cut the objects loose. So
+    /// for the time before the watch began, only the objects tell of `--cascade=orphan`.
+    async fn is_orphaned(&mut self, engine: &Engine<'_>) -> Result<bool, Error> {
+        let orphaning = &self.memory.orphaning;
+        if !orphaning.load(Ordering::Relaxed) && !self.memory.looked_for_orphans {
+            let found = engine.was_orphaned(&self.record.inventory).await?;
+            orphaning.fetch_or(found, Ordering::Relaxed);
+            self.memory.looked_for_orphans = true;
+        }
+        Ok(orphaning.load(Ordering::Relaxed))
     }
 
     /// The plan whose delete hooks run: that of the revision that was installed, if any was.
