@@ -287,7 +287,22 @@ fn a_failed_release_that_is_withdrawn_gives_way_down_to_the_installed_version() 
     t.wait(&job("migrate"), |live| !live.is_null());
     front.list(Listing::Paged(&["1.2.1"]));
     is_held_by("1.8.0");
+    app.set(json!({"rollbackOnFailure": false, "timeout": "1s"}));
+    app.has("Ready", false, "Unhealthy");
+    front.await_look();
+    is_held_by("1.8.0");
+
+    // Going back to 1.2.0 would have it tried again as soon as another list shows it.
+    front.list(Listing::Paged(&["1.2.0"]));
+    t.wait(&app.object, |live| {
+        (condition(live, "Resolved").to_string()).contains("the newest is 1.2.0")
+    });
     t.set_status(&job("migrate"), kubelet::failed_job());
+    app.set(json!({"rollbackOnFailure": true, "timeout": "5m"}));
+    app.instance.event("RollbackSucceeded");
+    front.await_look();
+    is_held_by("1.8.0");
+    front.list(Listing::Paged(&["1.2.1"]));
     app.serves("1.2.1");
     app.keeps_bundles(1);
 }

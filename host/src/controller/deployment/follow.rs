@@ -1,8 +1,8 @@
 //! `spec.follow`: which version of the source to install.
 //!
 //! A task of its own looks at the source, so that a server that hangs delays no reconcile. The
-//! choice lives in the status, and moves only on a good answer: never back to a lower version
-//! while the range still allows the present one, unless that one has failed to install.
+//! choice lives in the status, and moves only on a good answer. While the range still allows the
+//! present version, `retreat.rs` says whether a lower one will do.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,10 +13,8 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use super::reconcile::{Hold, Reconcile, Shared};
-use super::status::current;
-use crate::api::{Bundle, ConditionKind, Follow, Followed, InstancePhase, Reason, Source};
+use crate::api::{ConditionKind, Follow, Followed, Reason, Source};
 use crate::apply::Hash;
-use crate::controller::objects;
 use crate::digest::Digest;
 use crate::source::Range;
 
@@ -148,21 +146,8 @@ fn at_version(mut source: Source, version: Option<&str>) -> Source {
     source
 }
 
-/// The tag or chart version that a Bundle was made for.
-fn version_of(bundle: &Bundle) -> Option<String> {
-    let source = bundle.spec.source();
-    if let Some(image) = &source.image {
-        return split_tag(&image.reference).1.map(Into::into);
-    }
-    let resolved = || bundle.status.as_ref()?.resolved_source.clone();
-    (source.git.as_ref()).map_or_else(
-        || resolved()?.helm?.version,
-        |git| git.reference.tag.clone(),
-    )
-}
-
 /// An image's repository and tag.
-fn split_tag(reference: &str) -> (&str, Option<&str>) {
+pub fn split_tag(reference: &str) -> (&str, Option<&str>) {
     let name = reference.split('@').next().unwrap_or_default();
     // A colon before the last slash is a port's.
     let tagged = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
@@ -207,20 +192,6 @@ impl Poller {
     }
 }
 
-/// Refuses an answer that is a step back from `floor`, as from a stale mirror.
-fn judge(floor: Option<&str>, answer: Answer) -> Answer {
-    let found = answer?;
-    match floor.zip(found.version.as_deref()) {
-        Some((old, new)) if Range::is_below(new, old) => Err(Hold::new(
-            Reason::VersionMissing,
-            format!(
-                "{old} is no longer listed, and the newest is {new}; to go back, leave {old} out of the range"
-            ),
-        )),
-        _ => Ok(found),
-    }
-}
-
 impl Reconcile<'_> {
     /// The source to keep a Bundle for. It also sets `following`, whose choice has the revision.
     pub(super) fn choose_source(&mut self) -> Result<Source, Hold> {
@@ -256,26 +227,6 @@ impl Reconcile<'_> {
         }
     }
 
-    /// The lowest version that may follow the present choice. A release that has failed is often
-    /// withdrawn, and must not then stand in the way of a lower one that mends what is installed.
-    fn floor(&self, question: &Question, present: &Followed) -> Option<String> {
-        let chosen = present.version.clone()?;
-        let (conditions, instance) = (self.status().conditions, self.instance.as_deref());
-        let is_unusable = (ConditionKind::Unpacked.find(&conditions))
-            .is_some_and(|unpacked| Reason::UnpackFailed.is_of(unpacked));
-        let has_failed =
-            (instance.and_then(current)).is_some_and(|it| it.phase == InstancePhase::Error);
-        if !is_unusable && !has_failed {
-            return Some(chosen);
-        }
-        let name = instance?.status.as_ref()?.installed_bundle_name.as_ref()?;
-        match objects::get(&self.context.bundles, name).and_then(|bundle| version_of(&bundle)) {
-            // One that the range has been made to leave out holds nothing back.
-            Some(installed) => question.allows(&installed).then_some(installed),
-            None => Some(chosen),
-        }
-    }
-
     /// Keeps a poller at work on the question. After a restart, and until its first answer, the one
     /// in the status stands.
     fn last_answer(
@@ -296,8 +247,12 @@ impl Reconcile<'_> {
         }));
         let answer = poller.answer.lock().clone();
         if let Some(answer) = answer {
-            let floor = present.and_then(|present| self.floor(question, present));
-            return judge(floor.as_deref(), answer);
+            let found = answer?;
+            let old = present.and_then(|present| present.version.as_deref());
+            if let Some((old, new)) = old.zip(found.version.as_deref()) {
+                self.retreat().check(old, new, |it| question.allows(it))?;
+            }
+            return Ok(found);
         }
         let (status, generation) = (self.status(), self.deployment.metadata.generation);
         let said = ConditionKind::Resolved.find(&status.conditions);
@@ -319,45 +274,6 @@ fn resolving() -> Hold {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_step_back_is_refused_however_the_versions_are_spelt() {
-        let choice = |version: &str| Followed {
-            version: Some(version.into()),
-            revision: version.into(),
-            source_hash: String::new(),
-        };
-        for (old, new, is_refused) in [
-            ("1.10.0", "v1.9.0", true),
-            ("2.0", "1.9.0", true),
-            ("1.0.1", "1", true),
-            ("1.9.0", "2.0", false),
-            ("2.0.0", "2.0", false),
-        ] {
-            let answer = judge(Some(old), Ok(choice(new)));
-            assert_eq!(answer.is_err(), is_refused, "{old} to {new}");
-        }
-    }
-
-    #[test]
-    fn a_bundles_version_is_its_tag_or_the_version_that_its_chart_resolved_to() {
-        let git = |name| json!({"type": "git", "git": {"repository": "r", "ref": name}});
-        let image = |name| json!({"type": "image", "image": {"ref": name}});
-        let chart = |version| json!({"type": "helm", "helm": {"repository": "r", "chart": "c", "version": version}});
-        for (source, expected) in [
-            (image("r.test:5000/a:v1.2.0@sha256:0a"), Some("v1.2.0")),
-            (image("r.test:5000/a@sha256:0a"), None),
-            (git(json!({"tag": "v1.2.0"})), Some("v1.2.0")),
-            (git(json!({"branch": "main"})), None),
-            (chart("1.x"), Some("1.2.0")),
-        ] {
-            let spec = json!({"provisionerClassName": "helm", "source": source});
-            let status = json!({"phase": "Unpacked", "resolvedSource": chart("1.2.0")});
-            let bundle = json!({"metadata": {}, "spec": spec, "status": status});
-            let version = version_of(&Bundle::deserialize(bundle).unwrap());
-            assert_eq!(version.as_deref(), expected, "{source}");
-        }
-    }
 
     #[test]
     fn a_version_takes_the_place_of_an_images_tag_and_digest() {

@@ -10,6 +10,7 @@ mod delete;
 mod follow;
 mod instance;
 mod reconcile;
+mod retreat;
 mod status;
 
 use std::collections::HashMap;

@@ -164,6 +164,9 @@ impl Reconcile<'_> {
         }
         self.set_finalizers(Some(FINALIZER)).await?;
 
+        if self.deployment.spec.follow.is_some() {
+            self.load_record().await?;
+        }
         let source = self.choose_source();
         let chosen = (self.following.as_ref()).and_then(|following| following.choice.as_ref());
         // Stored first, or a restart would lead the instance back to the choice before.

@@ -135,7 +135,10 @@ impl Facts<'_> {
             (_, Some(record)) => record.installed == record.served().map(|it| it.number),
             (phase, None) => !matches!(phase, InstancePhase::Upgrading | InstancePhase::Error),
         };
-        let is_settling = SETTLING.iter().any(|it| it.is_of(ready));
+        // With no rollout under way, this is a wait for the next one to start.
+        let is_to_come =
+            status.phase == InstancePhase::Deployed && Reason::Progressing.is_of(ready);
+        let is_settling = SETTLING.iter().any(|it| it.is_of(ready)) && !is_to_come;
         let has_bundle = instance.spec.pinned_revision.is_some()
             || status.installed_bundle_name.as_ref() == Some(&instance.spec.bundle_name);
         ready.status == "True" || (is_settling && is_served && has_bundle)
