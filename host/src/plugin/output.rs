@@ -22,6 +22,8 @@ pub struct Rendered {
     pub objects: Vec<Object>,
     pub notes: Option<String>,
     pub warnings: Vec<String>,
+    /// When the render must be made again, with the same inputs. It may lie in the past.
+    pub expires: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone)]
@@ -94,6 +96,7 @@ impl Rendered {
             objects: objects.collect::<Result<_, _>>()?,
             notes,
             warnings,
+            expires: None,
         })
     }
 }
