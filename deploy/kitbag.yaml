@@ -697,7 +697,7 @@ spec:
                 description: Allow a version below status.observedVersion.
                 type: boolean
               config:
-                description: Handed to the provisioner, such as Helm values. It wins over configFrom. For a chart, it may instead hold the one key values, with the values as a YAML string.
+                description: Handed to the provisioner, such as Helm values. It wins over configFrom and valuesSecretName. For a chart, it may instead hold the one key values, with the values as a YAML string.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               configFrom:
@@ -832,6 +832,12 @@ spec:
                 description: "The bundle's format: plain, helm, registry or the name of a ProvisionerClass."
                 maxLength: 253
                 minLength: 1
+                type: string
+              releaseName:
+                description: The name that the provisioner is told, such as a Helm release's. By default it is this object's name.
+                maxLength: 63
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               rollbackOnFailure:
                 default: false
@@ -1103,6 +1109,12 @@ spec:
                 maxLength: 32
                 pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
                 type: string
+              valuesSecretName:
+                description: The Secret of the system namespace in which kitbag install keeps this installation's values. It wins over configFrom.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
               verify:
                 description: Unpack an image only if cosign has signed it with a trusted key.
                 nullable: true
@@ -1115,6 +1127,9 @@ spec:
                 required:
                 - secretName
                 type: object
+              waitBeforePostHooks:
+                description: Start post-hooks only once the objects are healthy. rollbackOnFailure implies it.
+                type: boolean
               watchNamespaces:
                 description: Not supported. It is declared so that the server refuses it rather than drops it.
                 items:
@@ -1307,7 +1322,7 @@ spec:
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               config:
-                description: Handed to the provisioner, such as Helm values. It wins over configFrom.
+                description: Handed to the provisioner, such as Helm values. It wins over configFrom and valuesSecretName.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               configFrom:
@@ -1408,6 +1423,12 @@ spec:
                 description: If set, it must agree with the Bundle's.
                 nullable: true
                 type: string
+              releaseName:
+                description: The name that the provisioner is told, such as a Helm release's. By default it is this object's name.
+                maxLength: 63
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
               rollbackOnFailure:
                 default: false
                 description: Go back to the last healthy revision when an upgrade fails.
@@ -1432,6 +1453,15 @@ spec:
                 maxLength: 32
                 pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
                 type: string
+              valuesSecretName:
+                description: The Secret of the system namespace in which kitbag install keeps this installation's values. It wins over configFrom.
+                maxLength: 253
+                nullable: true
+                pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                type: string
+              waitBeforePostHooks:
+                description: Start post-hooks only once the objects are healthy. rollbackOnFailure implies it.
+                type: boolean
             required:
             - bundleName
             type: object
@@ -1544,6 +1574,11 @@ spec:
                 description: The version of the last rollout that was started.
                 nullable: true
                 type: string
+              warnings:
+                description: What the provisioner and the API server have warned of, for the revision that is served. At most 20.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -40,7 +40,11 @@ pub struct InstanceSpec {
     #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     #[serde(default = "default_namespace")]
     pub install_namespace: String,
-    /// Handed to the provisioner, such as Helm values. It wins over configFrom.
+    /// The name that the provisioner is told, such as a Helm release's. By default it is this object's name.
+    #[schemars(length(max = 63), pattern(super::NAME))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release_name: Option<String>,
+    /// Handed to the provisioner, such as Helm values. It wins over configFrom and valuesSecretName.
     #[schemars(schema_with = "any_object")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<Value>,
@@ -51,6 +55,10 @@ pub struct InstanceSpec {
     #[schemars(length(max = 64))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub config_from: Vec<ConfigSource>,
+    /// The Secret of the system namespace in which kitbag install keeps this installation's values. It wins over configFrom.
+    #[schemars(length(max = 253), pattern(super::NAME))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values_secret_name: Option<String>,
     /// A ServiceAccount in the install namespace, impersonated for writes, lookups and configFrom.
     #[schemars(length(max = 253), pattern(super::NAME))]
     pub service_account_name: Option<String>,
@@ -74,6 +82,9 @@ pub struct InstanceSpec {
     /// Go back to the last healthy revision when an upgrade fails.
     #[serde(default)]
     pub rollback_on_failure: bool,
+    /// Start post-hooks only once the objects are healthy. rollbackOnFailure implies it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wait_before_post_hooks: bool,
     /// Allow a version below status.observedVersion.
     #[serde(default)]
     pub allow_downgrade: bool,
@@ -98,6 +109,15 @@ fn default_timeout() -> String {
 
 pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+impl BundleInstance {
+    /// The name that the provisioner is told.
+    pub fn release_name(&self) -> &str {
+        let name = self.spec.release_name.as_ref();
+        name.or(self.metadata.name.as_ref())
+            .map_or("", String::as_str)
+    }
 }
 
 impl InstanceSpec {
@@ -197,6 +217,9 @@ pub struct InstanceStatus {
     /// At most 500 of them, the unhealthy first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ObjectStatus>,
+    /// What the provisioner and the API server have warned of, for the revision that is served. At most 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// HasValidBundle, Installed, Available, Progressing, Degraded and Ready.
     #[serde(default)]
     pub conditions: Vec<Condition>,

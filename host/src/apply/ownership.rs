@@ -258,6 +258,19 @@ mod tests {
         assert_eq!(shard(marks.release(GROUP, &live, false)), None);
     }
 
+    /// Another value would have every installed object written again.
+    #[test]
+    fn the_marks_hash_is_that_of_format_1() {
+        let owner = json!({"apiVersion": "core.rukpak.io/v1alpha1", "kind": "BundleInstance", "name": "shop", "uid": "1", "controller": true});
+        let marks = Marks {
+            owner: serde_json::from_value(owner).unwrap(),
+            labels: [(SHARD.into(), "a".into())].into(),
+        };
+        let hash = |anchored| json!(crate::apply::Hash::of(&marks.metadata(anchored)));
+        assert_eq!(hash(false), 2929855815065311783_u64);
+        assert_eq!(hash(true), 17152014608663184409_u64);
+    }
+
     #[test]
     fn each_policy_treats_each_holder_as_documented() {
         let reference = |api_version: &str, name: &str| json!([{"apiVersion": api_version, "kind": "K", "name": name, "uid": "1", "controller": true}]);

@@ -33,7 +33,7 @@ use tokio::task::JoinSet;
 
 use self::events::Recorder;
 use self::instance::Pulls;
-pub use self::instance::{Forecast, Offer, Preview, Record, Storage};
+pub use self::instance::{Forecast, Offer, Preview, Record, Storage, StoredValues};
 use self::interests::Interests;
 use self::objects::Queue;
 use self::origin::Registries;

@@ -19,12 +19,14 @@ use crate::plugin::builtin_name;
 use crate::values;
 
 /// What a render depends on. A deletion passes the other fields on without these.
-const RENDERED: [&str; 5] = [
+const RENDERED: [&str; 7] = [
     "bundleName",
     "config",
     "configFrom",
     "configIntegers",
     "installNamespace",
+    "releaseName",
+    "valuesSecretName",
 ];
 
 type Fields = Map<String, Value>;

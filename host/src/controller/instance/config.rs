@@ -1,4 +1,4 @@
-//! The config that a plugin gets: `configFrom` in order, and then `config`.
+//! The config that a plugin gets: `configFrom` in order, the values Secret, and then `config`.
 
 use std::fmt::Display;
 use std::time::Instant;
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::problem::Problem;
 use super::reconcile::Reconcile;
+use super::storage::Storage;
 use crate::api::{ConfigSource, InstanceSpec, Reason};
 use crate::apply::{Address, Client};
 use crate::controller::interests::Topic;
@@ -50,7 +51,7 @@ impl Reconcile<'_> {
         }
 
         let is_late = |since: Instant| since.elapsed() >= spec.timeout();
-        let config = match merged(spec, reader).await {
+        let config = match merged(spec, reader, &self.storage()).await {
             Err(problem) if self.memory.retrying_since.is_some_and(is_late) => {
                 Err(Problem::failure(Reason::RenderFailed, problem.message))
             }
@@ -62,7 +63,11 @@ impl Reconcile<'_> {
 }
 
 /// The text of a JSON object, from sources that are read now.
-pub async fn merged(spec: &InstanceSpec, reader: &Client) -> Result<String, Problem> {
+pub async fn merged(
+    spec: &InstanceSpec,
+    reader: &Client,
+    storage: &Storage<'_>,
+) -> Result<String, Problem> {
     let mut config = json!({});
     for (kind, name, key) in spec.config_from.iter().filter_map(parts) {
         let address = Address::core(kind, &spec.install_namespace, name);
@@ -77,10 +82,24 @@ pub async fn merged(spec: &InstanceSpec, reader: &Client) -> Result<String, Prob
         let found = found.map_err(|why| Problem::failure(Reason::RenderFailed, about(&why)))?;
         values::merge(&mut config, found);
     }
+    let mut integers = spec.config_integers.clone();
+    if let Some(name) = &spec.values_secret_name {
+        let stored = storage.load_values(name).await;
+        let stored = stored.map_err(|error| match error.is_transient() {
+            true => Problem::waiting(Reason::Progressing, error),
+            false => Problem::failure(Reason::RenderFailed, format!("valuesSecretName: {error}")),
+        })?;
+        values::merge(&mut config, stored.config);
+        // A number that `config` replaces has the type that `configIntegers` gives it.
+        let is_replaced = |pointer: &String| {
+            (spec.config.as_ref()).is_some_and(|inline| inline.pointer(pointer).is_some())
+        };
+        integers.extend(stored.integers.into_iter().filter(|it| !is_replaced(it)));
+    }
     if let Some(inline) = &spec.config {
         values::merge(&mut config, inline.clone());
     }
-    Ok(values::Config::from_parts(config, &spec.config_integers).to_json())
+    Ok(values::Config::from_parts(config, &integers).to_json())
 }
 
 fn values_in(object: Option<Value>, address: &Address, key: &str) -> Result<Value, String> {

@@ -23,6 +23,7 @@ mod source;
 mod status;
 mod storage;
 mod uninstall;
+mod values_secret;
 mod version;
 
 use std::collections::HashMap;
@@ -43,6 +44,7 @@ pub use self::reconcile::{RENDER_REQUESTED_AT, is_passed_on};
 pub use self::record::Record;
 pub use self::storage::Storage;
 pub use self::uninstall::SKIP_HOOKS;
+pub use self::values_secret::StoredValues;
 use super::Context;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue, Woken};

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use kube::ResourceExt;
-
 use super::lookup::Lookup;
-use super::record::{Record, Revision};
+use super::record::{Record, RenderInputs, Revision};
 use super::storage::{self, Content, Storage};
 use super::{config, reconcile, render, select, version};
 use crate::api::BundleInstance;
@@ -74,12 +72,17 @@ impl Preview<'_> {
                 .as_service_account(&spec.install_namespace, name),
             None => cluster.client.clone(),
         };
-        let config = config::merged(spec, &writer)
+        let config = config::merged(spec, &writer, &self.storage)
             .await
             .map_err(|problem| Error::Blocked(problem.message))?;
-        let settings = select::settings(self.instance, &config);
-        let fits =
-            |revision: &&Revision| revision.is_of(&spec.bundle_name, Some(&offer.digest), settings);
+        let inputs = RenderInputs {
+            bundle_name: &spec.bundle_name,
+            digest: Some(&offer.digest),
+            // The command line gives another class another Bundle.
+            class: None,
+            settings: select::settings(self.instance, &config),
+        };
+        let fits = |revision: &&Revision| revision.is_of(&inputs);
         let served = self.record.served().filter(fits);
         let mut forecast = Forecast::default();
         let plan = match served.or(self.record.revisions.last().filter(fits)) {
@@ -152,7 +155,7 @@ impl Preview<'_> {
         );
         let request = Request {
             files: offer.files,
-            name: self.instance.name_any(),
+            name: self.instance.release_name().into(),
             namespace: namespace.clone(),
             revision: self.record.next_number(),
             installed: self.record.installed.is_some(),

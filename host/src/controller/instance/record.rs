@@ -46,17 +46,36 @@ pub struct Revision {
     pub bundle_name: String,
     pub digest: String,
     pub version: Option<String>,
-    /// Of the config, the namespace and the request to render.
+    /// Of the config, the namespace, the release name and the request to render.
     pub settings: Hash,
     /// How many Secrets hold it.
     pub parts: usize,
+    /// The provisioner class that rendered it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    /// The Secret with the values that `kitbag install` gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values_secret: Option<String>,
+    /// When its provisioner wants it rendered again, for instance to renew a certificate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+/// What a render depends on. Any digest or class fits one that is not known.
+pub struct RenderInputs<'a> {
+    pub bundle_name: &'a str,
+    pub digest: Option<&'a str>,
+    pub class: Option<&'a str>,
+    pub settings: Hash,
 }
 
 impl Revision {
-    /// Whether it was rendered from these inputs. Any digest fits one that is not known.
-    pub fn is_of(&self, bundle_name: &str, digest: Option<&String>, settings: Hash) -> bool {
-        (self.bundle_name.as_str(), self.settings) == (bundle_name, settings)
-            && digest.is_none_or(|digest| *digest == self.digest)
+    /// Whether it was rendered from these inputs.
+    pub fn is_of(&self, inputs: &RenderInputs<'_>) -> bool {
+        let classes = inputs.class.zip(self.class.as_deref());
+        (self.bundle_name.as_str(), self.settings) == (inputs.bundle_name, inputs.settings)
+            && inputs.digest.is_none_or(|digest| digest == self.digest)
+            && classes.is_none_or(|(wanted, own)| wanted == own)
     }
 }
 
@@ -66,6 +85,9 @@ pub struct Serving {
     pub revision: u32,
     pub started: Timestamp,
     pub rollout: Rollout,
+    /// What the provisioner and the API server have warned of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// A revision that failed and was rolled back.
@@ -163,6 +185,9 @@ mod tests {
             version: None,
             settings: Hash::of(&0),
             parts: 1,
+            class: None,
+            values_secret: None,
+            expires: None,
         }
     }
 

@@ -37,7 +37,7 @@ impl Reconcile<'_> {
         let namespace = self.instance.spec.install_namespace.clone();
         let request = Request {
             files,
-            name: self.name.clone(),
+            name: self.instance.release_name().into(),
             namespace: namespace.clone(),
             revision: self.record.next_number(),
             installed: self.record.installed.is_some(),

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 
 use super::problem::{Circumstances, Problem};
 use super::reconcile::{Error, RENDER_REQUESTED_AT, Reconcile};
-use super::record::{Revision, Serving};
+use super::record::{RenderInputs, Revision, Serving};
 use super::source::Source;
 use super::storage::Content;
 use super::{dependencies, version};
@@ -55,10 +55,15 @@ struct Candidate {
     survey: Survey,
 }
 
-/// All but the Bundle that a render depends on.
+/// All but the Bundle that a render depends on. This hash is stored, so an input that is added
+/// later must leave it alone unless that input is set.
 pub fn settings(instance: &BundleInstance, config: &str) -> Hash {
     let requested = instance.annotations().get(RENDER_REQUESTED_AT);
-    Hash::of(&(config, &instance.spec.install_namespace, requested))
+    let hash = Hash::of(&(config, &instance.spec.install_namespace, requested));
+    match instance.release_name() {
+        name if name == instance.name_any() => hash,
+        name => Hash::of(&(hash, name)),
+    }
 }
 
 impl Reconcile<'_> {
@@ -77,10 +82,23 @@ impl Reconcile<'_> {
         let config = self.config(&engine.writer).await?;
         let (spec, settings) = (&self.instance.spec, settings(&self.instance, &config));
         // With its Bundle gone, a revision is taken to be of the Bundle that had the name.
-        let digest = self.source.as_ref().ok().map(|source| &source.digest);
-        let fits = |revision: &&Revision| revision.is_of(&spec.bundle_name, digest, settings);
-        if self.record.served().filter(fits).is_some() {
+        let source = self.source.as_ref().ok();
+        let class = source.map(|source| source.class.name());
+        let inputs = RenderInputs {
+            bundle_name: &spec.bundle_name,
+            digest: source.map(|source| source.digest.as_str()),
+            class: class.as_deref(),
+            settings,
+        };
+        let fits = |revision: &&Revision| revision.is_of(&inputs);
+        if let Some(number) = self.record.served().filter(fits).map(|it| it.number) {
             self.record.rejected = None;
+            let revisions = self.record.revisions.iter_mut();
+            for revision in revisions.filter(|revision| revision.number == number) {
+                // The same values may have moved to a Secret, and the class may not be on record.
+                revision.values_secret.clone_from(&spec.values_secret_name);
+                revision.class = revision.class.take().or(class.clone());
+            }
             return Ok(None);
         }
         let newest = self
@@ -143,6 +161,7 @@ impl Reconcile<'_> {
                 self.record.attempt,
                 &source.digest,
                 settings,
+                source.class.name(),
                 source.class.version(),
             )),
         };
@@ -281,6 +300,7 @@ impl Reconcile<'_> {
             } => {
                 let number = self.record.next_number();
                 let parts = self.store_revision(&content).await?;
+                let class = Some(source.class.name());
                 let (
                     bundle_name,
                     Source {
@@ -296,6 +316,9 @@ impl Reconcile<'_> {
                     version,
                     settings,
                     parts,
+                    class,
+                    values_secret: self.instance.spec.values_secret_name.clone(),
+                    expires: None,
                 });
                 number
             }
@@ -320,6 +343,7 @@ impl Reconcile<'_> {
             revision: number,
             started: Timestamp::now(),
             rollout,
+            warnings: Vec::new(),
         });
         self.memory.plans = [(number, Arc::new(content.plan))].into();
         for surplus in self.record.surplus() {
@@ -350,5 +374,30 @@ impl Reconcile<'_> {
             )
         };
         self.record.served().map(describe).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    /// Another value would render every stored installation anew.
+    #[test]
+    fn the_settings_hash_is_that_of_format_1() {
+        let hash = |spec, annotations| {
+            let metadata = json!({"name": "shop", "annotations": annotations});
+            let instance = from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+            json!(settings(&instance, r#"{"n": 3}"#))
+        };
+        let named =
+            |name| json!({"bundleName": "b", "installNamespace": "prod", "releaseName": name});
+        let released = 16260017878502721814_u64;
+        assert_eq!(hash(named(None), json!({})), released);
+        assert_eq!(hash(named(Some("shop")), json!({})), released);
+        assert_ne!(hash(named(Some("db")), json!({})), released);
+        let requested = json!({RENDER_REQUESTED_AT: "now"});
+        assert_eq!(hash(named(None), requested), 6212056169311155036_u64);
     }
 }

@@ -61,6 +61,9 @@ impl Facts<'_> {
                 .try_into()
                 .unwrap_or(i64::MAX),
             objects: self.objects(),
+            warnings: (record.serving.iter())
+                .flat_map(|serving| serving.warnings.clone())
+                .collect(),
             conditions: conditions.finish(),
         }
     }

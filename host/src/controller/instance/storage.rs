@@ -19,7 +19,7 @@ use crate::digest::Digest;
 /// A Secret holds 1 MiB.
 const PART: usize = 1_000_000;
 const KEY: &str = "json.gz";
-const INSTANCE: &str = "core.rukpak.io/instance";
+pub(super) const INSTANCE: &str = "core.rukpak.io/instance";
 const REVISION: &str = "core.rukpak.io/revision";
 
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +77,7 @@ pub struct Storage<'a> {
 
 impl Storage<'_> {
     /// The suffix has no dot, so the Secrets of two instances cannot share a name.
-    fn address(&self, suffix: &str) -> Address {
+    pub(super) fn address(&self, suffix: &str) -> Address {
         Address::core(
             "Secret",
             self.namespace,
@@ -224,7 +224,7 @@ impl Storage<'_> {
         self.delete(&self.address("record"), "").await
     }
 
-    async fn delete(&self, example: &Address, narrowing: &str) -> Result<(), Error> {
+    pub(super) async fn delete(&self, example: &Address, narrowing: &str) -> Result<(), Error> {
         let selector = format!("{INSTANCE}={}{narrowing}", self.instance);
         let deleted = self
             .client
@@ -233,7 +233,10 @@ impl Storage<'_> {
         deleted.map_err(|error| failure(example, error.into()))
     }
 
-    async fn read(&self, address: &Address) -> Result<Option<(Vec<u8>, Option<String>)>, Cause> {
+    pub(super) async fn read(
+        &self,
+        address: &Address,
+    ) -> Result<Option<(Vec<u8>, Option<String>)>, Cause> {
         let Some(reply) = self.client.get(&address.path()).await? else {
             return Ok(None);
         };
@@ -246,7 +249,7 @@ impl Storage<'_> {
         Ok(Some((bytes.0, secret.metadata.resource_version)))
     }
 
-    fn secret(&self, address: &Address, kind: &str, bytes: &[u8]) -> Value {
+    pub(super) fn secret(&self, address: &Address, kind: &str, bytes: &[u8]) -> Value {
         json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -257,7 +260,7 @@ impl Storage<'_> {
     }
 }
 
-fn failure(address: &Address, cause: Cause) -> Error {
+pub(super) fn failure(address: &Address, cause: Cause) -> Error {
     Error {
         secret: format!("{}/{}", address.id.namespace, address.id.name),
         cause,
@@ -279,6 +282,9 @@ impl Record {
             version: status.observed_version.clone(),
             settings: Hash::of(&()),
             parts: 0,
+            class: None,
+            values_secret: None,
+            expires: None,
         };
         Self {
             revisions: vec![revision],
