@@ -6,7 +6,7 @@
 use super::follow::split_tag;
 use super::reconcile::{Hold, Reconcile};
 use super::status::current;
-use crate::api::{Bundle, ConditionKind, InstancePhase, Reason};
+use crate::api::{Bundle, ConditionKind, InstancePhase, Reason, given};
 use crate::controller::objects;
 use crate::source::Range;
 
@@ -89,7 +89,7 @@ fn version_of(bundle: &Bundle) -> Option<String> {
     let resolved = || bundle.status.as_ref()?.resolved_source.clone();
     (source.git.as_ref()).map_or_else(
         || resolved()?.helm?.version,
-        |git| git.reference.tag.clone(),
+        |git| given(&git.reference.tag).map(Into::into),
     )
 }
 
@@ -132,6 +132,7 @@ mod tests {
             (image("r.test:5000/a@sha256:0a"), None),
             (git(json!({"tag": "v1.2.0"})), Some("v1.2.0")),
             (git(json!({"branch": "main"})), None),
+            (git(json!({"branch": "main", "tag": ""})), None),
             (chart("1.x"), Some("1.2.0")),
         ] {
             let spec = json!({"provisionerClassName": "helm", "source": source});
