@@ -20,6 +20,7 @@ mod operator;
 mod ownership;
 mod privilege;
 mod registry;
+mod released;
 mod shards;
 mod signatures;
 mod sources;
