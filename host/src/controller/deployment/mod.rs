@@ -1,9 +1,11 @@
 //! The BundleDeployment reconciler.
 //!
 //! It writes only Bundles, one BundleInstance and its own status; all that reaches the workloads
-//! is the instance's doing. `follow` chooses a source, `bundles` keeps a Bundle for it, `instance`
-//! points the instance there, `status` says what came of it, and `delete` is the finalizer. Start
-//! at `reconcile`.
+//! is the instance's doing. The one exception is `rukpak`, which prepares a deployment that rukpak
+//! has installed.
+//!
+//! `follow` chooses a source, `bundles` keeps a Bundle for it, `instance` points the instance
+//! there, `status` says what came of it, and `delete` is the finalizer. Start at `reconcile`.
 
 mod bundles;
 mod delete;
@@ -11,6 +13,7 @@ mod follow;
 mod instance;
 mod reconcile;
 mod retreat;
+mod rukpak;
 mod status;
 
 use std::collections::HashMap;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::Store;
@@ -11,6 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::follow::{Following, Poller};
 use super::instance::rendered_fields;
+use super::rukpak::{Searches, Takeover};
 use super::status::{Facts, current};
 use crate::api::{
     Bundle, BundleDeployment, BundleInstance, ConditionKind, DeploymentStatus, InstancePhase,
@@ -35,6 +37,9 @@ pub struct Shared {
     pub context: Arc<Context>,
     pub queue: Queue,
     pub looks: Semaphore,
+    pub rukpak: Searches,
+    /// When the controller began to serve deployments.
+    pub started: Timestamp,
 }
 
 impl Shared {
@@ -43,6 +48,8 @@ impl Shared {
             context,
             queue,
             looks: Semaphore::new(LOOKS),
+            rukpak: Searches::default(),
+            started: Timestamp::now(),
         }
     }
 }
@@ -58,6 +65,7 @@ pub struct Memory {
     pub orphaning: bool,
     /// Each time that it is, the instance changes, and wakes the deployment.
     pub orphaning_passed_on: bool,
+    pub takeover: Takeover,
     retrying_since: Option<Instant>,
 }
 
@@ -97,6 +105,8 @@ pub enum Error {
     Record(String),
     #[error("the spec does not fit a BundleInstance: {0}")]
     Spec(serde_json::Error),
+    #[error("{0}")]
+    Takeover(String),
 }
 
 pub fn during(step: &'static str) -> impl Fn(apply::Error) -> Error {
@@ -143,7 +153,7 @@ pub async fn reconcile(
         this.report_error(error).await;
     }
     memory.written = Some(this.deployment);
-    if outcome.is_ok() {
+    if outcome.is_ok() && memory.takeover.obstacle().is_none() {
         memory.retrying_since = None;
         return Action::await_change();
     }
@@ -159,7 +169,13 @@ impl Reconcile<'_> {
             return Ok(());
         }
         let stranger = self.find_instance().await?;
+        Box::pin(self.take_over_from_rukpak()).await?;
         if is_deleting {
+            // The garbage collector itself cuts all objects loose for `--cascade=orphan`.
+            if let Some(why) = (self.memory.takeover.obstacle()).filter(|_| !self.memory.orphaning)
+            {
+                return Err(Error::Takeover(why.into()));
+            }
             return self.delete().await;
         }
         self.set_finalizers(Some(FINALIZER)).await?;
@@ -255,6 +271,10 @@ impl Reconcile<'_> {
         Ok(())
     }
 
+    pub fn has_own_finalizer(&self) -> bool {
+        (self.deployment.finalizers().iter()).any(|name| name == FINALIZER)
+    }
+
     fn others_finalizers(&self) -> Vec<String> {
         let is_ours = |name: &str| name == FINALIZER || RUKPAKS_FINALIZERS.contains(&name);
         let all = self.deployment.finalizers().iter();
@@ -324,7 +344,7 @@ impl Reconcile<'_> {
         let passing = match error {
             Error::Stale | Error::Record(_) => true,
             Error::Request(_, cause) => cause.is_transient(),
-            Error::Spec(_) => false,
+            Error::Spec(_) | Error::Takeover(_) => false,
         };
         if passing {
             return tracing::debug!(deployment = self.name, %error, "will try again");

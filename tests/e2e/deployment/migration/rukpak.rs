@@ -1,61 +1,19 @@
-//! The commands of docs/migration.md, on what rukpak, Helm and OLM leave in a cluster.
+//! The steps for rukpak, on a cluster that has rukpak's CRDs.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
-use std::{fs, thread};
 
 use kitbag_harness::control_plane::ControlPlane;
 use kitbag_harness::tools;
 use serde_json::{Value, json};
 
-use super::lifecycle::operator_image;
-use super::{condition, manifest, run, shell};
+use super::{PAGE, open_crd, owned, rukpaks_labels, rukpaks_release};
+use crate::deployment::{condition, manifest, shell};
 use crate::sources::fixtures::{map_of, maps};
-use crate::support::instance::Instance;
 use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
+use crate::support::world::KITBAG;
 use crate::support::{api, assert_has, commands_under, eventually, kubelet, until};
-
-const PAGE: &str = include_str!("../../../docs/migration.md");
-
-/// Runs a section, with a kubelet for the installation that it makes.
-fn follow(heading: &str, name: &str, variables: &[(&str, &str)]) -> String {
-    let mut script = shell(&WORLD.plane, &commands_under(PAGE, heading).concat());
-    script.envs(variables.iter().copied());
-    thread::scope(|scope| {
-        let running = scope.spawn(|| tools::output(&mut script).unwrap());
-        while !running.is_finished() {
-            kubelet::tend(name);
-            thread::sleep(Duration::from_millis(200));
-        }
-        running.join().unwrap()
-    })
-}
-
-/// A CRD that takes any object, in place of another tool's.
-fn open_crd(api_version: &str, kind: &str, scope: &str) -> Value {
-    let (group, version) = api_version.split_once('/').unwrap();
-    let plural = kind.to_lowercase() + "s";
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema}]);
-    let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
-    let (name, rest) = (format!("{plural}.{group}"), json!({"spec": spec}));
-    object(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        &name,
-        rest,
-    )
-}
-
-fn owned(object: &Value, owner: &Value, controller: bool, labels: &Value) -> Value {
-    let (meta, kind) = (&owner["metadata"], &owner["kind"]);
-    let reference = json!({"apiVersion": owner["apiVersion"], "kind": kind, "name": meta["name"], "uid": meta["uid"], "controller": controller, "blockOwnerDeletion": controller});
-    let metadata = json!({"ownerReferences": [reference], "labels": labels});
-    with(object.clone(), json!({"metadata": metadata}))
-}
 
 /// A control plane of its own, since its CRDs are rukpak's.
 struct Cluster(ControlPlane);
@@ -118,7 +76,8 @@ impl Cluster {
         let status = json!({"observedGeneration": 1, "contentURL": "/bundles/shop.tgz", "conditions": [installed]});
         let rest = json!({"metadata": {"finalizers": finalizers}, "status": status});
         let shop = self.create(&with(manifest("shop", spec), rest));
-        let labels = json!({"core.rukpak.io/owner-kind": "BundleDeployment", "core.rukpak.io/owner-name": "shop", "app.kubernetes.io/managed-by": "Helm"});
+        let labels = rukpaks_labels("shop");
+        self.create(&placed(rukpaks_release(&shop), "rukpak-system"));
         for object in objects {
             self.create(&owned(object, &shop, true, &labels));
         }
@@ -136,18 +95,57 @@ impl Cluster {
         shop
     }
 
-    /// rukpak did not label what a chart has in `crds/`.
-    fn install_chart_by_rukpak(&self, definition: &Value) {
-        let manifest = "{apiVersion: v2, name: chart, version: 1.0.0}";
-        let rest = json!({"immutable": true, "data": {"Chart.yaml": manifest}});
+    /// By a rukpak that had no `installNamespace`. It did not label what a chart has in `crds/`.
+    fn install_chart_by_rukpak(&self, definition: &Value, template: &Value) {
+        let about = "{apiVersion: v2, name: chart, version: 1.0.0}";
+        let rest = json!({"immutable": true, "data": {"Chart.yaml": about}});
         let chart = object("v1", "ConfigMap", "chart", rest);
-        for map in [chart, map_of("chart-crds", definition)] {
+        let rest = json!({"immutable": true, "data": {"all.yaml": format!("{template:#}")}});
+        let templates = object("v1", "ConfigMap", "chart-templates", rest);
+        for map in [chart, map_of("chart-crds", definition), templates] {
             self.create(&placed(map, "rukpak-system"));
         }
-        let source = maps(&[("chart", ""), ("chart-crds", "crds")]);
-        let spec = json!({"provisionerClassName": "core-rukpak-io-helm", "installNamespace": "default", "source": source});
-        self.create(&super::manifest("chart", spec));
+        let source = maps(&[
+            ("chart", ""),
+            ("chart-crds", "crds"),
+            ("chart-templates", "templates"),
+        ]);
+        let spec = json!({"provisionerClassName": "core-rukpak-io-helm", "source": source});
+        let chart = self.create(&manifest("chart", spec));
         self.create(definition);
+        for object in [
+            rukpaks_release(&chart),
+            owned(template, &chart, true, &rukpaks_labels("chart")),
+        ] {
+            self.create(&placed(object, "rukpak-system"));
+        }
+    }
+
+    /// By a rukpak that had no `installNamespace`, and so made the namespace `gauge-system`.
+    fn install_operator_by_rukpak(&self, manager: &Value, rights: &Value) {
+        let strategy = json!({
+            "clusterPermissions": [{"serviceAccountName": "default", "rules": rights["rules"]}],
+            "deployments": [{"name": "manager", "spec": manager["spec"]}],
+        });
+        let modes = json!([{"type": "AllNamespaces", "supported": true}]);
+        let spec = json!({"version": "1.0.0", "installModes": modes, "install": {"strategy": "deployment", "spec": strategy}});
+        let (version, kind) = ("operators.coreos.com/v1alpha1", "ClusterServiceVersion");
+        let csv = object(version, kind, "gauge.v1.0.0", json!({"spec": spec}));
+        let package = "annotations: {operators.operatorframework.io.bundle.package.v1: gauge}";
+        let rest = json!({"immutable": true, "data": {"annotations.yaml": package}});
+        for map in [
+            map_of("gauge", &csv),
+            object("v1", "ConfigMap", "gauge-package", rest),
+        ] {
+            self.create(&placed(map, "rukpak-system"));
+        }
+        let source = maps(&[("gauge", "manifests"), ("gauge-package", "metadata")]);
+        let spec = json!({"provisionerClassName": "core-rukpak-io-registry", "source": source});
+        let gauge = self.create(&manifest("gauge", spec));
+        self.create(&placed(rukpaks_release(&gauge), "rukpak-system"));
+        for object in [&namespace("gauge-system"), manager, rights] {
+            self.create(&owned(object, &gauge, true, &rukpaks_labels("gauge")));
+        }
     }
 }
 
@@ -173,7 +171,15 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     let (settings, definition) = (config_map("settings", "1"), crd("rukpak"));
     let objects = [&settings, &secret("login", "x"), &definition];
     let shop = cluster.install_by_rukpak(&objects);
-    cluster.install_chart_by_rukpak(&crd("charted"));
+    let charted = config_map("charted", "1");
+    cluster.install_chart_by_rukpak(&crd("charted"), &charted);
+    let manager = placed(deployment("manager", 1), "gauge-system");
+    let rights = role("ClusterRole", "gauge.v1.0.0-default-x", &["pods"], &["get"]);
+    cluster.install_operator_by_rukpak(&manager, &rights);
+    // As if an earlier version had set it.
+    cluster.run(
+        r#"kubectl patch configmap settings --field-manager=core -p '{"data": {"dropped": "1"}}'"#,
+    );
     let older = json!({"provisionerClassName": "core-rukpak-io-plain", "template": {"spec": {}}});
     let older = cluster.create(&manifest("older", older));
     let upload =
@@ -184,12 +190,37 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     let local = cluster.create(&manifest("local", local));
     let data = widget("rukpak", "data");
     cluster.create(&data);
-    let uids = || objects.map(|object| cluster.get(object)["metadata"]["uid"].take());
+    let charted = placed(charted, "rukpak-system");
+    let uids = || {
+        let all = objects.into_iter().chain([&charted, &manager, &data]);
+        all.map(|object| {
+            cluster.get(object)["metadata"]["uid"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        })
+        .collect::<Vec<_>>()
+    };
     let before = uids();
 
-    let [stop, start, check] = commands_under(PAGE, "From rukpak")[..] else {
-        panic!("the section has three blocks of commands");
+    let [guard, stop, replace, start, finish] = commands_under(PAGE, "From rukpak")[..] else {
+        panic!("the section has five blocks of commands");
     };
+    cluster.run(guard);
+    let refuses = |object: &Value, flags: &str| {
+        let (kind, name) = (&object["kind"], api::name(object));
+        let refusal = cluster.run(&format!(
+            "! kubectl delete {kind} {name} --wait=false {flags} 2>&1"
+        ));
+        assert_has(&refusal, &["moved-from-rukpak"]);
+    };
+    let rukpaks_manifests = [
+        open_crd("core.rukpak.io/v1alpha2", "BundleDeployment", "Cluster"),
+        open_crd("core.rukpak.io/v1alpha1", "Bundle", "Cluster"),
+        namespace("rukpak-system"),
+    ];
+    rukpaks_manifests.iter().for_each(|it| refuses(it, ""));
+    refuses(&shop, "--cascade=foreground");
     cluster.run(stop);
     assert_eq!(
         cluster.get(&shop),
@@ -197,10 +228,10 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
         "rukpak's objects are rukpak's while its CRD is there"
     );
     assert_eq!(
-        cluster.run("kubectl get deployments,bundles -A -o name"),
+        cluster.run("kubectl get deployments,bundles -n rukpak-system -o name"),
         ""
     );
-    cluster.run(start);
+    cluster.run(&format!("{replace}{start}declare -f of_class > functions"));
     for (object, field) in [(older, "template"), (upload, "upload"), (local, "local")] {
         until(field, || {
             condition(&cluster.get(&object), "Ready")["message"]
@@ -212,8 +243,19 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
             object["metadata"]["name"]
         ));
     }
-    cluster.run(check);
+    until("the operator is Ready", || {
+        let status = json!({"status": kubelet::healthy("Deployment", &cluster.get(&manager))});
+        cluster.run(&format!("kubectl patch deployment manager -n gauge-system --subresource=status --type=merge -p '{status}'"));
+        condition(&cluster.get(&manifest("gauge", json!({}))), "Ready")["status"] == "True"
+    });
+    cluster.run(&format!("source ./functions\n{finish}"));
+    rukpaks_manifests.iter().for_each(|it| refuses(it, ""));
     assert_eq!(uids(), before);
+    let places = cluster
+        .run("kubectl get bundledeployments -o 'jsonpath={.items[*].spec.installNamespace}'");
+    assert_eq!(places, "rukpak-system gauge-system default");
+    assert_eq!(cluster.get(&settings)["data"], json!({"key": "1"}));
+    assert!(cluster.get(&rights).is_null());
     let labels = cluster.get(&crd("charted"))["metadata"]["labels"].take();
     assert_eq!(labels["core.rukpak.io/owner-name"], "chart");
     let status = cluster.get(&shop)["status"].take();
@@ -223,7 +265,9 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     // With rukpak's reference still on it, the CRD would go with the deployment, data and all.
     assert!(owners(&definition).is_null());
 
-    cluster.run("kubectl delete bundledeployment shop --timeout=90s");
+    cluster.run("kubectl delete bundledeployment shop gauge --cascade=foreground --timeout=90s");
+    let kept = cluster.get(&namespace("gauge-system"));
+    assert_eq!(kept["status"]["phase"], "Active");
     assert!(cluster.get(&settings).is_null() && !cluster.get(&data).is_null());
 }
 
@@ -265,7 +309,7 @@ fn a_bundle_that_only_rukpak_could_read_fails_by_name_and_stops_nothing() {
         cluster.create(bundle);
     }
 
-    cluster.run(&commands_under(PAGE, "From rukpak")[..2].concat());
+    cluster.run(&commands_under(PAGE, "From rukpak")[..4].concat());
     cluster.run(established);
     let rest = json!({"immutable": true, "data": {"a.yaml": config_map("a", "").to_string()}});
     cluster.create(&placed(
@@ -288,114 +332,4 @@ fn a_bundle_that_only_rukpak_could_read_fails_by_name_and_stops_nothing() {
     let refusal = refusal.unwrap_err().to_string();
     assert_has(&refusal, &["Unsupported value: \"upload\""]);
     cluster.run("kubectl delete bundles --all --timeout=60s");
-}
-
-#[test]
-fn moving_from_helm_keeps_objects_values_and_passwords() {
-    let t = Test::start("bd-helm");
-    let password = r#"{{ lookup "v1" "Secret" .Release.Namespace "login" | dig "data" "key" (randAlphaNum 9 | b64enc) }}"#;
-    let login =
-        format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: login\ndata:\n  key: {password}");
-    let (web, data, shop) = (
-        deployment("web", 1),
-        claim("data"),
-        config_map("shop", "{{ .Values.colour }}"),
-    );
-    let folder = t.chart_folder(&format!(
-        "{login}\n---\n{web:#}\n---\n{data:#}\n---\n{shop:#}"
-    ));
-    let (name, chart) = (&t.name, t.reference("1.0.0"));
-    t.push(&folder, &chart);
-    run(&format!(
-        "helm install {name} {folder:?} -n {name} --set colour=red"
-    ))
-    .unwrap();
-    let state = || {
-        [&web, &data, &shop, &secret("login", "")].map(|object| {
-            let live = t.get(object);
-            json!([live["metadata"]["uid"], live["spec"], live["data"]])
-        })
-    };
-    let before = state();
-    assert_eq!(before[2][2]["key"], "red");
-
-    let chart = format!("oci://{chart}");
-    let variables = [("RELEASE", &**name), ("NAMESPACE", name), ("CHART", &chart)];
-    assert_has(&follow("From Helm", name, &variables), &["Deployment"]);
-    let app = Instance { name: name.clone() };
-    app.ready();
-    assert_eq!(state(), before);
-    assert_eq!(run(&format!("helm list -n {name} --short")).unwrap(), "");
-    app.uninstall();
-    assert!(t.has(&data) && !t.has(&web));
-}
-
-#[test]
-fn moving_from_olm_keeps_the_operator_its_crd_and_its_resources() {
-    let t = Test::start("bd-olm");
-    let (name, version) = (&t.name, "operators.coreos.com/v1alpha1");
-    for kind in ["Subscription", "ClusterServiceVersion"] {
-        t.create(&open_crd(version, kind, "Namespaced"));
-    }
-    let targets = json!({"metadata": {"annotations": {"olm.targetNamespaces": name}}});
-    let csv = object(version, "ClusterServiceVersion", "shop.v1.0.0", targets);
-    let csvs = format!("/apis/{version}/namespaces/{name}/clusterserviceversions");
-    let csv = eventually(|| {
-        (WORLD.api.send("POST", &csvs, "application/json", &csv)).map_err(|refusal| refusal.1)
-    });
-    let env = json!([{"name": "LEVEL", "value": "debug"}]);
-    let rest = json!({"spec": {"config": {"env": env}}, "status": {"installedCSV": "shop.v1.0.0"}});
-    let subscription = t.create(&object(version, "Subscription", "shop", rest));
-    let labels = json!({"olm.owner": "shop.v1.0.0", "olm.owner.kind": "ClusterServiceVersion", "olm.owner.namespace": name, "olm.managed": "true"});
-    let (manager, rights) = (
-        deployment("manager", 1),
-        role("Role", "shop.v1.0.0-manager-x", &["pods"], &["get"]),
-    );
-    let (account, grant) = (
-        service_account("manager"),
-        binding(&rights, name, "manager"),
-    );
-    for object in [&manager, &account, &rights, &grant] {
-        let path = format!("{}?fieldManager=olm", api::collection(object, name));
-        let object = owned(object, &csv, false, &labels);
-        WORLD
-            .api
-            .send("POST", &path, "application/json", &object)
-            .unwrap();
-    }
-    let (definition, data) = (crd(name), widget(name, "data"));
-    t.create(&with(
-        definition.clone(),
-        json!({"metadata": {"labels": {"olm.managed": "true"}}}),
-    ));
-    t.create(&data);
-    let uids =
-        || [&manager, &account, &definition, &data].map(|it| t.get(it)["metadata"]["uid"].take());
-    let before = uids();
-
-    let bundle = format!("oci://{}", operator_image(&t));
-    let variables = [
-        ("SUBSCRIPTION", "shop"),
-        ("NAME", name),
-        ("NAMESPACE", name),
-        ("BUNDLE", &bundle),
-    ];
-    follow("From OLM", name, &variables);
-    let app = Instance { name: name.clone() };
-    app.tended();
-    assert_eq!(uids(), before);
-    assert!([&subscription, &rights, &grant].iter().all(|it| !t.has(it)));
-    assert!(WORLD.api.list(&csvs).is_empty());
-    let pod = t.get(&manager)["spec"]["template"].take();
-    assert_eq!(pod["spec"]["containers"][0]["env"], env);
-    assert_eq!(
-        pod["metadata"]["annotations"]["olm.targetNamespaces"],
-        **name
-    );
-    assert_has(
-        &t.kubectl(&["get", "rolebindings", "-o=name"]),
-        &["bd-olm-manager-"],
-    );
-    app.uninstall();
-    assert!(t.has(&data));
 }
