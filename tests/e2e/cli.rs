@@ -1,11 +1,16 @@
 //! The commands that work on a cluster, through the binary, with snapshots of what they print.
 
+mod names;
+mod values;
+
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::classes::{Class, rendering};
+use crate::support::instance::Instance;
 use crate::support::objects::*;
 use crate::support::test::Test;
 use crate::support::world::WORLD;
@@ -24,9 +29,27 @@ impl Ran {
 
 #[track_caller]
 fn kitbag(code: i32, line: &str) -> Ran {
-    let output = WORLD.kitbag(line).output().unwrap();
+    run(code, &mut WORLD.kitbag(line))
+}
+
+/// With a kubeconfig whose context is for this namespace.
+#[track_caller]
+fn in_context(namespace: &str, code: i32, line: &str) -> Ran {
+    let text = std::fs::read_to_string(WORLD.plane.kubeconfig()).unwrap();
+    let text = text.replace(
+        "user: test}",
+        &format!("user: test, namespace: {namespace}}}"),
+    );
+    let file = WORLD.plane.path(format!("kubeconfig-{namespace}"));
+    std::fs::write(&file, text).unwrap();
+    run(code, WORLD.kitbag(line).env("KUBECONFIG", file))
+}
+
+#[track_caller]
+fn run(code: i32, command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-    assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
+    assert_eq!(output.status.code(), Some(code), "{command:?}\n{out}{err}");
     assert!(
         !format!("{out}{err}").contains(|c: char| c.is_control() && c != '\n'),
         "{out:?} {err:?}"
@@ -55,6 +78,25 @@ fn publish(t: &Test, folder: &Path) -> String {
     let reference = t.reference("1.0.0");
     t.push(folder, &reference);
     format!("oci://{reference}")
+}
+
+/// Publishes a chart of one template, in a repository of its own.
+fn chart(t: &Test, name: &str, version: &str, template: &str) -> String {
+    let about = format!("{{apiVersion: v2, name: {name}, version: {version}}}");
+    publish(
+        t,
+        &t.folder(&[("Chart.yaml", &about), ("templates/all.yaml", template)]),
+    )
+}
+
+fn instance(name: &str) -> Instance {
+    Instance { name: name.into() }
+}
+
+fn values_secrets(name: &str) -> Vec<String> {
+    let mut names = instance(name).storage();
+    names.retain(|name| name.contains(".values"));
+    names
 }
 
 fn bundles_of(name: &str) -> usize {
@@ -221,10 +263,6 @@ data:
             .unwrap(),
         &[":1.0.0@sha256:"],
     );
-    assert_eq!(
-        printed["items"][1]["spec"]["configIntegers"],
-        json!(["/a", "/c/0"])
-    );
 
     for line in ["status typed", "completions bash", "uninstall typed"] {
         let (reader, writer) = std::io::pipe().unwrap();
@@ -244,7 +282,7 @@ fn each_flag_of_install_sets_a_field_that_the_server_keeps() {
     let image = publish(&t, &t.plain_folder(&[&config_map("a", "")]));
     let flags = "--service-account deployer --adoption-policy adoptall --deletion-policy Orphan \
         --depends-on a,b --depends-on c --timeout 90s --rollback-on-failure --allow-downgrade \
-        --skip-crd-upgrade-safety --pull-secret login --verify-secret keys";
+        --release-name db --wait-before-post-hooks --skip-crd-upgrade-safety --pull-secret login --verify-secret keys";
     let printed = kitbag(
         0,
         &format!("install flags {image} {flags} --dry-run -o json"),
@@ -260,6 +298,8 @@ fn each_flag_of_install_sets_a_field_that_the_server_keeps() {
             "timeout": "90s",
             "rollbackOnFailure": true,
             "allowDowngrade": true,
+            "releaseName": "db",
+            "waitBeforePostHooks": true,
             "skipCRDUpgradeSafety": true,
         }),
     ];
@@ -328,4 +368,67 @@ fn a_third_party_class_is_diffed_with_its_own_plugin_and_kept() {
     kitbag(0, &format!("install {rest}"));
     kitbag(0, &format!("diff thirdhand {image}"));
     kitbag(0, "uninstall thirdhand");
+}
+
+#[test]
+fn install_says_what_it_deletes_and_spares() {
+    let t = Test::start("pruning");
+    let (stays, old) = (config_map("stays", ""), config_map("old", ""));
+    let kept = annotated(config_map("kept", ""), "core.rukpak.io/lifecycle", "keep");
+    let image = |objects: &[&Value]| publish(&t, &t.plain_folder(objects));
+    let (all, few) = (image(&[&stays, &old, &kept]), image(&[&stays]));
+    let fates = [
+        "delete ConfigMap pruning/old\n",
+        "spare ConfigMap pruning/kept: its lifecycle is keep\n",
+    ];
+    let first = kitbag(0, &format!("install pruning {all} -n pruning"));
+    assert!(!first.err.contains("delete "), "{}", first.err);
+    let second = kitbag(0, &format!("install pruning {few} --no-wait -o json"));
+    assert_has(&second.err, &fates);
+    assert!(!second.err.contains("stays"), "{}", second.err);
+    let changes = second.json()["changes"].take();
+    let effects = changes.as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(effects.map(|it| json!([it["name"], it["effect"]]))),
+        json!([["kept", "Spare"], ["old", "Delete"]])
+    );
+    instance("pruning").ready();
+    assert!(t.has(&stays) && t.has(&kept) && !t.has(&old));
+    kitbag(0, "uninstall pruning");
+}
+
+#[test]
+fn a_user_who_cannot_diff_is_told_afterwards_what_has_gone() {
+    let t = Test::start("blinkered");
+    for line in [
+        "create clusterrole blinkered --verb=* --resource=bundles,bundleinstances",
+        "create clusterrolebinding blinkered --clusterrole=blinkered --user=blinkered",
+        "create role blinkered -n kitbag-system --verb=get,list,create,delete --resource=secrets",
+        "create rolebinding blinkered -n kitbag-system --role=blinkered --user=blinkered",
+    ] {
+        t.kubectl(&line.split(' ').collect::<Vec<_>>());
+    }
+    let text = std::fs::read_to_string(WORLD.plane.kubeconfig()).unwrap();
+    let file = WORLD.plane.path("kubeconfig-blinkered");
+    std::fs::write(
+        &file,
+        text.replace("user: {token", "user: {as: blinkered, token"),
+    )
+    .unwrap();
+    let install = |code, objects: &[&Value]| {
+        let image = publish(&t, &t.plain_folder(objects));
+        let line = format!("install blinkered {image} -n blinkered");
+        run(code, WORLD.kitbag(&line).env("KUBECONFIG", &file)).err
+    };
+    let [a, b, c] = ["a", "b", "c"].map(|name| config_map(name, ""));
+    assert!(!install(0, &[&a, &b]).contains("warning"));
+    assert_has(&install(1, &[&c]), &["--replace"]);
+    assert_has(
+        &install(0, &[&a]),
+        &[
+            "could not foresee",
+            "ConfigMap blinkered/b has been deleted or spared",
+        ],
+    );
+    kitbag(0, "uninstall blinkered");
 }

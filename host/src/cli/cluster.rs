@@ -36,6 +36,17 @@ impl Cluster {
         kube::Client::try_from(config).context("find the cluster")
     }
 
+    /// The namespace of the context or, in a pod, the pod's. Many tools write `default` into a
+    /// context that nobody chose a namespace for, so that counts as none.
+    pub async fn namespace(&self) -> Result<Option<String>> {
+        let config = match self.config().await {
+            // `install --dry-run` works with no kubeconfig.
+            Err(_) if self.context.is_none() => return Ok(None),
+            config => config.context("find the cluster")?,
+        };
+        Ok(Some(config.default_namespace).filter(|name| !name.is_empty() && name != "default"))
+    }
+
     async fn config(&self) -> Result<kube::Config> {
         if self.context.is_none() {
             return Ok(kube::Config::infer().await?);

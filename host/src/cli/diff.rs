@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::installation::{Installation, Target};
-use super::request::{InstallRequest, Resolved};
+use super::installation::Target;
+use super::proposal::Proposal;
+use super::replacement::Refusal;
+use super::request::InstallRequest;
 use super::screen::{Style, Tone};
 use super::{terminal, yaml};
 use crate::apply::{Change, Effect};
-use crate::controller::{Forecast, Offer, Preview};
-use crate::source::Credentials;
+use crate::controller::Forecast;
 
 /// After this, one object's diff is still right but may not be the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(2);
@@ -37,20 +37,16 @@ pub struct Args {
 
 pub fn run(Args { target, request }: Args) -> ExitCode {
     let differs = target.run(async |this| {
-        let resolved = request.resolve(&this.name, &this.bundle().await?).await?;
-        // The server fills in defaults, and spells the config as the controller would get it.
-        let instance = &this
-            .write(&this.client.dry_run(), |spec| resolved.edit(spec))
-            .await?;
-        let record = &this.record(instance).await?;
-        let preview = Preview {
-            instance,
-            record,
-            storage: this.storage(),
+        let forecast = match Proposal::new(this, &target.cluster, &request).await? {
+            Ok(proposal) => {
+                let instance = proposal.write(&this.client.dry_run()).await?;
+                proposal.forecast(instance).await?
+            }
+            Err(Refusal(why)) => Forecast {
+                refusals: vec![why],
+                ..Forecast::default()
+            },
         };
-        let forecast = preview
-            .rollout(offer(this, &request, resolved).await?)
-            .await?;
         for warning in &forecast.warnings {
             terminal::say("warning", warning);
         }
@@ -66,54 +62,6 @@ pub fn run(Args { target, request }: Args) -> ExitCode {
             ExitCode::from(2)
         }
     }
-}
-
-async fn offer(
-    this: &Installation,
-    request: &InstallRequest,
-    Resolved {
-        class,
-        pulled,
-        plugin,
-        ..
-    }: Resolved,
-) -> Result<Offer> {
-    let (plugin, may_look_up) = match plugin {
-        Some(plugin) => (plugin, true),
-        None => {
-            let found = this.class(&class).await?;
-            let digest = found
-                .status
-                .as_ref()
-                .and_then(|status| status.digest.as_ref()?.parse().ok());
-            let digest =
-                digest.with_context(|| format!("ProvisionerClass {class:?} is not ready"))?;
-            let (images, limit) = (request.options.images()?, request.options.max_plugin_size);
-            let component = images
-                .pull_component(
-                    &found.spec.image,
-                    Some(&digest),
-                    &Credentials::Docker,
-                    limit,
-                )
-                .await?;
-            (
-                request.options.runtime()?.load(&component.wasm)?,
-                found.spec.permissions.lookup,
-            )
-        }
-    };
-    let version = plugin
-        .inspect(pulled.files.clone())?
-        .version
-        .or(pulled.version);
-    Ok(Offer {
-        files: pulled.files,
-        digest: pulled.digest.to_string(),
-        version,
-        plugin,
-        may_look_up,
-    })
 }
 
 fn describe(forecast: &Forecast, style: Style) -> String {

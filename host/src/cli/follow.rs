@@ -11,8 +11,9 @@ use super::installation::{
     self, API_VERSION, BUNDLES, HOW_TO_START, INSTALLED_FOR, Installation, or_warn,
 };
 use super::screen::{self, Output, Redrawn, Style, Tone};
-use super::view;
+use super::{terminal, view};
 use crate::api::{BundleInstance, ConditionKind, InstanceStatus};
+use crate::values;
 
 /// How long a change may go unanswered before the controller is looked for, and then for how long.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -38,12 +39,26 @@ impl Wait {
         written: BundleInstance,
         output: &Output,
     ) -> Result<()> {
+        self.rollout_with(this, written, output, json!({})).await
+    }
+
+    /// The same, with more fields for the result in JSON.
+    pub async fn rollout_with(
+        &self,
+        this: &Installation,
+        written: BundleInstance,
+        output: &Output,
+        more: Value,
+    ) -> Result<()> {
         let name = &this.name;
+        let summary = |instance: &BundleInstance| {
+            let mut summary = view::summary(instance);
+            values::merge(&mut summary, more);
+            summary
+        };
         if self.no_wait {
             let text = format!("{name} is submitted; `kitbag status {name}` shows how it goes");
-            return output.print(&view::summary(&written), |style| {
-                style.line(Tone::Plain, &text)
-            });
+            return output.print(&summary(&written), |style| style.line(Tone::Plain, &text));
         }
         let Some(instance) = follow(this, &written).await? else {
             bail!("{name} was uninstalled meanwhile");
@@ -56,7 +71,7 @@ impl Wait {
         if failure.is_none() {
             notes = or_warn("read the notes", read_notes(this, &instance).await).flatten();
         }
-        let mut summary = view::summary(&instance);
+        let mut summary = summary(&instance);
         summary["notes"] = json!(notes);
         output.print(&summary, |style| {
             let notes = notes
@@ -116,7 +131,13 @@ pub async fn follow(
             "{name} was changed by someone else meanwhile; see `kitbag status {name}`"
         );
         let status = view::status(&instance);
-        if status.is_some_and(|status| has_ended(&instance, status)) {
+        let has_ended = status.is_some_and(|status| has_ended(&instance, status));
+        let is_late = began.elapsed() >= instance.spec.timeout() + GRACE;
+        // Until the rollout starts, the warnings are those of the revision that it is leaving.
+        if has_ended || is_late || revision(&instance) != revision(written) {
+            display.warn(&instance);
+        }
+        if has_ended {
             return Ok(Some(instance));
         }
         heard |= status.is_some();
@@ -129,7 +150,7 @@ pub async fn follow(
             heard = true;
         }
         ensure!(
-            began.elapsed() < instance.spec.timeout() + GRACE,
+            !is_late,
             "gave up waiting, though the controller has not: {}",
             view::cause(&instance)
         );
@@ -138,6 +159,10 @@ pub async fn follow(
         )
         .await;
     }
+}
+
+fn revision(instance: &BundleInstance) -> Option<i64> {
+    instance.status.as_ref()?.revision
 }
 
 fn has_ended(instance: &BundleInstance, status: &InstanceStatus) -> bool {
@@ -193,9 +218,21 @@ async fn controller_answers(this: &Installation) -> bool {
 struct Display {
     tree: Redrawn,
     said: HashSet<String>,
+    warned: HashSet<String>,
 }
 
 impl Display {
+    /// Says each warning once, above the tree. An uninstall has none to say.
+    fn warn(&mut self, instance: &BundleInstance) {
+        let warnings = view::warnings(instance).iter();
+        for warning in warnings.filter(|_| instance.metadata.deletion_timestamp.is_none()) {
+            if self.warned.insert(warning.clone()) {
+                self.tree = Redrawn::default();
+                terminal::say("warning", warning);
+            }
+        }
+    }
+
     fn show(&mut self, instance: &BundleInstance, elapsed: Duration) {
         let (style, cause) = (Style::of(&io::stderr()), view::cause(instance));
         if screen::is_screen(&io::stderr()) {

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::screen::Output;
 use super::{block_on, terminal};
-use crate::api::{Bundle, BundleInstance};
+use crate::api::{Bundle, BundleInstance, ProvisionerClass};
 use crate::apply::{self, Client};
 use crate::controller::{Record, Storage};
 
 pub const API_VERSION: &str = "core.rukpak.io/v1alpha1";
 pub const INSTANCES: &str = "/apis/core.rukpak.io/v1alpha1/bundleinstances";
 pub const BUNDLES: &str = "/apis/core.rukpak.io/v1alpha1/bundles";
+const CLASSES: &str = "/apis/core.rukpak.io/v1alpha1/provisionerclasses";
 /// The label that names the instance for which the command line made a Bundle.
 pub const INSTALLED_FOR: &str = "core.rukpak.io/installed-for";
 pub const HOW_TO_START: &str =
@@ -109,11 +110,12 @@ impl Installation {
         Ok(self.client.merge(&self.path(), &patch).await?.parse()?)
     }
 
-    /// Creates the instance, or updates it, with the spec that `edit` makes of the present one.
-    /// A patch would not do: it takes a null among the values to mean "no such key".
+    /// Creates the instance, or updates it, as `edit` changes the present one. It fails if the spec
+    /// is no longer that of `seen`, on which the caller has based its checks.
     pub async fn write(
         &self,
         client: &Client,
+        seen: Option<&BundleInstance>,
         edit: impl Fn(&mut Value),
     ) -> Result<BundleInstance> {
         let mut attempt = 1;
@@ -127,7 +129,14 @@ impl Installation {
                     self.name
                 );
             }
-            edit(&mut object["spec"]);
+            let (meta, seen) = (&object["metadata"], seen.map(|seen| &seen.metadata));
+            ensure!(
+                meta["uid"].as_str() == seen.and_then(|seen| seen.uid.as_deref())
+                    && meta["generation"].as_i64() == seen.and_then(|seen| seen.generation),
+                "{0} was changed by someone else meanwhile; see `kitbag status {0}`",
+                self.name
+            );
+            edit(&mut object);
             let reply = if exists {
                 client.replace(&self.path(), &object).await
             } else {
@@ -150,9 +159,13 @@ impl Installation {
 
     /// Empty for an instance that has never started a rollout.
     pub async fn record(&self, instance: &BundleInstance) -> Result<Record> {
+        self.record_of(Some(instance)).await
+    }
+
+    /// An instance that was removed without an uninstall leaves its record to the next of its name.
+    pub async fn record_of(&self, instance: Option<&BundleInstance>) -> Result<Record> {
         let has_one = instance
-            .status
-            .as_ref()
+            .and_then(|instance| instance.status.as_ref())
             .is_some_and(|status| status.revision.is_some());
         match self.storage().load_record().await? {
             Some((record, _)) => Ok(record),
@@ -160,6 +173,18 @@ impl Installation {
                 .context("read the revisions (is --system-namespace the controller's?)"),
             None => Ok(Record::default()),
         }
+    }
+
+    /// Null if there is no such Bundle.
+    pub async fn bundle(&self, name: &str) -> Result<Value> {
+        let found = get(&self.client, &format!("{BUNDLES}/{name}")).await?;
+        Ok(found.unwrap_or_default())
+    }
+
+    pub async fn class(&self, name: &str) -> Result<ProvisionerClass> {
+        get(&self.client, &format!("{CLASSES}/{name}")).await?.with_context(|| {
+            format!("there is no provisioner class {name:?}; the built-in ones are helm, registry and plain")
+        })
     }
 
     /// Deletes the Bundles made for this installation that neither `record` nor any instance needs.

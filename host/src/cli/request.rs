@@ -5,24 +5,34 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::installation::{self, API_VERSION, BUNDLES, INSTALLED_FOR, Installation};
+use super::installation::{self, API_VERSION, INSTALLED_FOR};
 use super::options::{RenderOptions, duration};
 use super::place::{Place, is_ssh, is_web};
 use super::terminal;
 use super::values::Values;
 use crate::api::{AdoptionPolicy, BundleSpec, DeletionPolicy, Source, given};
+use crate::controller::StoredValues;
 use crate::digest::Digest;
 use crate::plugin::{Plugin, builtin_name};
 use crate::source::Pulled;
+use crate::values::numbers;
 
 #[derive(clap::Args)]
 pub struct InstallRequest {
     /// oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
     source: String,
 
-    /// The namespace for objects that name none [default: the present one, or default]
+    /// The namespace for objects that name none [default: the present one, or else the context's]
     #[arg(short, long)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
+
+    /// The name that the bundle is told, such as Helm's .Release.Name [default: the present one, or else NAME]
+    #[arg(long, value_name = "NAME", value_parser = installation::name)]
+    pub release_name: Option<String>,
+
+    /// Let NAME move to another namespace, release name or package, deleting what it has now
+    #[arg(long)]
+    pub replace: bool,
 
     /// The bundle's format: helm, registry, plain or a ProvisionerClass [default: detected]
     #[arg(long, value_name = "CLASS")]
@@ -36,11 +46,23 @@ pub struct InstallRequest {
     #[arg(long, value_name = "NAME", help_heading = "Registries")]
     verify_secret: Option<String>,
 
+    /// The query of the source's URL holds no secret, and may be stored in the Bundle
+    #[arg(long, help_heading = "Sources")]
+    public_query: bool,
+
     #[command(flatten)]
     pub options: RenderOptions,
 
     #[command(flatten)]
     values: Values,
+
+    /// Lay the given values over the last ones [default: given values replace them, and none keeps them]
+    #[arg(long, conflicts_with = "reset_values", help_heading = "Values")]
+    pub reuse_values: bool,
+
+    /// Drop the last values, even if none are given
+    #[arg(long, help_heading = "Values")]
+    pub reset_values: bool,
 
     #[command(flatten)]
     policies: Policies,
@@ -78,6 +100,10 @@ struct Policies {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     rollback_on_failure: Option<bool>,
 
+    /// Start post-install and post-upgrade hooks only once the objects are healthy
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    wait_before_post_hooks: Option<bool>,
+
     /// Allow a version below the installed one
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     allow_downgrade: Option<bool>,
@@ -95,35 +121,42 @@ pub struct Resolved {
     pub pulled: Pulled,
     /// `None` for a class that is not built in.
     pub plugin: Option<Arc<Plugin>>,
+    /// The name that the bundle gives itself, if its class is built in and its format has one.
+    pub package: Option<String>,
+    /// Those of the command line.
+    pub values: StoredValues,
     /// Fields of the instance's spec. A null is one to remove.
-    fields: Value,
+    pub fields: Value,
 }
 
 impl Resolved {
-    pub fn edit(&self, spec: &mut Value) {
-        let Some(spec) = spec.as_object_mut() else {
-            return;
-        };
-        spec.extend(self.fields.as_object().cloned().unwrap_or_default());
-        spec.retain(|_, value| !value.is_null());
-    }
-
-    pub fn has_values(&self) -> bool {
-        !self.fields["config"].is_null()
+    /// Makes an instance into what is asked for. Its values are those of `valuesSecretName` alone.
+    pub fn edit(&self, instance: &mut Value) {
+        if let Some(spec) = instance["spec"].as_object_mut() {
+            spec.extend(self.fields.as_object().cloned().unwrap_or_default());
+            spec.retain(|_, value| !value.is_null());
+        }
+        remove_values(instance);
+        // `kubectl apply` and other tools keep a copy of the whole object in an annotation.
+        let annotations = instance.pointer_mut("/metadata/annotations");
+        let annotations = annotations.and_then(Value::as_object_mut);
+        for text in annotations.into_iter().flat_map(|all| all.values_mut()) {
+            if let Ok(mut copy) = serde_json::from_str(text.as_str().unwrap_or_default())
+                && remove_values(&mut copy)
+            {
+                *text = copy.to_string().into();
+            }
+        }
     }
 }
 
-impl Installation {
-    /// The Bundle that the instance names, or null.
-    pub async fn bundle(&self) -> Result<Value> {
-        let Some(instance) = self.find().await? else {
-            return Ok(Value::Null);
-        };
-        let path = format!("{BUNDLES}/{}", instance.spec.bundle_name);
-        Ok(installation::get(&self.client, &path)
-            .await?
-            .unwrap_or_default())
-    }
+/// Returns whether the instance had any.
+fn remove_values(instance: &mut Value) -> bool {
+    let Some(spec) = instance.get_mut("spec").and_then(Value::as_object_mut) else {
+        return false;
+    };
+    spec.remove("configIntegers");
+    spec.remove("config").is_some()
 }
 
 impl InstallRequest {
@@ -132,11 +165,15 @@ impl InstallRequest {
         let source = self.source()?;
         let secret = self.secret(&source, &present["spec"]);
         self.check_access(&source, secret)?;
-        let (config, integers) = self.values.merged()?.into_parts();
+        self.check_query(&source, &present["spec"])?;
+        let (mut config, integers) = self.values.merged()?.into_parts();
+        numbers::normalize(&mut config);
         let pulled = self.place.fetch(&source, &self.options.images()?).await?;
         let present_class = present["spec"]["provisionerClassName"].as_str();
         let custom = present_class.filter(|class| builtin_name(class).is_none());
         let (class, plugin) = self.class(self.provisioner.as_deref().or(custom), &pulled)?;
+        let inspected = plugin.as_ref().map(|it| it.inspect(pulled.files.clone()));
+        let package = inspected.transpose()?.and_then(|metadata| metadata.package);
 
         // A git source has room for a commit or a tag, and the tag tells the bundle's version.
         // The commit then goes into the name, so that a tag which has moved gets another Bundle.
@@ -167,11 +204,11 @@ impl InstallRequest {
                 .unwrap_or_default(),
         );
         fields.insert("installNamespace".into(), json!(self.namespace));
+        fields.insert("releaseName".into(), json!(self.release_name));
         fields.retain(|_, value| !value.is_null());
         let mut fields = Value::Object(fields);
         fields["bundleName"] = bundle["metadata"]["name"].clone();
-        fields["config"] = json!(Some(config).filter(|config| *config != json!({})));
-        fields["configIntegers"] = json!(Some(integers).filter(|integers| !integers.is_empty()));
+        fields["valuesSecretName"] = Value::Null;
         fields["provisionerClassName"] = Value::Null;
         fields["pinnedRevision"] = Value::Null;
         Ok(Resolved {
@@ -179,6 +216,8 @@ impl InstallRequest {
             class,
             pulled,
             plugin,
+            package,
+            values: StoredValues { config, integers },
             fields,
         })
     }
@@ -206,13 +245,10 @@ impl InstallRequest {
             None => runtime.detect_class(&pulled.files)?.0,
         };
         let plugin = runtime.builtin(class).transpose()?;
-        match &plugin {
-            Some(plugin) => drop(plugin.inspect(pulled.files.clone())?),
-            None => ensure!(
-                installation::name(class).is_ok(),
-                "{class:?} is not the name of a provisioner class"
-            ),
-        }
+        ensure!(
+            plugin.is_some() || installation::name(class).is_ok(),
+            "{class:?} is not the name of a provisioner class"
+        );
         Ok((class.into(), plugin))
     }
 
@@ -237,12 +273,17 @@ impl InstallRequest {
                 "--username and --password serve only this command; if the server wants a login, give the controller one with --pull-secret",
             );
         }
-        if source.url().is_some_and(|url| url.contains('?')) {
-            terminal::say(
-                "warning",
-                "the URL's query is stored in the Bundle, where whoever may read Bundles can see any token in it",
-            );
-        }
+        Ok(())
+    }
+
+    /// A query often is a token. One that the present Bundle has is no news to its readers.
+    fn check_query(&self, source: &Source, present: &Value) -> Result<()> {
+        let query = |source: &Source| Some(source.url()?.split_once('?')?.1.to_owned());
+        let (asked, stored) = (query(source), source_of(present).as_ref().and_then(query));
+        ensure!(
+            self.public_query || asked.is_none() || asked == stored,
+            "the URL's query would be stored in the Bundle for all to read; if it holds no token, give --public-query; otherwise log in with --username and --password, and --pull-secret for the controller, or put the bundle in a registry with `kitbag push`"
+        );
         Ok(())
     }
 
@@ -279,7 +320,7 @@ impl InstallRequest {
     }
 }
 
-fn source_of(spec: &Value) -> Option<Source> {
+pub fn source_of(spec: &Value) -> Option<Source> {
     let spec = serde_json::from_value::<BundleSpec>(spec.clone()).ok()?;
     Some(spec.source())
 }

@@ -51,6 +51,10 @@ pub fn run(
 
 fn tree(instance: &BundleInstance, style: Style) -> String {
     let mut text = view::headline(instance, style) + &view::objects(instance, usize::MAX, style);
+    for (index, warning) in view::warnings(instance).iter().enumerate() {
+        text += if index == 0 { "\n" } else { "" };
+        text += &style.line(Tone::Busy, &format!("warning: {warning}"));
+    }
     let cause = view::cause(instance);
     if !cause.is_empty() {
         text += &format!("\n{}", style.line(view::state(instance).0, &cause));

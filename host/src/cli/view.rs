@@ -78,6 +78,11 @@ pub fn version(instance: &BundleInstance) -> Option<&str> {
     observed.or(status.target_version.as_deref())
 }
 
+/// The API server's and the plugin's, for the revision being served.
+pub fn warnings(instance: &BundleInstance) -> &[String] {
+    (instance.status.as_ref()).map_or(&[], |status| &status.warnings)
+}
+
 pub fn id(object: &ObjectStatus) -> ObjectId {
     let ObjectStatus {
         group,
@@ -148,6 +153,7 @@ pub fn summary(instance: &BundleInstance) -> Value {
         "message": cause(instance),
         "conditions": status.conditions,
         "objects": status.objects,
+        "warnings": status.warnings,
     })
 }
 

@@ -5,6 +5,7 @@
 
 mod assign;
 mod config;
+pub mod numbers;
 mod syntax;
 
 use serde_json::{Map, Value};

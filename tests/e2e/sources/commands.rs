@@ -174,7 +174,7 @@ fn install_pins_what_it_saw_and_keeps_a_login_for_its_server_only() {
         &kitbag(1, &format!("install from-repo {url} --verify-secret keys")),
         &["only images are signed"],
     );
-    kitbag(0, &format!("install from-repo {url}"));
+    kitbag(0, &format!("install from-repo {url} --replace"));
     assert_eq!(value(&t, "shop"), "third");
     assert_eq!(source(), http(&url, json!({"digest": digest})));
     kitbag(0, "uninstall from-repo");
@@ -200,13 +200,24 @@ fn install_follows_the_same_content_to_another_source() {
     assert_eq!(source, at("a.tgz"));
     assert!(!said.contains("warning"), "{said}");
 
-    let (source, said) = install("b.tgz?token=t0ken --username ann");
-    assert_eq!(source, at("b.tgz?token=t0ken"));
-    assert_has(
-        &said,
-        &["query is stored in the Bundle", "with --pull-secret"],
+    let (source, said) = install("b.tgz?raw=1 --public-query --username ann");
+    assert_eq!(source, at("b.tgz?raw=1"));
+    assert_has(&said, &["with --pull-secret"]);
+    assert_eq!(install("a.tgz?raw=1").0, at("a.tgz?raw=1"));
+
+    for source in [
+        server.url("b.tgz?token=t0ken"),
+        format!("{} --dry-run", server.url("b.tgz?token=t0ken")),
+        format!("shop --repo {}", server.url("?token=t0ken")),
+    ] {
+        let said = kitbag(1, &format!("install rehomed {source}"));
+        assert_has(&said, &["query would be stored", "--public-query"]);
+        assert!(!said.contains("t0ken"), "{said}");
+    }
+    assert!(
+        !t.kubectl(&["get", "bundles", "-ojson"])
+            .contains("b.tgz?token")
     );
-    assert!(!said.contains("t0ken"), "{said}");
     kitbag(0, "uninstall rehomed");
 }
 

@@ -18,7 +18,7 @@ use crate::digest::Digest;
 
 /// A Secret holds 1 MiB.
 const PART: usize = 1_000_000;
-const KEY: &str = "json.gz";
+pub(super) const KEY: &str = "json.gz";
 pub(super) const INSTANCE: &str = "core.rukpak.io/instance";
 const REVISION: &str = "core.rukpak.io/revision";
 

@@ -4,14 +4,19 @@
 //! A Secret is never changed. Other values get another Secret, so that one write of the spec
 //! changes the Bundle and the values together.
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::encoding::{compress, open, wrap};
-use super::storage::{Cause, Error, Storage, failure};
-use crate::apply::Address;
+use super::storage::{Cause, Error, INSTANCE, KEY, Storage, failure};
+use super::{config, select};
+use crate::api::{BundleInstance, InstanceSpec};
+use crate::apply::{self, Address, Hash, Head};
+use crate::values;
 
-/// The label that sets these Secrets apart from the instance's others. It holds the name's suffix.
+/// The label that sets these Secrets apart from the instance's others.
 const LABEL: &str = "core.rukpak.io/values";
 const PREFIX: &str = "values-";
 
@@ -24,22 +29,63 @@ pub struct StoredValues {
     pub integers: Vec<String>,
 }
 
-impl Storage<'_> {
-    /// A Secret with a new name, which tells nothing of the values.
-    pub fn values_secret(&self, values: &StoredValues) -> Result<Value, Error> {
-        let random = getrandom::u64().expect("the system has random numbers");
-        let suffix = format!("{PREFIX}{random:016x}");
-        let address = self.address(&suffix);
-        let bytes = wrap(values).and_then(|json| compress(&json));
-        let bytes = bytes.map_err(|fault| failure(&address, fault.into()))?;
-        let mut secret = self.secret(&address, "values", &bytes);
-        secret["metadata"]["namespace"] = self.namespace.into();
-        secret["metadata"]["labels"][LABEL] = suffix.into();
-        secret["immutable"] = json!(true);
-        Ok(secret)
+impl Default for StoredValues {
+    fn default() -> Self {
+        Self {
+            config: json!({}),
+            integers: Vec::new(),
+        }
+    }
+}
+
+impl StoredValues {
+    pub fn is_empty(&self) -> bool {
+        self.config == json!({})
     }
 
-    /// Creates a Secret that [`Self::values_secret`] has made.
+    /// Lays `upper` over these. A number has the type that it had where it came from.
+    pub fn merge(&mut self, upper: Self) {
+        let mut integers = upper.integers;
+        let kept = (self.integers.drain(..)).filter(|it| upper.config.pointer(it).is_none());
+        integers.extend(kept);
+        let mut config = self.config.take();
+        values::merge(&mut config, upper.config);
+        (self.config, self.integers) = values::Config::from_parts(config, &integers).into_parts();
+    }
+
+    /// The text that a plugin gets, if there is no `configFrom`.
+    pub fn to_json(&self) -> String {
+        values::Config::from_parts(self.config.clone(), &self.integers).to_json()
+    }
+
+    /// Gives these values, and no others, to a spec that stays in memory.
+    pub fn put_inline(&self, spec: &mut InstanceSpec) {
+        spec.values_secret_name = None;
+        spec.config = Some(self.config.clone());
+        spec.config_integers.clone_from(&self.integers);
+    }
+
+    /// A Secret for an instance. It has a new name, which tells nothing of the values.
+    pub fn to_secret(&self, namespace: &str, instance: &str) -> Result<Value, Error> {
+        let random = getrandom::u64().expect("the system has random numbers");
+        let name = format!("kitbag.{instance}.{PREFIX}{random:016x}");
+        let bytes = wrap(self).and_then(|json| compress(&json));
+        let failed = |cause| failure(&Address::core("Secret", namespace, &name), cause);
+        let bytes = bytes.map_err(|fault| failed(fault.into()))?;
+        let labels = json!({INSTANCE: instance, LABEL: "true"});
+        Ok(json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": name, "namespace": namespace, "labels": labels},
+            "type": "core.rukpak.io/values",
+            "immutable": true,
+            "data": {KEY: BASE64_STANDARD.encode(bytes)},
+        }))
+    }
+}
+
+impl Storage<'_> {
+    /// Creates a Secret that [`StoredValues::to_secret`] has made.
     pub async fn store_values(&self, secret: &Value) -> Result<(), Error> {
         let name = secret["metadata"]["name"].as_str().unwrap_or_default();
         let address = Address::core("Secret", self.namespace, name);
@@ -53,7 +99,9 @@ impl Storage<'_> {
     pub async fn load_values(&self, name: &str) -> Result<StoredValues, Error> {
         let address = Address::core("Secret", self.namespace, name);
         let loading = async {
-            self.values_suffix(name).ok_or(Cause::Missing)?;
+            if !self.is_values_secret(name) {
+                return Err(Cause::Missing);
+            }
             let (bytes, _) = self.read(&address).await?.ok_or(Cause::Missing)?;
             Ok(open(&bytes)?)
         };
@@ -62,16 +110,49 @@ impl Storage<'_> {
             .map_err(|cause: Cause| failure(&address, cause))
     }
 
-    /// Deletes the instance's values Secrets, but for those with these names.
-    pub async fn delete_values_except(&self, names: &[&str]) -> Result<(), Error> {
-        let suffixes = names.iter().filter_map(|name| self.values_suffix(name));
-        let spared: String = suffixes.flat_map(|it| [",", LABEL, "!=", it]).collect();
-        self.delete(&self.address(PREFIX), &format!(",{LABEL}{spared}"))
-            .await
+    /// The names of the instance's values Secrets.
+    pub async fn list_values(&self) -> Result<Vec<String>, apply::Error> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Head>,
+        }
+        let collection = self.address(PREFIX).collection();
+        let path = format!(
+            "{collection}?labelSelector={LABEL},{INSTANCE}%3D{}",
+            self.instance
+        );
+        let Some(reply) = self.client.get(&path).await? else {
+            return Ok(Vec::new());
+        };
+        let names = (reply.parse::<List>()?.items.into_iter()).filter_map(|it| it.metadata.name);
+        Ok(names.filter(|name| self.is_values_secret(name)).collect())
     }
 
-    fn values_suffix<'n>(&self, name: &'n str) -> Option<&'n str> {
-        let (_, suffix) = name.rsplit_once('.')?;
-        (suffix.starts_with(PREFIX) && self.address(suffix).id.name == name).then_some(suffix)
+    pub async fn delete_values(&self, name: &str) -> Result<(), Error> {
+        let address = Address::core("Secret", self.namespace, name);
+        let deleted = self.client.delete(&address.path(), &json!({})).await;
+        deleted
+            .map(drop)
+            .map_err(|error| failure(&address, error.into()))
+    }
+
+    /// Whether a render of the instance with these values has a revision's `settings`. It has not
+    /// if `configFrom` cannot be read.
+    pub async fn gives_settings(
+        &self,
+        instance: &BundleInstance,
+        values: &StoredValues,
+        settings: Hash,
+    ) -> bool {
+        let mut spec = instance.spec.clone();
+        values.put_inline(&mut spec);
+        let merged = config::merged(&spec, self.client, self).await;
+        merged.is_ok_and(|config| select::settings(instance, &config) == settings)
+    }
+
+    fn is_values_secret(&self, name: &str) -> bool {
+        name.rsplit_once('.').is_some_and(|(_, suffix)| {
+            suffix.starts_with(PREFIX) && self.address(suffix).id.name == name
+        })
     }
 }
