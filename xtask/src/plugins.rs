@@ -17,6 +17,9 @@ const TOOLCHAIN: &str = include_str!("../toolchain.yml");
 const TARGET: &str = "wasm32-unknown-unknown";
 /// Set when cargo runs this program in place of rustc.
 const WRAPPER_MARK: &str = "KITBAG_WRAP_RUSTC";
+/// This pass of Rust 1.96.0 deletes a comparison whose result is still in use, which miscompiles
+/// safe code: <https://github.com/rust-lang/rust/issues/158206>.
+const WITHOUT_UNSOUND_PASS: &str = "-Zmir-enable-passes=-SimplifyComparisonIntegral";
 const STACK_BYTES: u32 = 8 << 20;
 
 #[derive(clap::Args)]
@@ -68,12 +71,14 @@ pub fn is_rustc_wrapper() -> bool {
     env::var_os(WRAPPER_MARK).is_some()
 }
 
-/// Runs rustc with a crate's name and version as its `-C metadata`, and exits as rustc did.
+/// Runs rustc with a crate's name and version as its `-C metadata` and with
+/// [`WITHOUT_UNSOUND_PASS`], and exits as rustc did.
 ///
-/// That value decides symbol names, and through them the order of the code. Cargo's own is a hash
+/// The metadata decides symbol names, and through them the order of the code. Cargo's own is a hash
 /// that takes in every build script and macro below the crate, and so the machine's platform.
 pub fn wrap_rustc() -> Result<()> {
     let mut arguments: Vec<_> = env::args_os().skip(1).collect();
+    let mut rustc = Command::new(arguments.first().context("no compiler to run")?);
     let package =
         env::var("CARGO_PKG_NAME").and_then(|name| Ok((name, env::var("CARGO_PKG_VERSION")?)));
     if let Ok((name, version)) = package
@@ -84,9 +89,14 @@ pub fn wrap_rustc() -> Result<()> {
                 *argument = format!("metadata={name}@{version}").into();
             }
         }
+        // A stable compiler takes a `-Z` flag only with this variable. A build script that tries
+        // the compiler must not find it, or its crate would turn to unstable features.
+        if env::var_os("CARGO_CRATE_NAME").is_some() {
+            arguments.push(WITHOUT_UNSOUND_PASS.into());
+            rustc.env("RUSTC_BOOTSTRAP", "1");
+        }
     }
-    let (rustc, arguments) = arguments.split_first().context("no compiler to run")?;
-    let status = Command::new(rustc).args(arguments).status()?;
+    let status = rustc.args(&arguments[1..]).status()?;
     process::exit(status.code().unwrap_or(1))
 }
 
@@ -152,6 +162,8 @@ impl Builder {
     fn rustflags(&self) -> Result<String> {
         let flags = [
             "-Ctarget-feature=+simd128,+bulk-memory".to_owned(),
+            // Cargo cannot see what the wrapper adds. This has it rebuild when that changes.
+            format!("--cfg=wrapper=\"{WITHOUT_UNSOUND_PASS}\""),
             // Big numbers in 32-bit limbs: WASM has no 128-bit product, so RSA gains severalfold.
             "--cfg=cpubits=\"32\"".to_owned(),
             format!("-Clink-arg=-zstack-size={STACK_BYTES}"),

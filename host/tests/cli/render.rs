@@ -127,3 +127,20 @@ fn a_url_in_the_wrong_place_is_refused_without_its_password() {
         assert!(!run.fails(cause).stderr.contains("hunter2"), "{line}");
     }
 }
+
+#[test]
+fn json_that_escapes_an_emoji_is_read_as_a_manifest_and_as_values() {
+    let scratch = Scratch::new();
+    let text = r#""\ud83d\ude80""#;
+    scratch.write("a.yaml", format!("{}data: {{a: {text}}}", manifest("a")));
+    scratch.write("values.json", format!(r#"{{"a": {text}}}"#));
+    scratch.write("shop/Chart.yaml", CHART);
+    scratch.write(
+        "shop/templates/a.yaml",
+        manifest("a") + "data:\n  a: {{ .Values.a }}",
+    );
+    for source in ["a.yaml", "shop -f values.json"] {
+        let run = scratch.kitbag(&format!("render {source} -o json"));
+        assert_eq!(run.items()[0]["data"]["a"], "🚀");
+    }
+}

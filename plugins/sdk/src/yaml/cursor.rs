@@ -73,9 +73,14 @@ impl<'t> Cursor<'t> {
     /// Crosses `byte` if it is next.
     #[inline]
     pub(super) fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == byte;
-        self.at += usize::from(found);
-        found
+        // Do not add the comparison's result to `at` in place of this branch. Where a caller
+        // branches on the same result, the optimiser of Rust 1.95 and 1.96.0 deletes the comparison
+        // and adds an undefined value: https://github.com/rust-lang/rust/issues/158206
+        if self.peek() != byte {
+            return false;
+        }
+        self.at += 1;
+        true
     }
 
     /// Crosses the bytes that match, and returns them.
