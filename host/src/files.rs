@@ -8,13 +8,14 @@ use std::{fmt, fs, io};
 use bytes::Bytes;
 
 /// Regular files by path. Paths are relative, use `/`, and hold no `.` or `..`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Files {
     contents: BTreeMap<String, Content>,
     /// The one folder that held every file of an archive or image, and is no longer in the paths.
     pub wrapper: Option<String>,
 }
 
+#[derive(Clone)]
 pub enum Content {
     Memory(Bytes),
     /// Read on demand, because a plugin wants only some of what lies in a working folder.

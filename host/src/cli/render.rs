@@ -8,12 +8,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::options::RenderOptions;
 use super::place::Place;
-use super::plugin::Wasm;
+use super::plugin::Choice;
 use super::values::Values;
 use super::{block_on, terminal, yaml};
 use crate::api::Source;
 use crate::files::Files;
-use crate::plugin::{Object, Offline, Plugin, Request, Runtime};
+use crate::plugin::{Object, Offline, Plugin, Request};
 use crate::source;
 use crate::text::printable_json;
 
@@ -27,13 +27,8 @@ pub struct Args {
     /// A folder, a .tgz or .tar, one YAML file, - for standard input, oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
     source: PathBuf,
 
-    /// The bundle's format: helm, registry or plain [default: the first that accepts the bundle]
-    #[arg(long, value_name = "CLASS")]
-    provisioner: Option<String>,
-
-    /// Render with the WASM component in this file, or at oci://REF
-    #[arg(long, value_name = "FILE", conflicts_with = "provisioner")]
-    plugin: Option<PathBuf>,
+    #[command(flatten)]
+    choice: Choice,
 
     /// The name of the installation
     #[arg(long, default_value = "release-name")]
@@ -77,9 +72,8 @@ pub fn run(args: Args) -> Result<()> {
         args.source != Path::new("-") || !args.values.reads_stdin(),
         "standard input can hold the bundle or values, but not both"
     );
-    let is_pulled = |path: &PathBuf| path.to_string_lossy().starts_with("oci://");
     let remote = args.place.source(&args.source.to_string_lossy())?;
-    if remote.is_none() && !args.plugin.as_ref().is_some_and(is_pulled) {
+    if remote.is_none() && !args.choice.is_pulled() {
         args.options.sources.refuse_keys()?;
     }
     let config = args.values.config()?;
@@ -122,16 +116,10 @@ impl Args {
 
     fn plugin(&self, files: &Arc<Files>) -> Result<Arc<Plugin>> {
         let runtime = self.options.runtime()?;
-        if let Some(place) = &self.plugin {
-            return Wasm::read(place, &self.options)?.load(&runtime);
+        match self.choice.load(&runtime, &self.options)? {
+            Some(plugin) => Ok(plugin),
+            None => Ok(runtime.detect(files)?),
         }
-        let Some(class) = &self.provisioner else {
-            return Ok(runtime.detect(files)?);
-        };
-        Ok(runtime.builtin(class).with_context(|| {
-            let known = Runtime::builtin_names().join(", ");
-            format!("unknown provisioner class {class:?}; the built-in ones are {known}")
-        })??)
     }
 }
 

@@ -6,4 +6,4 @@ wasmtime::component::bindgen!({
     imports: { default: trappable },
 });
 
-pub use self::kitbag::provisioner::{bundle, cluster, instance, system, types};
+pub use self::kitbag::provisioner::{bundle, cluster, expiry, instance, system, types};

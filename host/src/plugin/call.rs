@@ -8,9 +8,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use wasmtime::component::Instance;
 use wasmtime::{Store, UpdateDeadline};
 
 use super::bindings::{Provisioner, ProvisionerPre, types};
+use super::output::{self, Remarks};
 use super::sandbox::Sandbox;
 use super::{Error, Limits, Metadata, Offline, Rendered, Request};
 use crate::files::Files;
@@ -25,8 +27,11 @@ const HOST_STACK: usize = 2 << 20;
 const INTERRUPTS: usize = 50;
 const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
 
-type Export<T> =
-    fn(&Provisioner, &mut Store<Sandbox>) -> wasmtime::Result<Result<T, types::Failure>>;
+/// The optional interface of the world `packing-provisioner`. Any compatible version is found.
+const PACKING: &str = "kitbag:provisioner/packing@1.1.0";
+
+type Answer<T> = Result<T, types::Failure>;
+type Export<T> = fn(&Instance, &mut Store<Sandbox>) -> wasmtime::Result<Answer<T>>;
 
 /// A compiled and linked plugin. It keeps nothing from one call to the next.
 pub struct Plugin {
@@ -52,7 +57,7 @@ impl Plugin {
         let request = without_instance(files);
         self.call(
             request,
-            |guest, store| guest.call_inspect(store),
+            |guest, store| Provisioner::new(&mut *store, guest)?.call_inspect(store),
             |metadata, _| Ok(metadata.into()),
         )
     }
@@ -61,9 +66,15 @@ impl Plugin {
     pub fn render(&self, request: Request) -> Result<Rendered, Error> {
         self.call(
             request,
-            |guest, store| guest.call_render(store),
-            |rendered, warnings| Rendered::check(rendered, warnings, &self.limits),
+            |guest, store| Provisioner::new(&mut *store, guest)?.call_render(store),
+            |rendered, remarks| Rendered::check(rendered, remarks, &self.limits),
         )
+    }
+
+    /// The files that belong to the bundle: all of them, unless the plugin says otherwise.
+    pub fn files(&self, files: &Arc<Files>) -> Result<Files, Error> {
+        let request = without_instance(Arc::clone(files));
+        self.call(request, call_files, |paths, _| output::select(files, paths))
     }
 
     /// Runs an export and checks its value. Any failure carries the end of the guest's stderr.
@@ -71,32 +82,32 @@ impl Plugin {
         &self,
         request: Request,
         export: Export<T>,
-        check: impl FnOnce(T, Vec<String>) -> Result<U, Error>,
+        check: impl FnOnce(T, Remarks) -> Result<U, Error>,
     ) -> Result<U, Error> {
         let sandbox = Sandbox::new(request, self.limits, Instant::now() + self.limits.time);
         let stderr = sandbox.wasi.stderr.clone();
         (self.run(sandbox, export))
-            .and_then(|(value, warnings)| check(value, warnings))
+            .and_then(|(value, remarks)| check(value, remarks))
             .map_err(|error| error.with_stderr(&stderr.text()))
     }
 
-    /// Returns the export's value, and the warnings given on the way.
+    /// Returns the export's value, and what the plugin said on the way.
     fn run<T: Send + 'static>(
         &self,
         sandbox: Sandbox,
         export: Export<T>,
-    ) -> Result<(T, Vec<String>), Error> {
+    ) -> Result<(T, Remarks), Error> {
         let mut store = self.store(sandbox);
         let linked = self.linked.clone();
         let (sender, receiver) = mpsc::channel();
         let run = move || {
-            let answer = (linked.instantiate(&mut store))
+            let answer = (linked.instance_pre().instantiate(&mut store))
                 .and_then(|guest| export(&guest, &mut store))
                 .map_err(|trap| store.data().explain(&trap))
                 .and_then(|answer| {
                     // A guest whose sleep the deadline cut short can return before it is stopped.
                     store.data().check_deadline()?;
-                    Ok((answer?, store.data_mut().take_warnings()))
+                    Ok((answer?, store.data_mut().take_remarks()))
                 });
             // Nobody listens after a timeout. The store is torn down once the caller has moved on.
             sender.send(answer).ok();
@@ -145,6 +156,20 @@ impl Plugin {
             }
         }
     }
+}
+
+fn call_files(
+    guest: &Instance,
+    store: &mut Store<Sandbox>,
+) -> wasmtime::Result<Answer<Vec<String>>> {
+    let Some(packing) = guest.get_export_index(&mut *store, None, PACKING) else {
+        let paths = store.data().request.files.paths();
+        return Ok(Ok(paths.map(str::to_owned).collect()));
+    };
+    let files = guest.get_export_index(&mut *store, Some(&packing), "files");
+    let files = files.ok_or_else(|| wasmtime::format_err!("{PACKING} has no function `files`"))?;
+    let files = guest.get_typed_func::<(), (Answer<Vec<String>>,)>(&mut *store, &files)?;
+    Ok(files.call(store, ())?.0)
 }
 
 fn without_instance(files: Arc<Files>) -> Request {
@@ -217,6 +242,26 @@ mod tests {
             thread::yield_now();
         }
         call.join().unwrap().unwrap();
+    }
+
+    #[test]
+    fn earliest_expiry_counts() {
+        let expires = |times: &[i64]| {
+            let call = |time| format!("(call $expire (i64.const {time}))");
+            let body: String = times.iter().map(call).collect();
+            let plugin = plugin(&body, Duration::from_secs(60));
+            let rendered = plugin.render(without_instance(Arc::default())).unwrap();
+            rendered.expires.map(|time| time.as_nanosecond())
+        };
+        assert_eq!(expires(&[]), None);
+        assert_eq!(expires(&[7, 5, 9]), Some(5));
+        assert_eq!(expires(&[-1]), Some(u64::MAX.into()));
+    }
+
+    #[test]
+    fn plugin_cannot_add_a_file() {
+        let outcome = output::select(&Files::default(), vec!["../key".to_owned()]);
+        assert!(matches!(outcome, Err(Error::UnknownFile(path)) if path == "../key"));
     }
 
     #[test]

@@ -36,6 +36,8 @@ pub enum Error {
     OutputObjects(usize),
     #[error("{origin}: the plugin's output is not a JSON object: {cause}")]
     NotAnObject { origin: String, cause: String },
+    #[error("the plugin names a file that the bundle does not have: {0}")]
+    UnknownFile(String),
     #[error("{0}; it said: {1}")]
     WithStderr(Box<Error>, String),
 }

@@ -1,12 +1,13 @@
-//! The four interfaces that a plugin imports.
+//! The interfaces that a plugin imports.
 
 use std::borrow::Cow;
 use std::time::SystemTime;
 
+use jiff::Timestamp;
 use wasmtime::{Result, format_err};
 
 use super::Error;
-use super::bindings::{bundle, cluster, instance, system, types};
+use super::bindings::{bundle, cluster, expiry, instance, system, types};
 use super::sandbox::Sandbox;
 
 impl types::Host for Sandbox {}
@@ -100,5 +101,12 @@ impl system::Host for Sandbox {
         let key = self.keys.generate(bits);
         self.check_deadline()?;
         Ok(key)
+    }
+}
+
+impl expiry::Host for Sandbox {
+    fn expire_at(&mut self, unix_nanos: u64) -> Result<()> {
+        self.add_expiry(Timestamp::from_nanosecond(unix_nanos.into())?);
+        Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! What a plugin returns, checked against the limits and freed of wasmtime's types.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::IgnoredAny;
 
 use super::bindings::types;
 use super::{Error, Limits};
+use crate::files::Files;
 
 /// The most that is kept of one message from a plugin.
 const MAX_MESSAGE: usize = 16 << 10;
@@ -23,6 +25,13 @@ pub struct Rendered {
     pub notes: Option<String>,
     pub warnings: Vec<String>,
     /// When the render must be made again, with the same inputs. It may lie in the past.
+    pub expires: Option<jiff::Timestamp>,
+}
+
+/// What a plugin has told the host through its imports during one call.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub warnings: Vec<String>,
     pub expires: Option<jiff::Timestamp>,
 }
 
@@ -80,7 +89,7 @@ impl From<types::Metadata> for Metadata {
 impl Rendered {
     pub(super) fn check(
         types::Rendered { objects, notes }: types::Rendered,
-        warnings: Vec<String>,
+        Remarks { warnings, expires }: Remarks,
         limits: &Limits,
     ) -> Result<Self, Error> {
         if objects.len() > limits.objects {
@@ -96,9 +105,21 @@ impl Rendered {
             objects: objects.collect::<Result<_, _>>()?,
             notes,
             warnings,
-            expires: None,
+            expires,
         })
     }
+}
+
+/// The files at the paths that a plugin has named.
+pub(super) fn select(files: &Files, paths: Vec<String>) -> Result<Files, Error> {
+    let all: BTreeMap<_, _> = files.iter().collect();
+    let pick = |path: String| match all.get(path.as_str()) {
+        Some(&content) => Ok((path, content.clone())),
+        None => Err(Error::UnknownFile(shorten(path))),
+    };
+    let mut selected: Files = paths.into_iter().map(pick).collect::<Result<_, _>>()?;
+    selected.wrapper.clone_from(&files.wrapper);
+    Ok(selected)
 }
 
 impl Object {

@@ -17,6 +17,8 @@ use crate::digest::Digest;
 use crate::files::Files;
 
 type Loaded = Result<Arc<Plugin>, Error>;
+/// A built-in class, its plugin, and whether that finds the bundle sound.
+type Claim = (&'static str, Arc<Plugin>, Result<(), Error>);
 
 /// Makes plugins ready to run.
 pub struct Runtime {
@@ -71,6 +73,20 @@ impl Runtime {
 
     /// As [`Self::detect`], with the name of the class.
     pub fn detect_class(&self, files: &Arc<Files>) -> Result<(&'static str, Arc<Plugin>), Error> {
+        let (name, plugin, verdict) = self.first_to_claim(files)?;
+        verdict.map(|()| (name, plugin))
+    }
+
+    /// The built-in plugin whose format the files have, even if they are broken.
+    pub fn recognise(&self, files: &Arc<Files>) -> Result<Option<Arc<Plugin>>, Error> {
+        match self.first_to_claim(files) {
+            Ok((_, plugin, _)) => Ok(Some(plugin)),
+            Err(Error::UnknownFormat(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn first_to_claim(&self, files: &Arc<Files>) -> Result<Claim, Error> {
         let mut refusals = Vec::new();
         for (index, builtin) in BUILTINS.iter().enumerate() {
             let plugin = self.builtin_at(index)?;
@@ -78,7 +94,10 @@ impl Runtime {
                 Err(Error::Refused(failure)) if failure.path.is_none() => {
                     refusals.push((builtin.name, failure));
                 }
-                verdict => return verdict.map(|_| (builtin.name, plugin)),
+                verdict @ (Ok(_) | Err(Error::Refused(_))) => {
+                    return Ok((builtin.name, plugin, verdict.map(drop)));
+                }
+                Err(error) => return Err(error),
             }
         }
         Err(Error::UnknownFormat(refusals))

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use jiff::Timestamp;
 use wasmtime::ResourceLimiter;
 
-use super::output::shorten;
+use super::output::{Remarks, shorten};
 use super::rsa::Keys;
 use super::wasi::Wasi;
 use super::{Error, Limits, Request};
@@ -20,7 +21,7 @@ pub struct Sandbox {
     pub keys: Keys,
     limits: Limits,
     memory_in_use: u64,
-    warnings: Vec<String>,
+    remarks: Remarks,
 }
 
 impl Sandbox {
@@ -32,7 +33,7 @@ impl Sandbox {
             keys: Keys::default(),
             limits,
             memory_in_use: 0,
-            warnings: Vec::new(),
+            remarks: Remarks::default(),
         }
     }
 
@@ -54,15 +55,22 @@ impl Sandbox {
     }
 
     pub fn add_warning(&mut self, message: String) {
-        match self.warnings.len() {
-            ..MAX_WARNINGS => self.warnings.push(shorten(message)),
-            MAX_WARNINGS => (self.warnings).push("further warnings are left out".to_owned()),
+        let warnings = &mut self.remarks.warnings;
+        match warnings.len() {
+            ..MAX_WARNINGS => warnings.push(shorten(message)),
+            MAX_WARNINGS => warnings.push("further warnings are left out".to_owned()),
             _ => {}
         }
     }
 
-    pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.warnings)
+    /// The earliest time counts.
+    pub fn add_expiry(&mut self, time: Timestamp) {
+        let expires = &mut self.remarks.expires;
+        *expires = Some(expires.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    pub fn take_remarks(&mut self) -> Remarks {
+        std::mem::take(&mut self.remarks)
     }
 
     /// Names the cause of a trap: a limit, or else a crash, with the guest's last words.
@@ -78,7 +86,7 @@ impl Sandbox {
         // A guest without WASI has no stderr, and can report a panic only as a warning.
         let stderr = self.wasi.stderr.text();
         let said = match stderr.trim() {
-            "" => self.warnings.last().map(String::as_str),
+            "" => self.remarks.warnings.last().map(String::as_str),
             stderr => Some(stderr),
         };
         Error::Trap(match said {

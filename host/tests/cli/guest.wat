@@ -6,6 +6,8 @@
     (export "random" (func (param "len" u32) (result (list u8))))
     (export "warn" (func (param "message" string)))
     (export "generate-rsa-key" (func (param "bits" u32) (result (result (list u8) (error string)))))))
+  (import "kitbag:provisioner/expiry@1.1.0" (instance $expiry
+    (export "expire-at" (func (param "unix-nanos" u64)))))
 
   (import "wasi:io/error@0.2.0" (instance $errors (export "error" (type (sub resource)))))
   (alias export $errors "error" (type $error))
@@ -47,6 +49,7 @@
   (core func $random (canon lower (func $system "random") (memory $memory) (realloc $realloc)))
   (core func $warn (canon lower (func $system "warn") (memory $memory)))
   (core func $key (canon lower (func $system "generate-rsa-key") (memory $memory) (realloc $realloc)))
+  (core func $expire (canon lower (func $expiry "expire-at")))
   (core func $timer (canon lower (func $clock "subscribe-duration")))
   (core func $wait (canon lower (func $poll "[method]pollable.block")))
   (core func $stderr (canon lower (func $stderr "get-stderr")))
@@ -60,6 +63,7 @@
     (import "host" "random" (func $random (param i32 i32)))
     (import "host" "warn" (func $warn (param i32 i32)))
     (import "host" "key" (func $key (param i32 i32)))
+    (import "host" "expire" (func $expire (param i64)))
     (import "host" "timer" (func $timer (param i64) (result i32)))
     (import "host" "wait" (func $wait (param i32)))
     (import "host" "stderr" (func $stderr (result i32)))
@@ -88,7 +92,7 @@
     (with "host" (instance
       (export "config" (func $config)) (export "random" (func $random)) (export "warn" (func $warn))
       (export "key" (func $key)) (export "timer" (func $timer)) (export "wait" (func $wait))
-      (export "stderr" (func $stderr)) (export "write" (func $write))
+      (export "stderr" (func $stderr)) (export "write" (func $write)) (export "expire" (func $expire))
       (export "variables" (func $variables)) (export "folders" (func $folders))))))
 
   (type $metadata' (record

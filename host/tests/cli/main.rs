@@ -7,6 +7,7 @@ mod fixtures;
 mod guest;
 mod images;
 mod plugins;
+mod push;
 mod render;
 mod server;
 mod signatures;

@@ -2,14 +2,15 @@
 
 use std::marker::PhantomData;
 
-use self::bindings::kitbag::provisioner::{bundle, cluster, instance, system, types};
+use self::bindings::exports::kitbag::provisioner::packing;
+use self::bindings::kitbag::provisioner::{bundle, cluster, expiry, instance, system, types};
 use crate::{Failure, Hook, HookCleanup, HookEvent, Host, Lifecycle, Metadata, Provisioner};
 
 #[allow(unsafe_code)]
 pub mod bindings {
     wit_bindgen::generate!({
         path: "wit",
-        world: "provisioner",
+        world: "packing-provisioner",
         pub_export_macro: true,
         export_macro_name: "export_world",
     });
@@ -50,6 +51,13 @@ impl<P: Provisioner> bindings::Guest for Adapter<P> {
             objects: objects.collect(),
             notes: rendered.notes,
         })
+    }
+}
+
+impl<P: Provisioner> packing::Guest for Adapter<P> {
+    fn files() -> Result<Vec<String>, types::Failure> {
+        report_panics();
+        Ok(P::files(&Imports)?)
     }
 }
 
@@ -170,5 +178,9 @@ impl Host for Imports {
 
     fn generate_rsa_key(&self, bits: u32) -> Result<Vec<u8>, String> {
         system::generate_rsa_key(bits)
+    }
+
+    fn expire_at(&self, unix_nanos: u64) {
+        expiry::expire_at(unix_nanos);
     }
 }

@@ -43,4 +43,8 @@ pub trait Host {
     fn warn(&self, message: &str);
     /// A new RSA private key of 2048, 3072 or 4096 bits, as PKCS #8 DER.
     fn generate_rsa_key(&self, bits: u32) -> Result<Vec<u8>, String>;
+
+    /// Asks for this render to be made again, with the same inputs, at a time on the clock of
+    /// [`Self::unix_nanos`]. Of several calls, the earliest time counts.
+    fn expire_at(&self, unix_nanos: u64);
 }

@@ -28,6 +28,13 @@ pub trait Provisioner {
 
     /// Turns the bundle into the objects of one installation.
     fn render(host: &dyn Host) -> Result<Rendered, Failure>;
+
+    /// The paths of the files that belong to the bundle; `kitbag push` leaves out the others.
+    /// These files alone must render as all of them do. As in [`Self::inspect`], there is no
+    /// instance.
+    fn files(host: &dyn Host) -> Result<Vec<String>, Failure> {
+        Ok(host.paths())
+    }
 }
 
 /// Makes a [`Provisioner`] the component's export. In a native build it only checks the type.

@@ -1,6 +1,6 @@
 //! A [`Host`] in memory, for native unit tests.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -31,6 +31,8 @@ pub struct TestHost {
     pub rsa_keys: RefCell<Vec<Vec<u8>>>,
     /// What the plugin has warned of.
     pub warnings: RefCell<Vec<String>>,
+    /// The earliest time that the plugin has given to `expire_at`.
+    pub expires: Cell<Option<u64>>,
 }
 
 impl TestHost {
@@ -55,6 +57,7 @@ impl TestHost {
             unix_nanos: elapsed.unwrap_or_default().as_nanos() as u64,
             rsa_keys: RefCell::default(),
             warnings: RefCell::default(),
+            expires: Cell::default(),
         }
     }
 
@@ -150,5 +153,10 @@ impl Host for TestHost {
     fn generate_rsa_key(&self, _bits: u32) -> Result<Vec<u8>, String> {
         let key = self.rsa_keys.borrow_mut().pop();
         key.ok_or_else(|| "the test host has no key left in `rsa_keys`".to_owned())
+    }
+
+    fn expire_at(&self, unix_nanos: u64) {
+        let earlier = self.expires.get().unwrap_or(u64::MAX);
+        self.expires.set(Some(earlier.min(unix_nanos)));
     }
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod choice;
 mod install;
 mod list;
 mod new;
@@ -11,6 +12,7 @@ mod wasm;
 use anyhow::anyhow;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
+pub use self::choice::Choice;
 pub use self::wasm::Wasm;
 use super::terminal;
 use crate::api::{ConditionKind, ProvisionerClass};

@@ -17,7 +17,7 @@ use crate::plugin::{self, Plugin, Runtime};
 use crate::source::{Credentials, World};
 
 const EXPORTS: [&str; 2] = ["inspect", "render"];
-const INTERFACES: [&str; 5] = ["bundle", "cluster", "instance", "system", "types"];
+const INTERFACES: [&str; 6] = ["bundle", "cluster", "expiry", "instance", "system", "types"];
 const WASI_PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
 
 pub struct Wasm {
@@ -107,7 +107,9 @@ fn misfits(world: &World) -> Vec<String> {
             misfits.push(format!("it does not export the function `{export}`"));
         }
     }
-    let foreign = world.exports.iter().filter(|name| name.contains(':'));
+    let is_foreign =
+        |name: &&String| name.contains(':') && !name.starts_with("kitbag:provisioner/");
+    let foreign = world.exports.iter().filter(is_foreign);
     if !misfits.is_empty() {
         misfits.extend(foreign.map(|name| format!("it exports {name}, which is of another world")));
     }

@@ -49,6 +49,17 @@ pub fn inspect(host: &dyn Host) -> Result<Metadata, Failure> {
     Metadata::read(&source::manifest(&host.paths())?, host)
 }
 
+/// The paths of the files that Helm would load, without reading the chart.
+pub fn paths(host: &dyn Host) -> Result<Vec<String>, Failure> {
+    let Folder { path, files } = source::root(host)?;
+    // What is left would be taken for another format.
+    if !files.iter().any(|file| file.name() == MANIFEST) {
+        let failure = Failure::new(format_args!("the rules leave out {MANIFEST}"));
+        return Err(failure.in_file(format!("{path}.helmignore")));
+    }
+    Ok(files.iter().map(|file| file.path().to_owned()).collect())
+}
+
 impl Chart {
     /// Loads the bundle's chart.
     pub fn load(host: &dyn Host) -> Result<Self, Failure> {
