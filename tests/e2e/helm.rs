@@ -141,3 +141,16 @@ fn a_charts_crds_are_upgraded_and_what_it_keeps_is_kept() {
     app.uninstall();
     assert!(t.has(&precious));
 }
+
+#[test]
+fn a_chart_sees_its_own_crds_at_the_first_install() {
+    let t = Test::start("own-kinds");
+    let main = widget("own-kinds", "main");
+    let has = r#".Capabilities.APIVersions.Has "own-kinds.test/v1/Widget""#;
+    let folder = t.chart_folder(&format!("{{{{ if {has} }}}}\n{main:#}\n{{{{ end }}}}"));
+    std::fs::create_dir(folder.join("crds")).unwrap();
+    std::fs::write(folder.join("crds/a.yaml"), crd("own-kinds").to_string()).unwrap();
+    t.install(&t.bundle_of("helm", &folder, "1.0.0"), json!({}))
+        .ready();
+    assert!(t.has(&main));
+}

@@ -40,7 +40,7 @@ impl Provisioner for Helm {
 
     fn render(host: &dyn Host) -> Result<Rendered, Failure> {
         let mut chart = Chart::load(host)?;
-        let capabilities = Capabilities::of(host)?;
+        let mut capabilities = Capabilities::of(host)?;
         check_installable(&chart, &capabilities, host)?;
 
         let config = values::config(host)?;
@@ -50,12 +50,20 @@ impl Provisioner for Helm {
 
         let mut objects = objects::Objects::new(host);
         objects.add_crds(&chart)?;
+        // `helm install` creates the CRDs before it asks the cluster; `helm template` does neither.
+        if host.connected() {
+            capabilities.add_api_versions(objects.defined_apis());
+        }
         let notes = template::render(&chart, &values, capabilities, host, |path, text| {
             objects.add_manifests(path, text)
         })?;
         let objects = objects.into_sorted();
         discard((chart, values));
         Ok(Rendered { objects, notes })
+    }
+
+    fn files(host: &dyn Host) -> Result<Vec<String>, Failure> {
+        chart::paths(host)
     }
 }
 

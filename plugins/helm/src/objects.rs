@@ -23,6 +23,7 @@ pub struct Objects<'a> {
     host: &'a dyn Host,
     crds: Vec<Object>,
     crd_names: BTreeSet<String>,
+    defined_apis: BTreeSet<String>,
     /// Each with its kind.
     manifests: Vec<(String, Object)>,
 }
@@ -33,6 +34,7 @@ impl<'a> Objects<'a> {
             host,
             crds: Vec::new(),
             crd_names: BTreeSet::new(),
+            defined_apis: BTreeSet::new(),
             manifests: Vec::new(),
         }
     }
@@ -43,6 +45,11 @@ impl<'a> Objects<'a> {
         (files.filter(|file| is_crd_file(file.name())))
             .try_for_each(|file| self.add_crd_file(file))?;
         chart.subcharts.iter().try_for_each(|c| self.add_crds(c))
+    }
+
+    /// Each `group/version` and `group/version/Kind` that the CRDs in `crds/` serve.
+    pub fn defined_apis(&self) -> &BTreeSet<String> {
+        &self.defined_apis
     }
 
     fn add_crd_file(&mut self, file: &File) -> Result<(), Failure> {
@@ -57,6 +64,8 @@ impl<'a> Objects<'a> {
                 if !self.crd_names.insert(name.join("/")) && self.host.connected() {
                     continue;
                 }
+                self.defined_apis
+                    .extend(served_apis(item).unwrap_or_default());
                 self.crds.push(Object {
                     json: item.to_json(),
                     origin: file.path().into(),
@@ -179,6 +188,28 @@ fn is_crd_file(name: &str) -> bool {
     let extension = name.rsplit('.').next().unwrap_or_default();
     let is = |known| extension.eq_ignore_ascii_case(known);
     name.starts_with("crds/") && (is("yaml") || is("yml") || is("json"))
+}
+
+/// What discovery lists once this object is created, if it is a CRD.
+fn served_apis(object: Node<'_>) -> Option<Vec<String>> {
+    if text_of(object.get("kind")) != "CustomResourceDefinition" {
+        return None;
+    }
+    let spec = object.get("spec")?;
+    let group = spec.get("group")?.as_str()?;
+    let kind = spec.get("names")?.get("kind")?.as_str()?;
+    let View::Seq(versions) = spec.get("versions")?.view() else {
+        return None;
+    };
+    let is_served = |version: &Node<'_>| {
+        matches!(
+            version.get("served").map(Node::view),
+            Some(View::Bool(true))
+        )
+    };
+    let names = (versions.filter(is_served)).filter_map(|version| version.get("name")?.as_str());
+    let apis = names.flat_map(|name| [format!("{group}/{name}"), format!("{group}/{name}/{kind}")]);
+    Some(apis.collect())
 }
 
 /// Cuts a template's output into manifests, each with its offset.

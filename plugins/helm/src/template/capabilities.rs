@@ -1,5 +1,7 @@
 //! `.Capabilities`: what the cluster is, or in a local render what Helm would assume.
 
+use std::collections::BTreeSet;
+
 use kitbag_gotmpl::{Element, Function, Kind, List, Object, Param, Type, Value};
 use kitbag_sdk::{Failure, Host};
 
@@ -44,6 +46,10 @@ static KUBE_VERSION: Type = Type::new("common.KubeVersion", Kind::Struct).with_m
 
 static BUILD_INFO: Type = Type::new("version.BuildInfo", Kind::Struct);
 
+fn has(set: &[Value], api: &str) -> bool {
+    (set.iter()).any(|item| matches!(item, Value::String(have) if **have == *api.as_bytes()))
+}
+
 #[derive(Debug)]
 pub struct Capabilities {
     kube_version: KubeVersion,
@@ -65,6 +71,14 @@ impl Capabilities {
             kube_version,
             api_versions: List::typed(&VERSION_SET, all.map(Value::from).collect()),
         })
+    }
+
+    /// Adds those that are not listed yet.
+    pub fn add_api_versions(&mut self, more: &BTreeSet<String>) {
+        let listed = self.api_versions.iter().cloned();
+        let more = more.iter().filter(|api| !has(&self.api_versions, api));
+        let all = listed.chain(more.map(|api| api.as_str().into()));
+        self.api_versions = List::typed(&VERSION_SET, all.collect());
     }
 
     /// The Kubernetes version without a vendor's suffix, as `kubeVersion` is checked against it.
