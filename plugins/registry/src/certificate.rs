@@ -1,23 +1,21 @@
-//! Serving certificates without cert-manager.
+//! Issues and reads the certificates that serve without cert-manager.
 //!
-//! Each comes from a CA of its own whose key is thrown away, so the `caBundle` vouches for that one
-//! certificate. The Secret is the only state: a render that finds a usable one there keeps it.
+//! Each comes from a CA of its own whose key is thrown away, so a CA vouches for that one
+//! certificate. [`crate::renewal`] decides when one is issued and when it is used.
 
 use std::error::Error;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kitbag_sdk::{Failure, Host};
+use kitbag_sdk::Host;
 use p256::ecdsa::{DerSignature, SigningKey};
 use p256::pkcs8::{EncodePrivateKey, LineEnding};
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use x509_cert::builder::profile::BuilderProfile;
 use x509_cert::builder::{self, Builder, CertificateBuilder};
 use x509_cert::der::asn1::Ia5String;
 use x509_cert::der::oid::db::rfc5280::ID_KP_SERVER_AUTH;
-use x509_cert::der::{self, DateTime, EncodePem};
+use x509_cert::der::{self, DateTime, DecodePem, EncodePem};
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{
     BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages, SubjectAltName,
@@ -29,103 +27,91 @@ use x509_cert::spki::SubjectPublicKeyInfoRef;
 use x509_cert::time::{Time, Validity};
 use x509_cert::{Certificate, SubjectPublicKeyInfo, TbsCertificate};
 
-const DAY: u64 = 24 * 60 * 60;
-/// Long, because only a render renews a certificate, and an instance may go years without one.
+pub const DAY: u64 = 24 * 60 * 60;
+/// Long, because each renewal restarts the operator.
 const LIFETIME: Duration = Duration::from_secs(3650 * DAY);
-const RENEW_BEFORE: Duration = Duration::from_secs(30 * DAY);
 /// The API server's clock may be behind ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(60 * 60);
+const PEM_BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+const PEM_END: &str = "-----END CERTIFICATE-----";
 
-/// A certificate, its key and its CA, each as PEM in base64, the form that a Secret holds.
-pub struct Issued {
-    certificate: String,
-    key: String,
-    ca: String,
+/// A list of certificates: a server's chain, or the CAs of a `caBundle`.
+///
+/// It keeps the text that it was read from until it is changed, so that reading a Secret and
+/// writing it back changes nothing. All times are since the Unix epoch.
+#[derive(Clone, Default)]
+pub struct Pem {
+    /// In base64, the form that a Secret and a `caBundle` hold.
+    encoded: String,
+    /// Each certificate that can be read, with its text.
+    blocks: Vec<(Certificate, String)>,
 }
 
-impl Issued {
-    /// The certificate in the Secret while it is good for `dns_names`, or else a new one.
-    pub fn obtain(
-        host: &dyn Host,
-        namespace: &str,
-        secret: &str,
-        dns_names: &[String],
-    ) -> Result<Self, Failure> {
-        let now = Duration::from_nanos(host.unix_nanos());
-        if host.connected() {
-            // Issuing after a failed lookup would replace a certificate that is in use.
-            let found = host.lookup("v1", "Secret", Some(namespace), Some(secret));
-            let found = found
-                .map_err(|why| Failure::new(format!("read Secret {namespace}/{secret}: {why}")))?;
-            let kept = found.as_deref().and_then(Self::from_secret);
-            if let Some(kept) = kept.filter(|kept| kept.is_good(dns_names, now)) {
-                return Ok(kept);
+impl Pem {
+    pub fn read(encoded: &str) -> Self {
+        let bytes = STANDARD.decode(encoded).unwrap_or_default();
+        let block = |part: &str| {
+            let text = format!("{}\n", &part[part.rfind(PEM_BEGIN)?..]);
+            Some((Certificate::from_pem(&text).ok()?, text))
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        Self {
+            encoded: encoded.to_owned(),
+            blocks: text.split_inclusive(PEM_END).filter_map(block).collect(),
+        }
+    }
+
+    pub fn encoded(&self) -> &str {
+        &self.encoded
+    }
+
+    /// Adds the certificates of `other` that are not here yet.
+    pub fn merge(&mut self, other: &Self) {
+        for block in &other.blocks {
+            if !self.blocks.iter().any(|present| present.0 == block.0) {
+                self.blocks.push(block.clone());
+                self.encode();
             }
         }
-        Self::issue(host, dns_names, now)
-            .map_err(|why| Failure::new(format!("issue the certificate {secret}: {why}")))
     }
 
-    pub fn ca_bundle(&self) -> &str {
-        &self.ca
+    pub fn drop_expired(&mut self, now: Duration) {
+        self.blocks
+            .retain(|block| now < end(block.0.tbs_certificate()));
+        self.encode();
     }
 
-    pub fn digest(&self) -> String {
-        hex::encode(Sha256::digest(&self.certificate))
+    fn encode(&mut self) {
+        let text: String = self.blocks.iter().map(|block| block.1.as_str()).collect();
+        self.encoded = STANDARD.encode(text);
     }
 
-    pub fn secret(&self, metadata: Value) -> Value {
-        json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": metadata,
-            "type": "kubernetes.io/tls",
-            "data": {"tls.crt": self.certificate, "tls.key": self.key, "ca.crt": self.ca},
-        })
+    fn certificates(&self) -> impl Iterator<Item = &TbsCertificate> {
+        self.blocks.iter().map(|block| block.0.tbs_certificate())
     }
+}
 
-    fn from_secret(json: &str) -> Option<Self> {
-        let secret: Value = serde_json::from_str(json).ok()?;
-        let entry = |key: &str| secret["data"][key].as_str().filter(|text| !text.is_empty());
-        Some(Self {
-            certificate: entry("tls.crt")?.to_owned(),
-            key: entry("tls.key")?.to_owned(),
-            ca: entry("ca.crt")?.to_owned(),
-        })
-    }
+/// A server's certificate and its key.
+pub struct KeyPair {
+    pub chain: Pem,
+    /// PEM in base64.
+    pub key: String,
+}
 
-    fn is_good(&self, dns_names: &[String], now: Duration) -> bool {
-        let (Some(leaf), Some(ca)) = (
-            first_certificate(&self.certificate),
-            first_certificate(&self.ca),
-        ) else {
-            return false;
-        };
-        let (leaf, ca) = (leaf.tbs_certificate(), ca.tbs_certificate());
-        let current = |certificate: &TbsCertificate| {
-            let validity = certificate.validity();
-            validity.not_before.to_unix_duration() <= now
-                && now + RENEW_BEFORE < validity.not_after.to_unix_duration()
-        };
-        let covers = |present: SubjectAltName| {
-            alternative_names(dns_names)
-                .is_ok_and(|wanted| wanted.0.iter().all(|name| present.0.contains(name)))
-        };
-        let present = leaf.get_extension::<SubjectAltName>().ok().flatten();
-        current(leaf)
-            && current(ca)
-            && leaf.issuer() == ca.subject()
-            && present.is_some_and(|(_, names)| covers(names))
-    }
-
-    fn issue(host: &dyn Host, dns_names: &[String], now: Duration) -> Result<Self, Box<dyn Error>> {
+impl KeyPair {
+    /// A new certificate, and the CA that has signed it.
+    pub fn issue(
+        host: &dyn Host,
+        dns_names: &[String],
+        now: Duration,
+    ) -> Result<(Self, Pem), Box<dyn Error>> {
         let time = |since_epoch| DateTime::from_unix_duration(since_epoch).map(Time::from);
         let validity = Validity::new(time(now.saturating_sub(CLOCK_SKEW))?, time(now + LIFETIME)?);
         // Thirty-two random bytes fail to be a P-256 key once in four billion times.
         let new_key = || SigningKey::from_slice(&host.random(32));
         let (ca_key, key) = (new_key()?, new_key()?);
         let issuer: Name = format!("CN=kitbag CA {}", hex::encode(host.random(8))).parse()?;
-        let sign = |role, key: &SigningKey| -> Result<String, Box<dyn Error>> {
+        let sign = |role, key: &SigningKey| -> Result<Pem, Box<dyn Error>> {
             let serial = SerialNumber::new(&host.random(16))?;
             let public = SubjectPublicKeyInfo::from_key(key.verifying_key())?;
             let profile = Profile {
@@ -134,24 +120,58 @@ impl Issued {
             };
             let certificate = CertificateBuilder::new(profile, serial, validity, public)?;
             let certificate = certificate.build::<_, DerSignature>(&ca_key)?;
-            Ok(STANDARD.encode(certificate.to_pem(LineEnding::LF)?))
+            Ok(Pem::read(
+                &STANDARD.encode(certificate.to_pem(LineEnding::LF)?),
+            ))
         };
         let server = Role::Server("CN=kitbag server".parse()?, alternative_names(dns_names)?);
-        Ok(Self {
-            certificate: sign(server, &key)?,
+        let pair = Self {
+            chain: sign(server, &key)?,
             key: STANDARD.encode(key.to_pkcs8_pem(LineEnding::LF)?.as_bytes()),
-            ca: sign(Role::Ca, &ca_key)?,
-        })
+        };
+        Ok((pair, sign(Role::Ca, &ca_key)?))
+    }
+
+    /// When [`Self::issue`] made it.
+    pub fn issued_at(&self) -> Duration {
+        self.leaf().map(start).unwrap_or_default() + CLOCK_SKEW
+    }
+
+    /// Whether the certificate is for every one of these names.
+    pub fn covers(&self, dns_names: &[String]) -> bool {
+        let present = (self.leaf()).and_then(|leaf| leaf.get_extension::<SubjectAltName>().ok()?);
+        let (Some((_, present)), Ok(wanted)) = (present, alternative_names(dns_names)) else {
+            return false;
+        };
+        wanted.0.iter().all(|name| present.0.contains(name))
+    }
+
+    /// Until when a client with these CAs accepts the certificate, if it does now. CAs are matched
+    /// by name, and those made here each have a name of their own.
+    pub fn trusted_until(&self, authorities: &Pem, now: Duration) -> Option<Duration> {
+        let is_valid =
+            |certificate: &&TbsCertificate| (start(certificate)..end(certificate)).contains(&now);
+        let is_issuer = |ca: &&TbsCertificate| {
+            (self.chain.certificates()).any(|link| link.issuer() == ca.subject())
+        };
+        let leaf = self.leaf().filter(is_valid)?;
+        let issuers = (authorities.certificates())
+            .filter(is_valid)
+            .filter(is_issuer);
+        Some(issuers.map(end).max()?.min(end(leaf)))
+    }
+
+    fn leaf(&self) -> Option<&TbsCertificate> {
+        self.chain.certificates().next()
     }
 }
 
-fn first_certificate(encoded: &str) -> Option<Certificate> {
-    let pem = STANDARD.decode(encoded).ok()?;
-    let begins = pem.starts_with(b"-----BEGIN CERTIFICATE-----");
-    begins
-        .then(|| Certificate::load_pem_chain(&pem).ok())??
-        .into_iter()
-        .next()
+fn start(certificate: &TbsCertificate) -> Duration {
+    certificate.validity().not_before.to_unix_duration()
+}
+
+fn end(certificate: &TbsCertificate) -> Duration {
+    certificate.validity().not_after.to_unix_duration()
 }
 
 fn alternative_names(dns_names: &[String]) -> der::Result<SubjectAltName> {

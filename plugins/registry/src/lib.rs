@@ -14,6 +14,7 @@ mod fields;
 mod names;
 mod overrides;
 mod rbac;
+mod renewal;
 mod rules;
 mod serving;
 mod shape;
@@ -101,6 +102,30 @@ impl Target<'_> {
     fn metadata(&self, name: &str) -> Value {
         json!({"name": name, "namespace": self.namespace})
     }
+}
+
+/// One object of the cluster. A local render has none.
+fn look_up(
+    host: &dyn Host,
+    api_version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+    name: &str,
+) -> Result<Option<Value>, Failure> {
+    if !host.connected() {
+        return Ok(None);
+    }
+    let fault = |why: String| {
+        let place = namespace.map(|namespace| format!("{namespace}/"));
+        Failure::new(format!(
+            "read {kind} {}{name}: {why}",
+            place.unwrap_or_default()
+        ))
+    };
+    let found = host.lookup(api_version, kind, namespace, Some(name));
+    let parse = |json: String| serde_json::from_str(&json).map_err(|error| error.to_string());
+    let found = found.and_then(|found| found.map(parse).transpose());
+    found.map_err(fault)
 }
 
 /// The objects that the CSV describes.

@@ -23,7 +23,7 @@ pub fn apply(deployment: &mut Value, config: &Config) {
     for container in fields::items_mut(pod, "containers") {
         replace(container, wanted, "resources");
         append(container, wanted, "envFrom");
-        upsert(container, wanted, "env");
+        override_env(container, fields::items(&wanted["env"]));
         override_mounts(container, fields::items(&wanted["volumeMounts"]));
     }
     if let Some(policy) = &config.image_pull_policy {
@@ -61,7 +61,7 @@ fn append(object: &mut Value, wanted: &Value, field: &str) {
     });
 }
 
-/// An item takes the place of its namesake, which keeps `$(NAME)` references in order.
+/// An item takes the place of its namesake.
 fn upsert(object: &mut Value, wanted: &Value, field: &str) {
     fields::edit_list(object, field, |list| {
         let name = |item: &Value| item["name"].to_string();
@@ -70,6 +70,21 @@ fn upsert(object: &mut Value, wanted: &Value, field: &str) {
             let place = *places.entry(name(item)).or_insert(list.len());
             match list.get_mut(place) {
                 Some(present) => *present = item.clone(),
+                None => list.push(item.clone()),
+            }
+        }
+    });
+}
+
+/// A variable takes the place of the bundle's last of its name, which keeps `$(NAME)` references in
+/// order. One that the config repeats is added, since it may extend the one before.
+fn override_env(container: &mut Value, wanted: &[Value]) {
+    fields::edit_list(container, "env", |list| {
+        let name = |item: &Value| item["name"].to_string();
+        let mut places: BTreeMap<_, usize> = list.iter().map(name).zip(0..).collect();
+        for item in wanted {
+            match places.remove(&name(item)) {
+                Some(place) => list[place] = item.clone(),
                 None => list.push(item.clone()),
             }
         }

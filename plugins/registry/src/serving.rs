@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use kitbag_sdk::{Failure, Host};
 use serde_json::{Value, json};
 
-use crate::certificate::Issued;
 use crate::config::Certificates;
 use crate::csv::{self, Port, Spec};
-use crate::{Target, fields, names};
+use crate::renewal::{Issued, Need};
+use crate::{Target, extensions, fields, names};
 
 /// By the name of the deployment.
 pub type Servers<'b> = BTreeMap<&'b str, Server<'b>>;
@@ -26,7 +26,7 @@ pub struct Server<'b> {
 
 pub enum Trust {
     CertManager,
-    SelfSigned(Issued),
+    SelfSigned(Box<Issued>),
 }
 
 pub fn servers<'b>(
@@ -72,9 +72,16 @@ pub fn servers<'b>(
             ports: ports.into_values().collect(),
         };
         if target.config.certificates() == Certificates::SelfSigned {
-            let issued =
-                Issued::obtain(host, &server.namespace, &server.secret, &server.dns_names())?;
-            server.trust = Trust::SelfSigned(issued);
+            let dns_names = server.dns_names();
+            let need = Need {
+                namespace: &server.namespace,
+                secret: &server.secret,
+                called_as: &dns_names[1],
+                dns_names: &dns_names,
+                live_bundles: &|| extensions::live_ca_bundles(spec, &server, host),
+            };
+            let issued = Issued::obtain(host, &need)?;
+            server.trust = Trust::SelfSigned(Box::new(issued));
         }
         servers.insert(&deployment.name, server);
     }
@@ -112,6 +119,12 @@ impl Server<'_> {
             config["caBundle"] = issued.ca_bundle().into();
         }
         config
+    }
+
+    /// Whether a [`Self::client_config`] leads to a Service in the server's namespace. That may be
+    /// an earlier Service for the same pods.
+    pub fn shares_namespace_with(&self, client_config: &Value) -> bool {
+        client_config["service"]["namespace"] == self.namespace.as_str()
     }
 
     /// Has cert-manager fill in the `caBundle` of an object that holds a [`Self::client_config`].
