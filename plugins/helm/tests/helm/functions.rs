@@ -186,6 +186,45 @@ fn a_cluster_answers_for_itself() {
 }
 
 #[test]
+fn a_cluster_has_the_charts_own_crds_and_a_local_render_has_not() {
+    let crd = |group: &str, kind: &str| {
+        format!(
+            "kind: CustomResourceDefinition\nmetadata: {{name: {kind}.{group}}}\n\
+             spec: {{group: {group}, names: {{kind: {kind}}}, \
+             versions: [{{name: v1, served: true}}, {{name: v2, served: false}}]}}\n"
+        )
+    };
+    let entries =
+        "dependencies: [{name: db, version: '*'}, {name: idle, version: '*', condition: wanted}]";
+    let case = || {
+        (chart().stating(entries).config(json!({"wanted": false})))
+            .file(
+                "crds/a.yaml",
+                crd("a.io", "A") + "---\n" + &crd("a.io", "B"),
+            )
+            .subchart("charts/db", "", "")
+            .file("charts/db/crds/a.yaml", crd("db.io", "D"))
+            .subchart("charts/idle", "", "")
+            .file("charts/idle/crds/a.yaml", crd("idle.io", "I"))
+    };
+    assert_eq!(
+        case().prints("{{ .Capabilities.APIVersions.Has `a.io/v1` }}"),
+        "false"
+    );
+
+    let probe = probe("{{ .Capabilities.APIVersions }}");
+    let mut case = case()
+        .api_version("a.io/v1")
+        .file("templates/a.yaml", probe);
+    case.host.connected = true;
+    let last = case.render().unwrap().objects.pop().unwrap();
+    assert_eq!(
+        serde_json::from_str::<Value>(&last.json).unwrap()["text"],
+        "[a.io/v1 a.io/v1/A a.io/v1/B db.io/v1 db.io/v1/D]"
+    );
+}
+
+#[test]
 fn a_retried_install_is_no_upgrade() {
     let mut case = chart();
     case.host.revision = 2;

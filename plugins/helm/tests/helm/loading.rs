@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use kitbag_helm::Helm;
 use kitbag_sdk::Provisioner;
 use kitbag_sdk::testing::TestHost;
+use kitbag_shipped::Helm;
 
 use crate::oracle::{Case, archive, chart, manifest, probe};
 
@@ -133,6 +133,8 @@ fn helmignore_applies_to_a_folder() {
         ("\u{feff}.*\n[^b]/b\n*.md", "b/a "),
     ] {
         let case = with_files("a/b/c.txt a/x.md a/x.md.md b/a x.md").file(".helmignore", rules);
+        let belonging = Helm::files(&case.host).unwrap().join(" ") + " ";
+        assert_eq!(belonging, format!("Chart.yaml {kept}"), "{rules}");
         assert_eq!(case.prints(NAMES), kept, "{rules}");
     }
     let message = chart().file(".helmignore", "a\n**/b").refusal();

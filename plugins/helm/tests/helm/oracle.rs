@@ -6,10 +6,10 @@ use std::process::Output;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use kitbag_harness::tools;
-use kitbag_helm::Helm;
 use kitbag_sdk::serde_json::{self, Value, json};
 use kitbag_sdk::testing::TestHost;
 use kitbag_sdk::{Failure, Provisioner, Rendered, yaml};
+use kitbag_shipped::Helm;
 
 pub struct Case {
     pub host: TestHost,

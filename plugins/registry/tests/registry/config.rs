@@ -121,6 +121,15 @@ fn deployment_config_is_merged_as_olm_merges_it() {
 }
 
 #[test]
+fn a_variable_may_extend_an_earlier_one_of_its_name() {
+    let pod = "containers: [{env: [{name: A, value: a}, {name: B, value: b}]}]";
+    let config = "deploymentConfig: {env: [{name: A, value: c}, {name: A, value: $(A)d}]}";
+    let objects = Operator::new().set(POD, pod).config(config).render();
+    let expected = "[{name: A, value: c}, {name: B, value: b}, {name: A, value: $(A)d}]";
+    assert_eq!(objects.pod()["containers"][0]["env"], value(expected));
+}
+
+#[test]
 fn each_kind_of_affinity_is_replaced_or_removed_alone() {
     let terms = |weight| {
         format!("{{preferredDuringSchedulingIgnoredDuringExecution: [{{weight: {weight}}}]}}")

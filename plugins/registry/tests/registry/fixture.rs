@@ -1,8 +1,8 @@
 //! An operator that each test changes in one respect.
 
-use kitbag_registry::Registry;
 use kitbag_sdk::testing::TestHost;
 use kitbag_sdk::{Provisioner, yaml};
+use kitbag_shipped::Registry;
 use serde_json::{Value, json};
 
 pub const CSV_PATH: &str = "manifests/csv.yaml";

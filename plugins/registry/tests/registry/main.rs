@@ -5,4 +5,5 @@ mod config;
 mod fixture;
 mod objects;
 mod refusals;
+mod renewal;
 mod serving;

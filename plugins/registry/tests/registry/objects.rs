@@ -1,7 +1,7 @@
 //! Deployments, RBAC, CRDs and shipped objects.
 
-use kitbag_registry::Registry;
 use kitbag_sdk::Provisioner;
+use kitbag_shipped::Registry;
 use serde_json::{Value, json};
 
 use crate::fixture::{CRD_PATH, INSTALL, Operator, POD, value};

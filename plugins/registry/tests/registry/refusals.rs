@@ -1,8 +1,8 @@
 //! Bundles that are refused, and that no bundle causes a panic.
 
-use kitbag_registry::Registry;
 use kitbag_sdk::Provisioner;
 use kitbag_sdk::testing::TestHost;
+use kitbag_shipped::Registry;
 use serde_json::Value;
 
 use crate::fixture::{ANNOTATIONS_PATH, CRD_PATH, CSV_PATH, INSTALL, Operator, POD, value};

@@ -12,9 +12,9 @@ use x509_cert::der::{DecodePem, Encode};
 use crate::fixture::{INSTALL, Operator, POD, value};
 
 const INJECT: &str = "cert-manager.io/inject-ca-from";
-const CONVERSION: &str =
+pub const CONVERSION: &str =
     "{type: ConversionWebhook, conversionCRDs: [pots.example.com], webhookPath: null}";
-const APIS: &str = "owned:
+pub const APIS: &str = "owned:
   - {group: kiln.example.com, version: v1, kind: A, deploymentName: pots, containerPort: 6443}
   - {group: kiln.example.com, version: v1, kind: B, deploymentName: pots, containerPort: 6443}";
 
@@ -289,22 +289,6 @@ fn self_signed_certificate_is_replaced_when_it_would_not_serve() {
             secret_of(&operator)["data"]["tls.crt"],
             secret["data"]["tls.crt"],
             "{pointer}"
-        );
-    }
-}
-
-#[test]
-fn self_signed_certificate_is_renewed_in_its_last_30_days() {
-    let mut operator = self_signed();
-    operator.0.cluster = operator.render().0;
-    let installed = operator.render().one("Secret").clone();
-    let start = operator.0.unix_nanos;
-    for (days, kept) in [(3619, true), (3621, false)] {
-        operator.0.unix_nanos = start + days * 24 * 3600 * 1_000_000_000;
-        assert_eq!(
-            *operator.render().one("Secret") == installed,
-            kept,
-            "{days}"
         );
     }
 }

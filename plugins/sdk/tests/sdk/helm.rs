@@ -150,6 +150,7 @@ fn generated_documents_are_read_as_helm_reads_them() {
     let seed = std::env::var("SEED").map_or(3, |seed| seed.parse().unwrap());
     let mut random = Rng::with_seed(seed);
     let cases: Vec<_> = (0..5000).map(|_| document(&mut random)).collect();
+    crate::shipped::parse_all(&cases);
     let (mut read, mut looser, mut differences) = (0, 0, Vec::new());
     for (case, expected) in cases.iter().zip(helm(&cases)) {
         let found = yaml::parse(case).map(|document| document.root().to_value());

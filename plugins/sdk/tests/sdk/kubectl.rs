@@ -1,8 +1,9 @@
 //! The real kubectl says what a document means.
 
 use kitbag_harness::tools;
-use kitbag_sdk::manifests;
 use serde_json::Value;
+
+use crate::shipped::read_manifests;
 
 /// An object that holds the text under the key `v`.
 fn object(text: &str) -> String {
@@ -37,7 +38,7 @@ fn assert_same_as_kubectl(cases: &[impl AsRef<str>]) {
     assert_eq!(expected.len(), cases.len());
     let mut differences = Vec::new();
     for (case, expected) in cases.iter().map(AsRef::as_ref).zip(expected) {
-        let found = manifests::read("case", object(case).as_bytes())
+        let found = read_manifests(object(case))
             .map(|objects| serde_json::from_str::<Value>(&objects[0].json).unwrap())
             .map(|object| rounded(&object["v"]));
         if found != Ok(rounded(&expected["v"])) {
@@ -144,9 +145,6 @@ fn what_kubectl_refuses_is_refused() {
     ] {
         let file = object(case);
         assert!(kubectl(&file).is_err(), "{case:?}");
-        assert!(
-            manifests::read("case", file.as_bytes()).is_err(),
-            "{case:?}"
-        );
+        assert!(read_manifests(&file).is_err(), "{case:?}");
     }
 }

@@ -3,4 +3,5 @@
 mod helm;
 mod kubectl;
 mod manifests;
+mod shipped;
 mod yaml;

@@ -1,6 +1,8 @@
 //! Files as users save them.
 
-use kitbag_sdk::{Failure, manifests};
+use kitbag_sdk::Failure;
+
+use crate::shipped::read_manifests;
 
 const A: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n";
 const B: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: b\n";
@@ -8,7 +10,7 @@ const A_JSON: &str = r#"{"apiVersion":"v1","kind":"Secret","metadata":{"name":"a
 const B_JSON: &str = r#"{"apiVersion":"v1","kind":"Secret","metadata":{"name":"b"}}"#;
 
 fn read(text: impl AsRef<[u8]>) -> Result<Vec<String>, Failure> {
-    let objects = manifests::read("f.yaml", text.as_ref())?;
+    let objects = read_manifests(text)?;
     Ok(objects.into_iter().map(|object| object.json).collect())
 }
 

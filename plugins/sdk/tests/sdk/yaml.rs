@@ -2,7 +2,10 @@
 
 use kitbag_sdk::yaml::{self, Error};
 
+use crate::shipped;
+
 fn json(text: &str) -> Result<String, Error> {
+    shipped::parse_all(&[text]);
     yaml::parse(text).map(|document| document.root().to_json())
 }
 
@@ -12,6 +15,20 @@ fn values_are_those_of_yaml_1_1() {
     let expected =
         r#"{"7":null,"a":{"x":420},"b":{"x":420,"z":false},"c":["2024-01-02","=",1,0.001]}"#;
     assert_eq!(json(text).unwrap(), expected);
+}
+
+#[test]
+fn two_escapes_make_one_character_beyond_the_basic_plane() {
+    assert_eq!(json(r#"a: "\ud83d\ude80!""#).unwrap(), r#"{"a":"🚀!"}"#);
+    for half in [
+        r"\ud83d",
+        r"\ud83du",
+        r"\ud83d\n",
+        r"\ud83d\u0041",
+        r"\ude80",
+    ] {
+        assert!(json(&format!("a: \"{half}\"")).is_err(), "{half}");
+    }
 }
 
 #[test]
@@ -127,15 +144,23 @@ fn any_text_gives_an_error_or_a_tree_that_survives_json() {
     ];
     let mut random = fastrand::Rng::with_seed(1);
     let mut trees = 0;
-    for _ in 0..20_000 {
+    let text = |_| -> String {
         let length = random.usize(1..12);
-        let text: String = (0..length)
+        (0..length)
             .map(|_| random.choice(pieces).unwrap())
-            .collect();
-        for document in yaml::documents(&text).flatten() {
+            .collect()
+    };
+    let texts: Vec<_> = (0..20_000).map(text).collect();
+    shipped::parse_all(&texts);
+    for text in &texts {
+        for document in yaml::documents(text).flatten() {
             let written = document.root().to_json();
             assert_eq!(written, document.root().to_value().to_string(), "{text:?}");
-            assert_eq!(json(&written).as_ref(), Ok(&written), "{text:?}");
+            assert_eq!(
+                yaml::parse(&written).unwrap().root().to_json(),
+                written,
+                "{text:?}"
+            );
             trees += 1;
         }
     }

@@ -9,9 +9,12 @@ use std::fs;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use kitbag_sdk::Provisioner;
+use kitbag_sdk::testing::TestHost;
 
 use crate::{DATA, render};
 
+const CHART: &str = "{apiVersion: v2, name: c, version: 1.0.0}";
 const MARKER: &str = "no template \"OUTPUT:";
 const CASES_PER_CHART: usize = 50;
 
@@ -21,11 +24,23 @@ pub fn ask(sources: &[String]) -> Vec<Option<Vec<u8>>> {
     let (likely, unlikely): (Vec<_>, Vec<_>) =
         (0..sources.len()).partition(|&case| render(&sources[case]).is_ok());
     let mut outcomes = vec![None; sources.len()];
+    likely
+        .chunks(CASES_PER_CHART)
+        .for_each(|group| render_shipped(sources, group));
     let groups: Vec<_> = likely.chunks(CASES_PER_CHART).collect();
     let failed = lint(sources, &groups, &mut outcomes);
     let alone = [failed, unlikely].concat();
     lint(sources, &alone.chunks(1).collect::<Vec<_>>(), &mut outcomes);
     outcomes
+}
+
+/// Has the Helm plugin run the cases too, so that its component is held to the source.
+fn render_shipped(sources: &[String], group: &[usize]) {
+    let template = template(group.iter().map(|&case| sources[case].as_str()));
+    let host = TestHost::new([("Chart.yaml", CHART), ("templates/t.yaml", &template)]);
+    // The failure carries the output, so it is what the two are compared by.
+    let failure = kitbag_shipped::Helm::render(&host).unwrap_err();
+    assert!(failure.message.contains("OUTPUT:"), "{failure}");
 }
 
 /// Lints a chart for each group, and returns the cases of those that failed.
@@ -39,11 +54,7 @@ fn lint(sources: &[String], groups: &[&[usize]], outcomes: &mut [Option<Vec<u8>>
     for (index, group) in groups.iter().enumerate() {
         let chart = folder.path().join(index.to_string());
         fs::create_dir_all(chart.join("templates")).unwrap();
-        fs::write(
-            chart.join("Chart.yaml"),
-            "{apiVersion: v2, name: c, version: 1.0.0}",
-        )
-        .unwrap();
+        fs::write(chart.join("Chart.yaml"), CHART).unwrap();
         let cases = group.iter().map(|&case| sources[case].as_str());
         fs::write(chart.join("templates/t.yaml"), template(cases)).unwrap();
         helm.arg(index.to_string());

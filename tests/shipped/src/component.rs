@@ -1,0 +1,145 @@
+//! Runs a component of `host/components`, and gives its results in the SDK's types.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::{env, fs, thread};
+
+use kitbag_sdk::{Failure, Hook, HookCleanup, HookEvent, Lifecycle, Metadata, Object, Rendered};
+use wasmtime::component::{HasSelf, Linker};
+use wasmtime::{Config, Engine, Result, Store};
+
+use self::bindings::kitbag::provisioner::types;
+use self::bindings::{PackingProvisioner, PackingProvisionerPre};
+use crate::transcript::Transcript;
+
+pub mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "packing-provisioner",
+        imports: { default: trappable },
+    });
+}
+
+/// As deep as kitbag lets a guest go.
+const GUEST_STACK: usize = 8 << 20;
+
+type Outcome<T> = Result<Result<T, Failure>>;
+type Export<T> =
+    fn(&PackingProvisioner, &mut Store<Transcript>) -> Result<Result<T, types::Failure>>;
+
+pub struct Component(PackingProvisionerPre<Transcript>);
+
+impl Component {
+    pub fn load(name: &str) -> Self {
+        let link = || {
+            let mut config = Config::new();
+            config
+                .max_wasm_stack(GUEST_STACK)
+                .async_stack_size(2 * GUEST_STACK);
+            let engine = Engine::new(&config)?;
+            let mut linker = Linker::new(&engine);
+            PackingProvisioner::add_to_linker::<_, HasSelf<_>>(&mut linker, |calls| calls)?;
+            PackingProvisionerPre::new(linker.instantiate_pre(&compile(&engine, name)?)?)
+        };
+        Self(link().unwrap_or_else(|error| panic!("load {name}.wasm: {error:?}")))
+    }
+
+    pub fn inspect(&self, calls: Transcript) -> Outcome<Metadata> {
+        let found = self.call(calls, |guest, store| guest.call_inspect(store))?;
+        Ok(found.map(|metadata| Metadata {
+            package: metadata.package,
+            name: metadata.name,
+            version: metadata.version,
+        }))
+    }
+
+    pub fn render(&self, calls: Transcript) -> Outcome<Rendered> {
+        let found = self.call(calls, |guest, store| guest.call_render(store))?;
+        Ok(found.map(|rendered| Rendered {
+            objects: rendered.objects.into_iter().map(object).collect(),
+            notes: rendered.notes,
+        }))
+    }
+
+    pub fn files(&self, calls: Transcript) -> Outcome<Vec<String>> {
+        self.call(calls, |guest, store| {
+            guest.kitbag_provisioner_packing().call_files(store)
+        })
+    }
+
+    fn call<T: Send>(&self, calls: Transcript, export: Export<T>) -> Outcome<T> {
+        let mut store = Store::new(self.0.engine(), calls);
+        let guest = self.0.instantiate(&mut store)?;
+        let answer = thread::scope(|scope| {
+            let deep = thread::Builder::new().stack_size(2 * GUEST_STACK);
+            let running = deep.spawn_scoped(scope, || export(&guest, &mut store))?;
+            running.join().expect("a host function panicked")
+        })?;
+        store.data().check_finished()?;
+        Ok(answer.map_err(|failure| Failure {
+            message: failure.message,
+            path: failure.path,
+            line: failure.line,
+        }))
+    }
+}
+
+/// Keeps the machine code beside the test programs, so that only the first of them compiles it.
+fn compile(engine: &Engine, name: &str) -> Result<wasmtime::component::Component> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../host/components");
+    let wasm = fs::read(folder.join(format!("{name}.wasm")))?;
+    let mut hasher = DefaultHasher::new();
+    (&wasm, engine.precompile_compatibility_hash()).hash(&mut hasher);
+    let cached = env::current_exe()?.with_file_name(format!("{name}-{:x}.cwasm", hasher.finish()));
+    if !cached.exists() {
+        let file = tempfile::NamedTempFile::new_in(cached.with_file_name(""))?;
+        fs::write(&file, engine.precompile_component(&wasm)?)?;
+        file.persist(&cached)?;
+    }
+    // SAFETY: the file is wasmtime's own output, and is replaced by rename, never in place.
+    #[allow(unsafe_code)]
+    unsafe {
+        wasmtime::component::Component::deserialize_file(engine, cached)
+    }
+}
+
+fn object(object: types::Object) -> Object {
+    Object {
+        json: object.json,
+        origin: object.origin,
+        lifecycle: match object.lifecycle {
+            types::Lifecycle::Managed => Lifecycle::Managed,
+            types::Lifecycle::Keep => Lifecycle::Keep,
+            types::Lifecycle::CreateOnly => Lifecycle::CreateOnly,
+            types::Lifecycle::Hook(found) => Lifecycle::Hook(hook(found)),
+        },
+    }
+}
+
+fn hook(hook: types::Hook) -> Hook {
+    use types::{HookCleanup as Cleanup, HookEvents as Events};
+    let events = [
+        (Events::PRE_INSTALL, HookEvent::PreInstall),
+        (Events::POST_INSTALL, HookEvent::PostInstall),
+        (Events::PRE_UPGRADE, HookEvent::PreUpgrade),
+        (Events::POST_UPGRADE, HookEvent::PostUpgrade),
+        (Events::PRE_ROLLBACK, HookEvent::PreRollback),
+        (Events::POST_ROLLBACK, HookEvent::PostRollback),
+        (Events::PRE_DELETE, HookEvent::PreDelete),
+        (Events::POST_DELETE, HookEvent::PostDelete),
+    ];
+    let cleanup = [
+        (Cleanup::BEFORE_CREATION, HookCleanup::BeforeCreation),
+        (Cleanup::ON_SUCCESS, HookCleanup::OnSuccess),
+        (Cleanup::ON_FAILURE, HookCleanup::OnFailure),
+    ];
+    Hook {
+        events: (events.into_iter())
+            .filter_map(|(flag, event)| hook.events.contains(flag).then_some(event))
+            .collect(),
+        weight: hook.weight,
+        cleanup: (cleanup.into_iter())
+            .filter_map(|(flag, moment)| hook.cleanup.contains(flag).then_some(moment))
+            .collect(),
+    }
+}
