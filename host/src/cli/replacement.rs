@@ -51,6 +51,15 @@ pub struct Comparison {
     namespace: Option<Difference>,
     release_name: Option<Difference>,
     package: Option<Difference>,
+    /// For the same package, where the spec does not tell its namespace and release name.
+    objects: Option<Difference>,
+}
+
+/// What the Bundle that is installed says of the one that is asked for.
+enum Package {
+    Same,
+    Other(Difference),
+    Unknown,
 }
 
 impl Comparison {
@@ -58,9 +67,9 @@ impl Comparison {
         let asked = proposal.asked()?;
         // An instance that was removed without an uninstall is known only by its objects.
         let present = proposal.present.instance.as_ref().unwrap_or(&asked);
-        let package = match other_package(proposal, present).await {
-            Err(_) if proposal.request.replace => None,
-            package => package.with_context(|| {
+        let (package, objects) = match compare_content(proposal, present).await {
+            Err(_) if proposal.request.replace => (None, None),
+            found => found.with_context(|| {
                 let name = asked.name_any();
                 format!("cannot tell whether this is the package that {name} has; --replace would install it in any case")
             })?,
@@ -77,6 +86,7 @@ impl Comparison {
                 asked.release_name(),
             ),
             package,
+            objects,
             asked,
         })
     }
@@ -87,7 +97,12 @@ impl Comparison {
 
     /// `None` for an upgrade, and for a name that is free.
     pub fn refusal(&self) -> Option<Refusal> {
-        let all = [&self.namespace, &self.release_name, &self.package];
+        let all = [
+            &self.namespace,
+            &self.release_name,
+            &self.package,
+            &self.objects,
+        ];
         let (present, asked): (Vec<_>, Vec<_>) = (all.into_iter().flatten())
             .map(|it| (it.present.as_str(), it.asked.as_str()))
             .unzip();
@@ -105,55 +120,84 @@ impl Comparison {
     }
 }
 
-/// The class decides first, and then the names that the two bundles give themselves. Without
-/// names, a bundle is the same if it has the same repository, or keeps any of the objects.
-async fn other_package(
+/// The differences in the package, and in the objects of the same package.
+async fn compare_content(
     proposal: &Proposal<'_>,
     present: &BundleInstance,
-) -> Result<Option<Difference>> {
-    let (resolved, record) = (&proposal.resolved, proposal.present.record.as_ref().ok());
-    let served = record.and_then(Record::served);
-    if proposal.present.instance.is_none() && served.is_none() {
-        return Ok(None);
+) -> Result<(Option<Difference>, Option<Difference>)> {
+    let record = proposal.present.record.as_ref().ok();
+    let (served, has_instance) = (
+        record.and_then(Record::served),
+        proposal.present.instance.is_some(),
+    );
+    if !has_instance && served.is_none() {
+        return Ok((None, None));
     }
     // The spec may name a Bundle that was refused or rolled back.
     let name = served.map_or(&present.spec.bundle_name, |served| &served.bundle_name);
     let bundle = proposal.this.bundle(name).await?;
+    let is_rolled_back =
+        present.spec.pinned_revision.is_some() || record.is_some_and(|it| it.rejected.is_some());
+    let objects = compare_objects(proposal, present, &bundle);
+    Ok(match compare_package(proposal, &bundle).await? {
+        Package::Other(difference) => (Some(difference), None),
+        Package::Unknown => (objects.await?, None),
+        Package::Same if !has_instance => (None, objects.await?),
+        // The rollback may have undone a move, which the spec still asks for.
+        Package::Same if is_rolled_back => (None, objects.await.unwrap_or_default()),
+        Package::Same => (None, None),
+    })
+}
+
+/// The class decides first, and then the names that the two bundles give themselves. Without
+/// names, a bundle is the same if it has the same content or repository.
+async fn compare_package(proposal: &Proposal<'_>, bundle: &Value) -> Result<Package> {
+    let resolved = &proposal.resolved;
     let class = bundle["spec"]["provisionerClassName"].as_str();
-    let class = class.map(|class| builtin_name(class).unwrap_or(class));
+    let class = class.map_or(&*resolved.class, |class| {
+        builtin_name(class).unwrap_or(class)
+    });
     let package = bundle["status"]["info"]["package"].as_str();
-    if let Some(class) = class.filter(|class| *class != resolved.class) {
-        return Ok(Some(Difference {
+    let other = |asked: Option<&str>| {
+        Package::Other(Difference {
             present: describe(class, package),
-            asked: describe(&resolved.class, resolved.package.as_deref()),
-        }));
+            asked: describe(&resolved.class, asked),
+        })
+    };
+    if class != resolved.class {
+        return Ok(other(resolved.package.as_deref()));
     }
 
-    let (source, asked_source) = (
-        source_of(&bundle["spec"]),
-        source_of(&resolved.bundle["spec"]),
-    );
+    let served = proposal
+        .present
+        .record
+        .as_ref()
+        .ok()
+        .and_then(Record::served);
+    let sources = source_of(&bundle["spec"]).zip(source_of(&resolved.bundle["spec"]));
     let is_same_origin = served.is_some_and(|it| it.digest == resolved.pulled.digest.to_string())
-        || (source.as_ref().zip(asked_source.as_ref()))
-            .is_some_and(|(one, other)| repository(one) == repository(other));
-    let asked_package = match (package, &resolved.plugin) {
+        || sources.is_some_and(|(one, other)| repository(&one) == repository(&other));
+    let asked = match (package, &resolved.plugin) {
         (Some(_), None) => match package_of_class(proposal).await {
             Err(_) if is_same_origin => None,
             found => found?,
         },
         _ => resolved.package.clone(),
     };
-    let names = package.zip(asked_package.as_deref());
-    if let Some((package, asked)) = names.filter(|(one, other)| one != other) {
-        return Ok(Some(Difference {
-            present: describe(&resolved.class, Some(package)),
-            asked: describe(&resolved.class, Some(asked)),
-        }));
-    }
-    if proposal.present.instance.is_some() && (names.is_some() || is_same_origin) {
-        return Ok(None);
-    }
+    Ok(match package.zip(asked.as_deref()) {
+        Some((package, asked)) if package != asked => other(Some(asked)),
+        None if !is_same_origin => Package::Unknown,
+        _ => Package::Same,
+    })
+}
 
+/// A difference if the request, in the place of `present`, keeps none of the installed objects.
+async fn compare_objects(
+    proposal: &Proposal<'_>,
+    present: &BundleInstance,
+    bundle: &Value,
+) -> Result<Option<Difference>> {
+    let record = proposal.present.record.as_ref();
     let installed = record.map(distinctive_objects).unwrap_or_default();
     let Some(example) = installed.first() else {
         return Ok(None);
@@ -161,12 +205,14 @@ async fn other_package(
     if keeps_any(proposal, present, &installed).await? {
         return Ok(None);
     }
-    let from = |source: Option<Source>| source.map(|it| format!(" from {it}")).unwrap_or_default();
+    let from = |bundle: &Value| {
+        (source_of(&bundle["spec"]).map(|source| format!(" from {source}"))).unwrap_or_default()
+    };
     Ok(Some(Difference {
-        present: format!("objects such as {example}{}", from(source)),
+        present: format!("objects such as {example}{}", from(bundle)),
         asked: format!(
             "a bundle{} that has none of them in the namespace {}",
-            from(asked_source),
+            from(&proposal.resolved.bundle),
             present.spec.install_namespace
         ),
     }))

@@ -69,6 +69,15 @@ fn another_namespace_or_release_name_needs_replace() {
     assert_has(&kitbag(0, &format!("install {moving}")).err, &fate);
     assert_eq!(colour(&t, "sited", "sited-shop"), Value::Null);
     assert_eq!(colour(&t, "sited-c", "db-shop"), "red");
+
+    kitbag(0, "rollback sited");
+    refused(
+        "sited",
+        &shop,
+        &["ConfigMap sited/sited-shop", "in the namespace sited-c"],
+    );
+    kitbag(0, &format!("install sited {shop} --replace"));
+    assert_eq!(colour(&t, "sited-c", "db-shop"), "red");
     kitbag(0, "uninstall sited");
     kitbag(0, "uninstall sited-b");
 }
