@@ -26,6 +26,10 @@ mod plan;
 mod progress;
 #[path = "../../host/src/controller/instance/record.rs"]
 mod record;
+#[path = "../../host/src/apply/secret_values.rs"]
+mod secret_values;
+#[path = "../../host/src/apply/workload.rs"]
+mod workload;
 
 mod apply {
     pub use crate::{inventory::*, plan::*, progress::*};

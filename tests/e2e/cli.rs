@@ -461,3 +461,27 @@ fn a_user_who_cannot_diff_is_told_afterwards_what_has_gone() {
     );
     kitbag(0, "uninstall blinkered");
 }
+
+#[test]
+fn the_servers_warnings_are_printed_however_the_rollout_ends() {
+    let t = Test::start("warned");
+    let level = json!({"pod-security.kubernetes.io/warn": "restricted"});
+    t.edit(
+        &namespace("warned"),
+        "kubectl",
+        json!({"metadata": {"labels": level}}),
+    );
+    let image = publish(&t, &t.plain_folder(&[&deployment("web", 1)]));
+    let warned = |text: &str| {
+        let is_warning =
+            |line: &&str| line.starts_with("warning: ") && line.contains("PodSecurity");
+        assert_eq!(text.lines().filter(is_warning).count(), 1, "{text}");
+    };
+    warned(&kitbag(1, &format!("install warned {image} -n warned --timeout 2s")).err);
+    warned(&kitbag(0, "status warned").out);
+    let listed = kitbag(0, "status warned -o json").json();
+    assert_has(&listed["warnings"].to_string(), &["PodSecurity"]);
+    instance("warned").tended();
+    warned(&kitbag(0, &format!("install warned {image}")).err);
+    kitbag(0, "uninstall warned");
+}

@@ -84,7 +84,7 @@ fn edits_by_kubectl_are_undone_and_deleted_objects_come_back() {
                 "patch",
                 "secret/login",
                 "-p",
-                r#"{"stringData": {"key": "theirs", "added": "1"}}"#,
+                r#"{"stringData": {"key": "theirs"}}"#,
             ],
         ),
     ];
@@ -274,4 +274,72 @@ fn a_false_that_is_removed_comes_back() {
     t.wait(&account, |live| {
         live["automountServiceAccountToken"] == false
     });
+}
+
+#[test]
+fn a_repair_puts_a_secrets_own_keys_right_and_removes_no_other() {
+    let t = Test::start("added-key");
+    let login = secret("login", "ours");
+    t.install(&t.bundle(&[&login]), json!({})).ready();
+    t.edit(
+        &login,
+        "kubectl-patch",
+        json!({"stringData": {"key": "theirs", "added": "1"}}),
+    );
+    let live = t.wait(&login, |live| live["data"]["key"] == "b3Vycw==");
+    assert_eq!(live["data"]["added"], "MQ==");
+}
+
+#[test]
+fn dropping_replicas_scales_nothing_down_and_leaves_the_field_to_people() {
+    let t = Test::start("unscaled");
+    let mut web = deployment("web", 6);
+    let app = t.install(&t.bundle(&[&web]), json!({}));
+    app.tended();
+    web["spec"].as_object_mut().unwrap().remove("replicas");
+    app.upgrade(&t.bundle(&[&web]));
+    app.tended();
+    assert_eq!(t.get(&web)["spec"]["replicas"], 6);
+
+    t.kubectl(&["scale", "deployment/web", "--replicas=4"]);
+    t.kubectl(&["label", "deployment/web", "stray=1"]);
+    let live = t.wait(&web, |live| live["metadata"]["labels"]["stray"].is_null());
+    assert_eq!(live["spec"]["replicas"], 4);
+}
+
+#[test]
+fn replicas_come_back_when_their_autoscaler_is_gone() {
+    let t = Test::start("scaler-gone");
+    let web = deployment("web", 2);
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"spec": {"maxReplicas": 9, "scaleTargetRef": target}});
+    let autoscaler = object("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec);
+    let app = t.install(&t.bundle(&[&web]), json!({}));
+    app.tended();
+    t.create(&autoscaler);
+    let scale = format!(
+        "{}/scale?fieldManager=kube-controller-manager",
+        t.path(&web)
+    );
+    (WORLD
+        .api
+        .send("PATCH", &scale, MERGE, &json!({"spec": {"replicas": 7}})))
+    .unwrap();
+    app.unready("Unhealthy");
+    app.tended();
+    assert_eq!(t.get(&web)["spec"]["replicas"], 7);
+    t.delete(&autoscaler);
+    t.wait(&web, |live| live["spec"]["replicas"] == 2);
+}
+
+#[test]
+fn a_health_check_that_does_not_compile_stops_no_repair() {
+    let t = Test::start("typo");
+    let map = config_map("a", "");
+    let app = t.install(&t.bundle(&[&map]), json!({}));
+    app.ready();
+    app.set(json!({"healthChecks": [{"apiVersion": "a.test/v1", "kind": "Widget", "current": "status.up =="}]}));
+    app.says("the health check of Widget");
+    t.delete(&map);
+    t.appears(&map);
 }

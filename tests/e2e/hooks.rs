@@ -47,7 +47,7 @@ fn each_hook_runs_at_its_moment() {
     ];
     let app = t.install(
         &t.chart(&[&hooks[..], &[&web, &map]].concat()),
-        json!({"config": {"n": 1}}),
+        json!({"config": {"n": 1}, "waitBeforePostHooks": true}),
     );
     let run = |hook: &Value, value: Value| {
         app.says(&format!(

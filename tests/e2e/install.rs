@@ -216,20 +216,30 @@ fn status_lists_500_objects_with_the_unhealthy_first() {
 }
 
 #[test]
-fn of_two_env_entries_the_last_is_kept_with_a_warning() {
+fn every_env_entry_is_kept_in_order_through_an_upgrade_and_a_repair() {
     let t = Test::start("env");
-    let mut web = deployment("web", 1);
-    web["spec"]["template"]["spec"]["containers"][0]["env"] =
-        json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]);
-    let app = t.install(&t.bundle(&[&web]), json!({}));
-    assert_eq!(
-        t.appears(&web)["spec"]["template"]["spec"]["containers"][0]["env"],
-        json!([{"name": "A", "value": "2"}])
-    );
-    assert_has(
-        &app.event("Warning RenderWarning"),
-        &["Deployment env/web", "\"A\" twice"],
-    );
+    let env = |last: &str| json!([{"name": "A", "value": "1"}, {"name": "B", "value": "2"}, {"name": "A", "value": last}]);
+    let web = |env: &Value| {
+        let mut web = deployment("web", 1);
+        web["spec"]["template"]["spec"]["containers"][0]["env"] = env.clone();
+        web
+    };
+    let has = |env: &Value| {
+        t.wait(&web(env), |live| {
+            live["spec"]["template"]["spec"]["containers"][0]["env"] == *env
+        });
+    };
+    let (first, second) = (env("$(A) 3"), env("$(A) 4"));
+    let app = t.install(&t.bundle(&[&web(&first)]), json!({}));
+    has(&first);
+    app.upgrade(&t.bundle(&[&web(&second)]));
+    has(&second);
+    app.tended();
+    t.edit(&web(&first), "kubectl-edit", web(&env("edited")));
+    has(&second);
+    let single = json!([{"name": "A", "value": "5"}]);
+    app.upgrade(&t.bundle(&[&web(&single)]));
+    has(&single);
 }
 
 #[test]
@@ -288,40 +298,37 @@ fn the_crds_refuse_what_cannot_work() {
 }
 
 #[test]
-fn a_secret_is_redacted_from_what_the_server_says_of_it() {
-    let t = Test::start("redact");
-    let policy = |kind: &str, spec| {
-        object(
-            "admissionregistration.k8s.io/v1",
-            kind,
-            "redact",
-            json!({"spec": spec}),
-        )
-    };
-    let secrets = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]});
-    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": "redact"}});
-    let quote = json!({"expression": "false", "messageExpression": "'refused ' + object.data.key"});
-    t.create(&policy("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [secrets], "namespaceSelector": here}, "validations": [quote]})));
-    t.create(&policy(
-        "ValidatingAdmissionPolicyBinding",
-        json!({"policyName": "redact", "validationActions": ["Deny"]}),
-    ));
-    let encoded = "aHVudGVyLXR3bw==";
-    crate::support::until("the policy is in force", || {
-        t.try_create(&secret(&t.unique(), "hunter-two"))
-            .is_err_and(|(_, message)| message.contains(encoded))
-    });
+fn the_plugin_is_told_the_release_name() {
+    let t = Test::start("told-name");
+    let chart = t.chart(&[&config_map("{{ .Release.Name }}", "")]);
+    t.install(&chart, json!({"releaseName": "db"})).ready();
+    assert!(t.has(&config_map("db", "")));
+}
 
-    let app = t.install(&t.bundle(&[&secret("login", "hunter-two")]), json!({}));
-    assert_has(
-        &app.unready("InstallFailed"),
-        &["Secret redact/login", "refused ***"],
+#[test]
+fn a_bundle_that_is_made_again_with_another_class_is_rendered() {
+    let t = Test::start("reclassed");
+    let folder = t.folder(&[
+        ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
+        (
+            "templates/a.yaml",
+            &format!("{:#}", config_map("a", "helm")),
+        ),
+        (
+            "manifests/a.yaml",
+            &format!("{:#}", config_map("a", "plain")),
+        ),
+    ]);
+    let reference = t.reference("1.0.0");
+    t.push(&folder, &reference);
+    let name = t.bundle_at("plain", &reference);
+    t.install(&name, json!({})).ready();
+    let bundle = ours(
+        "Bundle",
+        &name,
+        json!({"provisionerClassName": "helm", "image": reference}),
     );
-    let said = [
-        app.status().to_string(),
-        app.event("Warning InstallFailed"),
-        WORLD.log(),
-    ]
-    .concat();
-    assert!(!said.contains(encoded) && !said.contains("hunter-two"));
+    t.delete(&bundle);
+    t.create(&bundle);
+    t.wait(&config_map("a", ""), |live| live["data"]["key"] == "helm");
 }

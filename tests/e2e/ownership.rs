@@ -288,3 +288,30 @@ fn a_conflict_in_a_crowded_namespace_is_found_before_any_write() {
     t.delete(&objects[2]);
     app.ready();
 }
+
+#[test]
+fn adoption_from_flux_or_argo_cd_takes_over_their_fields() {
+    let t = Test::start("gitops-tools");
+    let managers = [
+        "kustomize-controller",
+        "helm-controller",
+        "argocd-controller",
+    ];
+    for manager in managers {
+        let theirs =
+            json!({"metadata": {"labels": {"tracked-by": manager}}, "data": {"dropped": "1"}});
+        let theirs = with(config_map(manager, "theirs"), theirs);
+        let path = format!("{}?fieldManager={manager}", t.path(&theirs));
+        (WORLD
+            .api
+            .send("PATCH", &path, "application/apply-patch+yaml", &theirs))
+        .unwrap();
+    }
+    let maps = managers.map(|manager| config_map(manager, "ours"));
+    let spec = json!({"adoptionPolicy": "AdoptIfNoInventory"});
+    t.install(&t.bundle(&maps.each_ref()), spec).ready();
+    for live in maps.map(|map| t.get(&map)) {
+        assert_eq!(live["data"], json!({"key": "ours"}));
+        assert_eq!(live["metadata"]["labels"]["tracked-by"], Value::Null);
+    }
+}

@@ -52,10 +52,10 @@ struct Check {
 
 /// Rules that replace the conventional conditions of custom kinds.
 #[derive(Default)]
-pub struct HealthChecks(HashMap<(String, String), Check>);
+pub struct HealthChecks(HashMap<(String, String), Option<Check>>);
 
 impl HealthChecks {
-    /// The error names the expression that does not compile.
+    /// The error names the expression that does not compile. The kind is then never healthy.
     pub fn add(
         &mut self,
         api_version: &str,
@@ -73,17 +73,23 @@ impl HealthChecks {
             Predicate::compile(source)
                 .map_err(|error| format!("the health check of {kind}: `{field}`: {error}"))
         };
-        let check = Check {
+        let slot = self.0.entry((group.into(), kind.into())).or_default();
+        *slot = None;
+        *slot = Some(Check {
             current: compile("current", current)?,
             failed: failed.map(|source| compile("failed", source)).transpose()?,
-        };
-        self.0.insert((group.into(), kind.into()), check);
+        });
         Ok(())
     }
 
     /// `None` if the object's kind has no check.
     pub(super) fn assess(&self, id: &ObjectId, json: &str) -> Option<Health> {
-        let check = self.0.get(&(id.group.clone(), id.kind.clone()))?;
+        let Some(check) = self.0.get(&(id.group.clone(), id.kind.clone()))? else {
+            return Some(Health::new(
+                State::InProgress,
+                "its health check is invalid",
+            ));
+        };
         let object: Value = serde_json::from_str(json).ok()?;
         let mut context = Context::default();
         context.add_variable_from_value("self", value(&object));

@@ -21,7 +21,9 @@ impl Engine<'_> {
         occasion: Occasion,
     ) -> Result<(Action, Object), client::Error> {
         let (before, after) = if object.create_only {
-            let patch = self.marks.patch(object.body(), meta, self.anchors(object));
+            let patch = self
+                .marks
+                .patch(object.body(), meta, self.anchors_live(object, meta));
             let reply = self.writer.merge(&object.address.path(), &patch).await?;
             (meta.resource_version.clone(), reply.parse()?)
         } else {
@@ -32,7 +34,7 @@ impl Engine<'_> {
             let (before, mut after) = self.apply(object, meta, &body, occasion).await?;
             // The fields of an object that had no manager get one only with our first apply.
             if occasion == Occasion::Adoption
-                && fields::take_over(&after.metadata, &object.address, occasion).is_some()
+                && fields::take_over(&after.metadata, &object.address, &body, occasion).is_some()
             {
                 (_, after) = self.apply(object, &after.metadata, &body, occasion).await?;
             }
@@ -68,6 +70,7 @@ impl Engine<'_> {
             }
             reply => reply?,
         };
+        self.note_warnings(object.id(), &reply);
         Ok((meta.resource_version, reply.parse()?))
     }
 
@@ -80,7 +83,7 @@ impl Engine<'_> {
         occasion: Occasion,
     ) -> Result<ObjectMeta, client::Error> {
         let mut patch = serde_json::Map::new();
-        if let Some(entries) = fields::take_over(meta, &object.address, occasion) {
+        if let Some(entries) = fields::take_over(meta, &object.address, body, occasion) {
             patch.insert("managedFields".into(), json!(entries));
         }
         let mut references = meta.owner_references.iter().flatten();

@@ -13,19 +13,26 @@ use serde_json::{Value, json};
 use super::fields::MANAGER;
 use super::gate::Gate;
 use super::id::{Address, escape};
+use super::mask::Mask;
 use super::order::is_built_in;
 use super::transport;
 use super::turns::Turns;
 use crate::text::printable_json;
 
+/// The field manager of all writes but those of a bundle's objects. A bundle may hold instances, and
+/// what their own controller or `kitbag suspend` writes to them must not count as the bundle's.
+const API_MANAGER: &str = "kitbag-api";
 const JSON: &str = "application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{}", .0.message)]
-    Refused(Box<Status>),
+    /// The server's answer, and its message as it may be shown.
+    #[error("{1}")]
+    Refused(Box<Status>, String),
     #[error("the API server does not serve this kind in this version")]
     NotServed,
     #[error("the API server cannot be reached: {0}")]
@@ -38,7 +45,7 @@ pub enum Error {
 impl Error {
     pub fn code(&self) -> Option<u16> {
         match self {
-            Self::Refused(status) => Some(status.code),
+            Self::Refused(status, _) => Some(status.code),
             _ => None,
         }
     }
@@ -49,13 +56,13 @@ impl Error {
     }
 
     pub(super) fn is_missing_namespace(&self) -> bool {
-        matches!(self, Self::Refused(status) if status.code == 404
+        matches!(self, Self::Refused(status, _) if status.code == 404
             && status.details.as_ref().is_some_and(|details| details.kind == "namespaces"))
     }
 
     /// Whether a create lacks only a port, an address or quota, which its predecessor may hold.
     pub(super) fn is_taken_by_original(&self) -> bool {
-        matches!(self, Self::Refused(status) if status.message.contains("already allocated")
+        matches!(self, Self::Refused(status, _) if status.message.contains("already allocated")
             || status.message.contains("exceeded quota"))
     }
 
@@ -67,18 +74,20 @@ impl Error {
             "cannot change",
             "are forbidden",
         ];
-        self.code() == Some(422)
-            && phrases
-                .iter()
-                .any(|phrase| self.to_string().contains(phrase))
+        self.code() == Some(422) && phrases.iter().any(|phrase| self.says(phrase))
     }
 
     pub(super) fn is_repeated_key(&self) -> bool {
-        self.to_string().contains("duplicate entries for key")
+        self.says("duplicate entries for key")
+    }
+
+    /// Whether the server's message, before any masking, has this phrase.
+    pub(super) fn says(&self, phrase: &str) -> bool {
+        matches!(self, Self::Refused(status, _) if status.message.contains(phrase))
     }
 
     pub(super) fn is_webhook_down(&self) -> bool {
-        matches!(self, Self::Refused(status) if status.message.contains("failed calling webhook")
+        matches!(self, Self::Refused(status, _) if status.message.contains("failed calling webhook")
             || status.message.contains("conversion webhook for"))
     }
 
@@ -96,7 +105,7 @@ impl Error {
     /// Whether the same request may succeed later with nobody's help.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Refused(status) => {
+            Self::Refused(status, _) => {
                 (matches!(status.code, 401 | 404 | 405 | 408..=410 | 429 | 500..)
                     && !self.is_missing_namespace())
                     || status.message.contains("because it is being terminated")
@@ -120,22 +129,29 @@ impl From<kube::Error> for Error {
             {
                 Self::NotServed
             }
-            kube::Error::Api(status) => Self::Refused(status),
+            kube::Error::Api(status) => {
+                let shown = status.message.clone();
+                Self::Refused(status, shown)
+            }
             error => Self::Unreachable(format!("{:#}", anyhow::Error::new(error))),
         }
     }
 }
 
 /// A reply's JSON.
-pub struct Reply(String);
+pub struct Reply {
+    text: String,
+    /// What the server warned of, as it may be shown.
+    pub(super) warnings: Vec<String>,
+}
 
 impl Reply {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_json::from_str(&self.0).map_err(|_| Error::Malformed)
+        serde_json::from_str(&self.text).map_err(|_| Error::Malformed)
     }
 
     pub fn into_text(self) -> String {
-        self.0
+        self.text
     }
 }
 
@@ -169,6 +185,8 @@ pub struct Client {
     /// For the requests that kube makes itself.
     persistent: kube::Client,
     user: Option<String>,
+    manager: &'static str,
+    mask: Mask,
     dry_run: bool,
     gate: Gate,
     turns: Turns,
@@ -180,6 +198,8 @@ impl Client {
             persistent: transport::persistent(inner.clone()),
             inner,
             user: None,
+            manager: API_MANAGER,
+            mask: Mask::default(),
             dry_run: false,
             gate: Gate::default(),
             turns: Turns::default(),
@@ -194,6 +214,22 @@ impl Client {
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         Self {
             user: Some(format!("system:serviceaccount:{namespace}:{name}")),
+            ..self.clone()
+        }
+    }
+
+    /// A client whose writes count as a bundle's, so that a later apply drops what it leaves out.
+    pub fn for_bundle(&self) -> Self {
+        Self {
+            manager: MANAGER,
+            ..self.clone()
+        }
+    }
+
+    /// A client that masks the server's refusals and warnings.
+    pub(super) fn masking(&self, mask: Mask) -> Self {
+        Self {
+            mask,
             ..self.clone()
         }
     }
@@ -224,6 +260,32 @@ impl Client {
         )
     }
 
+    /// `None` if there is no such object.
+    pub async fn get_metadata(&self, path: &str) -> Result<Option<ObjectMeta>, Error> {
+        let reply = self.send(Method::GET, path, (header::ACCEPT, METADATA), None);
+        let head = absent_is_none(reply.await)?.map(|reply| reply.parse::<Head>());
+        Ok(head.transpose()?.map(|head| head.metadata))
+    }
+
+    /// The metadata of all objects of a collection that the label selector, if not empty, takes.
+    pub async fn select_metadata(
+        &self,
+        collection: &str,
+        selector: &str,
+    ) -> Result<Vec<ObjectMeta>, Error> {
+        let query = format!("{collection}?labelSelector={}", escape(selector));
+        let (mut all, mut token) = (Vec::new(), None);
+        loop {
+            let page = self.list_metadata(&query, 500, token.as_deref()).await?;
+            let heads;
+            (heads, token) = page.into_parts();
+            all.extend(heads.into_iter().map(|head| head.metadata));
+            if token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
     pub(super) async fn list(
         &self,
         collection: &str,
@@ -250,7 +312,7 @@ impl Client {
         token: Option<&str>,
     ) -> Result<Page<T>, Error> {
         let token = escape(token.unwrap_or_default());
-        let path = format!("{collection}?limit={limit}&continue={token}");
+        let path = with_query(collection, &format!("limit={limit}&continue={token}"));
         self.send(Method::GET, &path, (header::ACCEPT, accept), None)
             .await?
             .parse()
@@ -258,7 +320,10 @@ impl Client {
 
     /// Fails if the object exists. Unknown fields are refused, as a later apply would refuse them.
     pub async fn create(&self, collection: &str, object: &Value) -> Result<Reply, Error> {
-        let path = format!("{collection}?fieldValidation=Strict&fieldManager={MANAGER}");
+        let path = format!(
+            "{collection}?fieldValidation=Strict&fieldManager={}",
+            self.manager
+        );
         self.write(Method::POST, &path, JSON, object).await
     }
 
@@ -272,7 +337,7 @@ impl Client {
     pub async fn replace(&self, path: &str, object: &Value) -> Result<Reply, Error> {
         self.write(
             Method::PUT,
-            &format!("{path}?fieldManager={MANAGER}"),
+            &format!("{path}?fieldManager={}", self.manager),
             JSON,
             object,
         )
@@ -286,13 +351,13 @@ impl Client {
     }
 
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
-        let path = format!("{path}?fieldManager={MANAGER}");
+        let path = format!("{path}?fieldManager={}", self.manager);
         self.write(Method::PATCH, &path, "application/merge-patch+json", patch)
             .await
     }
 
     pub async fn json_patch(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
-        let path = format!("{path}?fieldManager={MANAGER}");
+        let path = format!("{path}?fieldManager={}", self.manager);
         self.write(Method::PATCH, &path, "application/json-patch+json", patch)
             .await
     }
@@ -316,8 +381,7 @@ impl Client {
         content_type: &str,
         body: &Value,
     ) -> Result<Reply, Error> {
-        let separator = if path.contains('?') { '&' } else { '?' };
-        let dry = self.dry_run.then(|| format!("{path}{separator}dryRun=All"));
+        let dry = self.dry_run.then(|| with_query(path, "dryRun=All"));
         self.send(
             method,
             dry.as_deref().unwrap_or(path),
@@ -348,8 +412,22 @@ impl Client {
             .map_err(kube::Error::HttpError)?;
         // Boxed, or every future that makes a request would carry kube's large one inline.
         let sending = Box::pin(transport::text(&self.inner, &self.gate, request));
-        Ok(Reply(self.turns.take(sending).await?))
+        match self.turns.take(sending).await.map_err(Error::from) {
+            Ok((text, warnings)) => {
+                let warnings = warnings.iter().map(|it| self.mask.apply(it)).collect();
+                Ok(Reply { text, warnings })
+            }
+            Err(Error::Refused(status, said)) => {
+                Err(Error::Refused(status, self.mask.apply(&said)))
+            }
+            Err(error) => Err(error),
+        }
     }
+}
+
+fn with_query(path: &str, query: &str) -> String {
+    let separator = if path.contains('?') { '&' } else { '?' };
+    format!("{path}{separator}{query}")
 }
 
 fn absent_is_none(result: Result<Reply, Error>) -> Result<Option<Reply>, Error> {

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::client::{self, Reply};
@@ -14,8 +15,7 @@ use super::fields::{self, Occasion};
 use super::health::{Health, State};
 use super::inventory::{Action, Entry, Written};
 use super::live::{Live, Object};
-use super::manifest::redact;
-use super::ownership::Verdict;
+use super::ownership::{Verdict, annotation, keep_marks};
 use super::plan::{Desired, RECREATE};
 use super::remove::Removal;
 use super::watch::Watch;
@@ -27,6 +27,20 @@ pub struct Converged {
     pub health: Health,
     /// Set if there is something new to record.
     pub written: Option<Written>,
+    /// As in the inventory.
+    pub autoscaled: bool,
+}
+
+impl Converged {
+    fn absent(health: Health) -> Self {
+        Self {
+            action: Action::Unchanged,
+            live: None,
+            health,
+            written: None,
+            autoscaled: false,
+        }
+    }
 }
 
 enum Failure {
@@ -46,6 +60,10 @@ struct Job<'a> {
     object: &'a Desired,
     entry: &'a Entry,
     watch: Arc<Watch>,
+    /// Whether an autoscaler has, or last had, the object's `replicas`.
+    autoscaled: bool,
+    /// That autoscaler is gone, and the manifest has `replicas` to put back.
+    reclaims_replicas: bool,
 }
 
 impl Engine<'_> {
@@ -55,13 +73,22 @@ impl Engine<'_> {
         entry: &Entry,
     ) -> Result<Converged, Obstacle> {
         let watch = self.cluster.watches.of(&object.address, self.owner()).await;
+        let cached = watch.get(object.id());
+        let has_autoscaler = match cached.as_ref().filter(|live| live.scaled_by_other) {
+            Some(_) => (self.cluster.autoscalers.scales(object.id(), self.owner())).await,
+            None => None,
+        };
         let job = Job {
             engine: self,
             object,
             entry,
             watch,
+            autoscaled: entry.autoscaled || has_autoscaler == Some(true),
+            reclaims_replicas: entry.autoscaled
+                && has_autoscaler == Some(false)
+                && !object.create_only
+                && !object.manifest.value()["spec"]["replicas"].is_null(),
         };
-        let cached = job.watch.get(object.id());
         if let Some(live) = cached.clone().filter(|live| job.is_in_sync(live)) {
             return Ok(job.unchanged(live).await);
         }
@@ -96,7 +123,7 @@ impl Engine<'_> {
         body: &Value,
     ) -> Result<Reply, client::Error> {
         let collection = object.address.collection();
-        match self.writer.create(&collection, body).await {
+        let created = match self.writer.create(&collection, body).await {
             Err(error)
                 if error.is_missing_namespace() && object.id().namespace == self.namespace =>
             {
@@ -107,21 +134,33 @@ impl Engine<'_> {
                 self.writer.create(&collection, body).await
             }
             result => result,
-        }
+        };
+        created.inspect(|reply| self.note_warnings(object.id(), reply))
     }
 }
 
-/// A failed write of an object, in words that are safe to show.
+impl Desired {
+    /// Whether someone has marked the live object `keep`, where its manifest does not.
+    pub(super) fn is_kept_by_hand(&self, live: &ObjectMeta) -> bool {
+        let annotations = &self.manifest.value()["metadata"]["annotations"];
+        keep_marks(live).any(|mark| annotations[mark].as_str() != annotation(live, mark))
+    }
+
+    /// Whether the live object may be deleted and created when an immutable field changes.
+    pub(super) fn may_replace(&self, live: &ObjectMeta) -> bool {
+        self.recreate && !self.id().may_hold_data() && !self.is_kept_by_hand(live)
+    }
+}
+
+/// A failed write of an object, with the way out if there is one.
 pub fn refusal(verb: &str, object: &Desired, error: &client::Error) -> Obstacle {
     let id = object.id();
     let mut obstacle = Obstacle::request(format_args!("{verb} {id}"), error);
-    if id.group_kind() == ("", "Secret") {
-        let (what, said) = obstacle.message.split_once(": ").unwrap_or_default();
-        obstacle.message = format!("{what}: {}", redact(said.into(), &object.manifest.value()));
-    }
     if error.is_immutable() {
         let way_out = if id.may_hold_data() {
             format!("a {} is never recreated, even with {RECREATE}", id.kind)
+        } else if object.recreate {
+            "it is marked keep on the cluster, so it is not recreated".into()
         } else {
             format!("the annotation {RECREATE}: \"true\" lets it be deleted and created")
         };
@@ -150,6 +189,7 @@ impl Job<'_> {
                 && [Some(written.fields), self.entry.verified].contains(&Some(live.fields))
         };
         !live.terminating
+            && !self.reclaims_replicas
             && live.holder.inventory() == Some(self.engine.owner())
             && self.current_write().is_some_and(untouched)
     }
@@ -180,18 +220,14 @@ impl Job<'_> {
         } else {
             Health::new(State::Failed, "it failed, and has expired")
         };
-        Some(Converged {
-            action: Action::Unchanged,
-            live: None,
-            health,
-            written: None,
-        })
+        Some(Converged::absent(health))
     }
 
     async fn unchanged(&self, live: Arc<Live>) -> Converged {
         let health = self.engine.health(self.object.id(), &live).await;
         Converged {
             action: Action::Unchanged,
+            autoscaled: self.autoscaled && live.scaled_by_other,
             live: Some(live),
             health,
             written: None,
@@ -206,7 +242,7 @@ impl Job<'_> {
             marks: self.engine.marks_hash(self.object),
             fields: live.fields,
             own_fields: fields::own_fingerprint(&object.metadata),
-            anchored: self.engine.anchors(self.object),
+            anchored: self.engine.anchors_live(self.object, &object.metadata),
         };
         Converged {
             action,
@@ -230,15 +266,10 @@ impl Job<'_> {
             }
             if engine.access == Access::Observe {
                 let health = Health::new(State::NotFound, "it does not exist");
-                return Ok(Converged {
-                    action: Action::Unchanged,
-                    live: None,
-                    health,
-                    written: None,
-                });
+                return Ok(Converged::absent(health));
             }
             self.guard_repair().await?;
-            return self.create(Action::Created).await;
+            return self.create(self.object.body(), Action::Created).await;
         };
 
         let live = Arc::new(Live::of(id, &object));
@@ -257,16 +288,23 @@ impl Job<'_> {
         } else {
             self.object.body()
         };
-        let contested = fields::cede(&mut body, meta, &self.object.address, occasion);
-        engine.marks.put_on(&mut body, engine.anchors(self.object));
+        let (json, address): (Value, _) = (reply.parse().unwrap_or_default(), &self.object.address);
+        let replicas = body["spec"]["replicas"].clone();
+        let contested = fields::cede(&mut body, meta, address, occasion);
+        if self.reclaims_replicas {
+            body["spec"]["replicas"] = replicas;
+        }
+        fields::keep_replicas(&mut body, &json, meta, occasion);
+        let anchored = engine.anchors_live(self.object, meta);
+        engine.marks.put_on(&mut body, anchored);
 
-        let edited = !self.object.create_only
-            && (contested || fields::has_edits(meta, &self.object.address));
+        let edited =
+            !self.object.create_only && (contested || fields::has_edits(meta, address, &body));
         let same_write = self.current_write().is_some_and(|written| {
-            (written.uid, written.own_fields) == (live.uid, fields::own_fingerprint(meta))
+            (written.uid, written.own_fields, written.anchored)
+                == (live.uid, fields::own_fingerprint(meta), anchored)
         });
-        let intact =
-            same_write && !edited && fields::covers(&reply.parse().unwrap_or_default(), &body);
+        let intact = same_write && !edited && fields::covers(&json, &body);
         if intact || engine.access == Access::Observe {
             let unchanged = self.unchanged(live).await;
             return Ok(Converged {
@@ -276,7 +314,7 @@ impl Job<'_> {
         }
         self.guard_repair().await?;
         match engine.change(self.object, meta, body, occasion).await {
-            Err(error) if error.is_immutable() && self.object.recreate && !id.may_hold_data() => {
+            Err(error) if error.is_immutable() && self.object.may_replace(meta) => {
                 self.recreate(&object).await
             }
             Err(error) => Err(Failure::Request("apply", error)),
@@ -292,8 +330,7 @@ impl Job<'_> {
         }
     }
 
-    async fn create(&self, action: Action) -> Result<Converged, Failure> {
-        let mut body = self.object.body();
+    async fn create(&self, mut body: Value, action: Action) -> Result<Converged, Failure> {
         self.engine
             .marks
             .put_on(&mut body, self.engine.anchors(self.object));
@@ -311,12 +348,15 @@ impl Job<'_> {
     }
 
     async fn recreate(&self, old: &Object) -> Result<Converged, Failure> {
-        // Such a StatefulSet would take its claims along. Its successor adopts them, and the pods.
-        let owns_claims =
-            old.spec()["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
-        let propagation = if owns_claims { "Orphan" } else { "Background" };
+        let mut successor = self.object.body();
+        if let (Some(spec), replicas @ Value::Number(_)) = (
+            successor.get_mut("spec").and_then(Value::as_object_mut),
+            old.spec()["replicas"].take(),
+        ) {
+            spec.entry("replicas").or_insert(replicas);
+        }
         // A manifest that the server would not create must not cost the object that works.
-        let mut body = self.object.body();
+        let mut body = successor.clone();
         self.engine.marks.put_on(&mut body, false);
         let tried = self
             .engine
@@ -335,10 +375,10 @@ impl Job<'_> {
         }
         match self
             .engine
-            .delete(&self.object.address, &old.metadata, propagation)
+            .delete_to_replace(&self.object.address, old)
             .await
         {
-            Ok(Removal::Gone) => self.create(Action::Recreated).await,
+            Ok(Removal::Gone) => self.create(successor, Action::Recreated).await,
             Ok(Removal::Terminating) => Err(Obstacle::terminating(self.object.id()).into()),
             Err(error) => Err(Failure::Request("delete", error)),
         }

@@ -4,22 +4,21 @@ use std::collections::BTreeSet;
 
 use kube::api::ObjectMeta;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::client::{self, Head};
 use super::converge::refusal;
 use super::engine::{ATTEMPTS, Engine, concurrently};
 use super::event::{Cause, Obstacle};
+use super::field_set::Set;
 use super::fields::{self, MANAGER, Occasion};
 use super::id::ObjectId;
 use super::inventory::{Entry, Inventory};
 use super::live::Live;
-use super::order;
 use super::ownership::{MADE_FOR, Verdict, annotation};
 use super::plan::{Desired, Plan};
 use super::progress::Operation;
-
-type Set = Map<String, Value>;
+use super::shield::DEPENDENT_DATA;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Effect {
@@ -50,7 +49,7 @@ pub struct Change {
 impl Change {
     fn between(id: &ObjectId, effect: Effect, mut before: Value, mut after: Value) -> Self {
         [&mut before, &mut after].into_iter().for_each(drop_noise);
-        if id.group_kind() == ("", "Secret") {
+        if id.is_secret() {
             hide_data(&mut before, &mut after);
         }
         Self {
@@ -98,19 +97,20 @@ impl Engine<'_> {
             changes.extend(change?);
         }
 
-        let wanted: BTreeSet<_> = plan
-            .objects
-            .iter()
-            .chain(&plan.hooks)
-            .map(Desired::id)
-            .collect();
-        let mut surplus: Vec<_> = inventory
-            .entries()
-            .filter(|entry| !wanted.contains(&entry.address.id))
-            // A prune leaves what hooks made, but for their tasks.
-            .filter(|entry| wanted.is_empty() || !entry.hook || entry.address.id.is_task())
-            .collect();
-        let step_of = |entry: &&Entry| order::teardown(&entry.address.id, entry.wave);
+        let wanted: BTreeSet<_> = plan.all().map(Desired::id).collect();
+        let surplus_of = |inventory: &Inventory| -> Vec<Entry> {
+            (inventory.entries())
+                .filter(|entry| !wanted.contains(&entry.address.id))
+                // A prune leaves what hooks made, but for their tasks.
+                .filter(|entry| wanted.is_empty() || !entry.hook || entry.address.id.is_task())
+                .cloned()
+                .collect()
+        };
+        let noted = self
+            .note_data(&surplus_of(&inventory), &mut inventory)
+            .await;
+        noted.map_err(|error| Obstacle::request("look for claims", &error))?;
+        let (mut surplus, step_of) = (surplus_of(&inventory), Entry::teardown_step);
         surplus.sort_by_cached_key(step_of);
         let mut doomed = BTreeSet::new();
         for step in surplus.chunk_by(|a, b| step_of(a) == step_of(b)) {
@@ -142,8 +142,7 @@ impl Engine<'_> {
                 Err(error) => {
                     let obstacle = refusal("apply", object, &error);
                     // Not being allowed to ask says nothing of what the controller would be told.
-                    let is_ours = self.writer.user().is_none()
-                        && error.to_string().contains("is forbidden: User");
+                    let is_ours = self.writer.user().is_none() && error.says("is forbidden: User");
                     if obstacle.cause != Cause::Refused || is_ours {
                         return Err(obstacle);
                     }
@@ -202,7 +201,7 @@ impl Engine<'_> {
             .applied(object, &found.metadata, &before, occasion)
             .await
         {
-            Err(error) if error.is_immutable() && object.recreate && !id.may_hold_data() => {
+            Err(error) if error.is_immutable() && object.may_replace(&found.metadata) => {
                 let mut body = object.body();
                 self.marks.put_on(&mut body, false);
                 Change::between(id, Effect::Recreate, before, body)
@@ -229,6 +228,7 @@ impl Engine<'_> {
         let (address, writer) = (&object.address, self.writer.dry_run());
         let mut body = object.body();
         fields::cede(&mut body, meta, address, occasion);
+        fields::keep_replicas(&mut body, live, meta, occasion);
         // An instance that does not exist yet has no uid to refer to.
         self.marks.put_on(&mut body, false);
         if let Some(owner) = annotation(meta, MADE_FOR) {
@@ -237,7 +237,8 @@ impl Engine<'_> {
         let after = match writer.apply(address, &body).await {
             Ok(reply) => {
                 let (mut after, head): (Value, Head) = (reply.parse()?, reply.parse()?);
-                let Some(mut entries) = fields::take_over(&head.metadata, address, occasion) else {
+                let Some(mut entries) = fields::take_over(&head.metadata, address, &body, occasion)
+                else {
                     return Ok(after);
                 };
                 let taken = entries.pop().and_then(|entry| entry.fields_v1);
@@ -267,7 +268,7 @@ impl Engine<'_> {
             Err(error)
                 if error.code() == Some(422)
                     && !error.is_immutable()
-                    && fields::take_over(meta, address, occasion).is_some() =>
+                    && fields::take_over(meta, address, &body, occasion).is_some() =>
             {
                 body["metadata"] = live["metadata"].clone();
                 body
@@ -291,7 +292,8 @@ impl Engine<'_> {
         };
         let id = &address.id;
         if self.holder(&Live::of(id, &object), entry).inventory() != Some(self.owner()) {
-            return Ok(None);
+            let spared = || Change::because(id, Effect::Spare, DEPENDENT_DATA.into());
+            return Ok(entry.shielded.then(spared));
         }
         Ok(Some(
             match self

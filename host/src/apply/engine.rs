@@ -1,6 +1,7 @@
 //! What every step of a pass works with.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
@@ -8,6 +9,7 @@ use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::autoscalers::Autoscalers;
 use super::cel::HealthChecks;
 use super::client::{self, Client, Reply};
 use super::discovery::Discovery;
@@ -17,12 +19,13 @@ use super::health::{Health, State};
 use super::id::{Address, ObjectId, escape};
 use super::inventory::{Entry, Hash, Inventory};
 use super::live::{Live, Object};
+use super::mask::Mask;
 use super::names::Names;
-use super::ownership::{Holder, MADE_FOR, Marks, Scope, Verdict};
+use super::ownership::{Holder, MADE_FOR, Marks, Scope, Verdict, is_kept};
 use super::plan::Desired;
 use super::progress::Adoption;
 use super::spare::Deletion;
-use super::watch::Watches;
+use super::watch::{Wake, Watches};
 
 /// Requests in flight for one owner.
 const CONCURRENCY: usize = 16;
@@ -36,6 +39,7 @@ pub struct Cluster {
     pub discovery: Discovery,
     pub watches: Watches,
     pub names: Names,
+    pub(super) autoscalers: Autoscalers,
     /// Storage classes that bind a claim only once a pod uses it. A class cannot change that.
     late_classes: Mutex<HashSet<String>>,
 }
@@ -43,8 +47,10 @@ pub struct Cluster {
 impl Cluster {
     /// `wake` gets the name of an owner whose object has changed.
     pub fn new(client: Client, scope: Scope, wake: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        let wake: Wake = Arc::new(wake);
         Self {
             discovery: Discovery::new(client.clone()),
+            autoscalers: Autoscalers::new(client.clone(), wake.clone()),
             watches: Watches::new(client.clone(), scope, wake),
             names: Names::default(),
             late_classes: Mutex::default(),
@@ -75,6 +81,12 @@ pub struct Engine<'a> {
     pub adoption: Adoption,
     pub deletion: Deletion,
     pub checks: &'a HealthChecks,
+    /// Whether post-hooks start only once the objects are healthy.
+    pub wait_before_post_hooks: bool,
+    /// Set by [`Engine::masking`].
+    pub mask: Mask,
+    /// What the server has warned of. The caller takes them after a pass.
+    pub warnings: Arc<Mutex<Vec<String>>>,
 }
 
 /// What a pass changes, and its account of that.
@@ -136,10 +148,35 @@ impl Engine<'_> {
         &self.marks.owner.name
     }
 
-    /// Whether the garbage collector may take the object with its owner. In a foreground deletion
-    /// it does so before any finalizer has a say.
+    /// An engine that masks what the server says of its writes and of its objects' health.
+    #[must_use]
+    pub fn masking(&self, mask: Mask) -> Self {
+        Self {
+            writer: self.writer.masking(mask.clone()),
+            mask,
+            ..self.clone()
+        }
+    }
+
+    /// Takes our marks off objects, with the controller's own rights. That is the way out for an
+    /// owner whose service account is gone.
+    pub(super) fn releaser(&self) -> Client {
+        self.cluster.client.for_bundle().masking(self.mask.clone())
+    }
+
+    pub(super) fn note_warnings(&self, id: &ObjectId, reply: &Reply) {
+        let warnings = reply.warnings.iter().map(|said| format!("{id}: {said}"));
+        self.warnings.lock().extend(warnings);
+    }
+
+    /// Whether a new object gets an ownerReference.
     pub(super) fn anchors(&self, object: &Desired) -> bool {
-        !object.keep && !object.id().may_hold_data() && self.deletion != Deletion::Orphan
+        object.may_be_collected() && self.deletion != Deletion::Orphan
+    }
+
+    /// Whether an existing object has an ownerReference. Someone may have marked it `keep`.
+    pub(super) fn anchors_live(&self, object: &Desired, live: &ObjectMeta) -> bool {
+        self.anchors(object) && !is_kept(live)
     }
 
     /// Who holds an object, given that stripping the marks from one of ours does not disown it.
@@ -199,7 +236,11 @@ impl Engine<'_> {
             .json
             .as_ref()
             .and_then(|json| self.checks.assess(id, json));
-        let health = checked.unwrap_or_else(|| live.health.clone());
+        let mut health = checked.unwrap_or_else(|| live.health.clone());
+        // What follows the colon is in the words of the object's controller.
+        if let Some((verdict, said)) = health.message.split_once(": ") {
+            health.message = format!("{verdict}: {}", self.mask.apply(said));
+        }
         match &live.unconsumed_class {
             Some(class) if health.state == State::InProgress && self.binds_late(class).await => {
                 Health::unfinished("it waits for its first consumer")

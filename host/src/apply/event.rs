@@ -107,6 +107,12 @@ impl Obstacle {
         Self::new(cause, format!("{what}: {error}"))
     }
 
+    pub(super) fn hook_running(hook: impl fmt::Display, health: &Health) -> Self {
+        let state = &health.message;
+        let message = format!("waiting for {hook}: {state} (deleting it ends the wait)");
+        Self::new(Cause::HookRunning, message)
+    }
+
     pub(super) fn terminating(id: &ObjectId) -> Self {
         Self::new(
             Cause::Terminating,

@@ -6,15 +6,43 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::api::ObjectMeta;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::field_set::{self, Set, extract, extract_unset, has_key, is_placeholder, union};
 use super::id::Address;
 use super::inventory::Hash;
+use super::ownership::keep_marks;
+use super::plan::KEEP_MARKS;
 
 pub const MANAGER: &str = "kitbag";
+/// Holds what was written while a hook ran.
+const HOOK_MANAGER: &str = "kitbag-hook";
+/// The tools whose fields become ours when we adopt an object: Helm, Flux and Argo CD.
+const FORMER_TOOLS: [&str; 6] = [
+    "before-first-apply",
+    "helm",
+    "helm-controller",
+    "kustomize-controller",
+    "argocd-controller",
+    "argocd-application-controller",
+];
+const REPLICAS: [&str; 2] = ["f:spec", "f:replicas"];
+/// The fields by which a person steers one of kitbag's own objects, even one that a bundle holds.
+const CONTROLS: [&[&str]; 4] = [
+    &["f:spec", "f:suspend"],
+    &["f:spec", "f:pinnedRevision"],
+    &[
+        "f:metadata",
+        "f:annotations",
+        "f:core.rukpak.io/render-requested-at",
+    ],
+    &[
+        "f:metadata",
+        "f:annotations",
+        "f:core.rukpak.io/skip-delete-hooks",
+    ],
+];
 const RESTARTED_AT: &str = "f:kubectl.kubernetes.io/restartedAt";
-
-type Set = Map<String, Value>;
 
 /// Why an existing object is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +54,13 @@ pub enum Occasion {
 
 fn entries(meta: &ObjectMeta) -> impl Iterator<Item = (&ManagedFieldsEntry, &Set)> {
     let all = meta.managed_fields.iter().flatten();
-    all.filter(|entry| !is_status(entry))
-        .filter_map(|entry| Some((entry, entry.fields_v1.as_ref()?.0.as_object()?)))
+    all.filter_map(|entry| Some((entry, fields_of(entry)?)))
+}
+
+/// `None` for an entry about the status.
+fn fields_of(entry: &ManagedFieldsEntry) -> Option<&Set> {
+    let fields = entry.fields_v1.as_ref().filter(|_| !is_status(entry))?;
+    fields.0.as_object()
 }
 
 fn is_status(entry: &ManagedFieldsEntry) -> bool {
@@ -45,8 +78,7 @@ fn is_apply(entry: &ManagedFieldsEntry) -> bool {
 /// Whether the entry's fields become ours on this occasion.
 fn is_taken(entry: &ManagedFieldsEntry, occasion: Occasion) -> bool {
     let name = manager(entry);
-    name.starts_with("kubectl")
-        || (occasion == Occasion::Adoption && matches!(name, "helm" | "before-first-apply"))
+    name.starts_with("kubectl") || (occasion == Occasion::Adoption && FORMER_TOOLS.contains(&name))
 }
 
 /// Changes whenever a field outside the status changes hands, comes or goes.
@@ -104,10 +136,109 @@ pub fn null_dropped(body: &mut Value, meta: &ObjectMeta) {
     walk(body, &own_set(meta));
 }
 
-/// Whether a person has set a field that a repair would undo.
-pub fn has_edits(meta: &ObjectMeta, address: &Address) -> bool {
+/// Whether a person has set a field that a repair with this `body` would undo.
+pub fn has_edits(meta: &ObjectMeta, address: &Address, body: &Value) -> bool {
+    entries(meta).any(|(entry, set)| {
+        is_taken(entry, Occasion::Repair) && !split(set, address, body).0.is_empty()
+    })
+}
+
+/// Whether `spec.replicas` is with a controller, and not with us or with a person.
+pub fn is_scaled_by_other(meta: &ObjectMeta) -> bool {
+    let mut holders = entries(meta)
+        .filter(|(_, set)| field_set::has(set, &REPLICAS))
+        .peekable();
+    holders.peek().is_some()
+        && holders.all(|(entry, _)| manager(entry) != MANAGER && !is_taken(entry, Occasion::Repair))
+}
+
+/// Has `body` repeat the live `replicas` if it has none and the field is, or is about to be, ours.
+/// An apply would otherwise remove the field, and so scale the workload to one pod.
+pub fn keep_replicas(body: &mut Value, live: &Value, meta: &ObjectMeta, occasion: Occasion) {
+    let is_ours = |entry| {
+        manager(entry) == MANAGER || (occasion == Occasion::Adoption && is_taken(entry, occasion))
+    };
+    let replicas = &live["spec"]["replicas"];
+    if replicas.is_number()
+        && (meta.managed_fields.is_none()
+            || entries(meta).any(|(entry, set)| is_ours(entry) && field_set::has(set, &REPLICAS)))
+        && let Some(spec) = body.get_mut("spec").and_then(Value::as_object_mut)
+    {
+        spec.entry("replicas").or_insert_with(|| replicas.clone());
+    }
+}
+
+/// Which of the writes that were made while a hook ran are to stay.
+#[derive(Clone, Copy)]
+pub enum HookWrites<'a> {
+    /// Before a rollout: those of fields that its manifest leaves unset.
+    Beside(&'a Value),
+    /// After it: all that kubectl made.
+    ByKubectl,
+    /// After it, when we have lost a field: those of any client.
+    ByAnyone,
+}
+
+/// The entries in which the hooks' manager has these writes, unless it has them already. To a repair
+/// they are then fields that another controller has claimed.
+pub fn credit_to_hooks(
+    meta: &ObjectMeta,
+    address: &Address,
+    writes: HookWrites<'_>,
+) -> Option<Vec<ManagedFieldsEntry>> {
+    let (mut before, mut gained, mut others) = (Set::new(), Set::new(), Vec::new());
+    for entry in meta.managed_fields.iter().flatten() {
+        match fields_of(entry) {
+            Some(set) if manager(entry) == HOOK_MANAGER => union(&mut before, set),
+            Some(set) if is_taken(entry, Occasion::Repair) => {
+                let mut left = set.clone();
+                let moved = match writes {
+                    HookWrites::Beside(manifest) => extract_unset(&mut left, manifest),
+                    _ => std::mem::take(&mut left),
+                };
+                union(&mut gained, &moved);
+                others.extend(with_fields(entry, left));
+            }
+            set => {
+                let is_copied = matches!(writes, HookWrites::ByAnyone)
+                    && manager(entry) != MANAGER
+                    && !is_apply(entry)
+                    && entry.subresource.as_deref() != Some("scale");
+                if let Some(set) = set.filter(|_| is_copied) {
+                    union(&mut gained, set);
+                }
+                others.push(entry.clone());
+            }
+        }
+    }
+    union(&mut gained, &before);
+    let is_news = gained != before;
+    others.push(apply_entry(HOOK_MANAGER, address.api_version(), gained));
+    is_news.then_some(others)
+}
+
+fn with_fields(entry: &ManagedFieldsEntry, set: Set) -> Option<ManagedFieldsEntry> {
+    (!set.is_empty()).then(|| ManagedFieldsEntry {
+        fields_v1: Some(FieldsV1(set.into())),
+        ..entry.clone()
+    })
+}
+
+fn apply_entry(manager: &str, api_version: String, set: Set) -> ManagedFieldsEntry {
+    ManagedFieldsEntry {
+        manager: Some(manager.into()),
+        operation: Some("Apply".into()),
+        api_version: Some(api_version),
+        fields_type: Some("FieldsV1".into()),
+        fields_v1: Some(FieldsV1(set.into())),
+        ..ManagedFieldsEntry::default()
+    }
+}
+
+/// Whether we have written to the object since its owner's deletion, as far as seconds can tell.
+pub fn is_written_since(meta: &ObjectMeta, owner: &ObjectMeta) -> bool {
     entries(meta)
-        .any(|(entry, set)| is_taken(entry, Occasion::Repair) && !split(set, address).0.is_empty())
+        .any(|(entry, _)| manager(entry) == MANAGER && entry.time >= owner.deletion_timestamp)
 }
 
 /// The entries in which every field that an apply should be able to drop is in our `Apply` entry,
@@ -116,54 +247,40 @@ pub fn has_edits(meta: &ObjectMeta, address: &Address) -> bool {
 pub fn take_over(
     meta: &ObjectMeta,
     address: &Address,
+    body: &Value,
     occasion: Occasion,
 ) -> Option<Vec<ManagedFieldsEntry>> {
     let (mut ours, mut others, mut moved) = (Set::new(), Vec::new(), false);
     let mut api_version = None;
     for entry in meta.managed_fields.iter().flatten() {
-        let set = entry
-            .fields_v1
-            .as_ref()
-            .and_then(|fields| fields.0.as_object());
-        match set.filter(|_| !is_status(entry)) {
+        match fields_of(entry) {
             Some(set) if manager(entry) == MANAGER => {
                 union(&mut ours, set);
                 moved |= !is_apply(entry);
                 api_version.clone_from(&entry.api_version);
             }
             Some(set) if is_taken(entry, occasion) => {
-                let (taken, left) = split(set, address);
+                let (taken, left) = split(set, address, body);
                 union(&mut ours, &taken);
                 moved |= !taken.is_empty();
-                if !left.is_empty() {
-                    let fields_v1 = Some(FieldsV1(left.into()));
-                    others.push(ManagedFieldsEntry {
-                        fields_v1,
-                        ..entry.clone()
-                    });
-                }
+                others.extend(with_fields(entry, left));
             }
             _ => others.push(entry.clone()),
         }
     }
-    others.push(ManagedFieldsEntry {
-        manager: Some(MANAGER.into()),
-        operation: Some("Apply".into()),
-        api_version: api_version.or_else(|| Some(address.api_version())),
-        fields_type: Some("FieldsV1".into()),
-        fields_v1: Some(FieldsV1(ours.into())),
-        ..ManagedFieldsEntry::default()
-    });
+    let api_version = api_version.unwrap_or_else(|| address.api_version());
+    others.push(apply_entry(MANAGER, api_version, ours));
     moved.then_some(others)
 }
 
-/// Splits a person's fields into those to undo and those to leave: finalizers, which guard against
-/// deletion; the stamp of `kubectl rollout restart`, whose removal is another restart; and the
-/// spec of a volume or claim, which cannot shrink.
-fn split(set: &Set, address: &Address) -> (Set, Set) {
-    let (mut taken, mut left) = (set.clone(), Set::new());
+/// Splits a person's fields into those to undo and those to leave.
+fn split(set: &Set, address: &Address, body: &Value) -> (Set, Set) {
+    let (mut taken, mut left, id) = (set.clone(), Set::new(), &address.id);
     let mut leave = |path: &[&str]| union(&mut left, &extract(&mut taken, path));
+    leave(&["f:status"]);
+    // Finalizers guard against deletion.
     leave(&["f:metadata", "f:finalizers"]);
+    // Removing the stamp of `kubectl rollout restart` would be another restart.
     leave(&[
         "f:spec",
         "f:template",
@@ -171,51 +288,70 @@ fn split(set: &Set, address: &Address) -> (Set, Set) {
         "f:annotations",
         RESTARTED_AT,
     ]);
-    leave(&["f:status"]);
-    if address.id.is_claim() || address.id.is_volume() {
+    // A volume or a claim cannot shrink.
+    if id.is_claim() || id.is_volume() {
         leave(&["f:spec"]);
+    }
+
+    let mut leave_unless_sent = |path: &[&str]| {
+        let mut sent = extract(&mut taken, path);
+        union(&mut left, &extract_unset(&mut sent, body));
+        union(&mut taken, &sent);
+    };
+    leave_unless_sent(&REPLICAS);
+    for mark in KEEP_MARKS {
+        leave_unless_sent(&["f:metadata", "f:annotations", &format!("f:{mark}")]);
+    }
+    // A key that was added to a Secret may exist nowhere else.
+    if id.is_secret() {
+        leave_unless_sent(&["f:data"]);
+        leave_unless_sent(&["f:stringData"]);
+    }
+    if id.is_kitbags() {
+        CONTROLS.into_iter().for_each(leave_unless_sent);
     }
     (taken, left)
 }
 
-/// Moves a path out of a set, with the parents that held nothing else.
-fn extract(set: &mut Set, path: &[&str]) -> Set {
-    let Some((&key, rest)) = path.split_first() else {
-        return std::mem::take(set);
-    };
-    let Some(Value::Object(child)) = set.get_mut(key) else {
-        return Set::new();
-    };
-    let found = extract(child, rest);
-    if found.is_empty() && !rest.is_empty() {
-        return found;
-    }
-    if child.keys().all(|key| key == ".") {
-        set.remove(key);
-    }
-    Set::from_iter([(key.to_owned(), found.into())])
-}
-
-fn union(into: &mut Set, from: &Set) {
-    for (key, child) in from {
-        match (into.get_mut(key), child) {
-            (Some(Value::Object(into)), Value::Object(from)) => union(into, from),
-            _ => drop(into.insert(key.clone(), child.clone())),
+/// Drops from `desired` the fields in which a person overrules the bundle: a `keep` mark, and until
+/// the manifest changes, the controls of kitbag's own kinds.
+fn yield_to_people(desired: &mut Value, meta: &ObjectMeta, address: &Address, occasion: Occasion) {
+    let ours = own_set(meta);
+    let mut leave = |path: &[&str]| {
+        if field_set::has(&ours, path) || !entries(meta).any(|(_, set)| field_set::has(set, path)) {
+            return;
         }
+        let mut names: Vec<_> = path.iter().map(|key| &key["f:".len()..]).collect();
+        let name = names.pop().unwrap_or_default();
+        let parent = (names.iter()).try_fold(&mut *desired, |value, name| value.get_mut(name));
+        parent
+            .and_then(Value::as_object_mut)
+            .map(|map| map.remove(name));
+    };
+    // At adoption the mark is the former tool's, and the bundle's own takes its place.
+    for mark in keep_marks(meta).filter(|_| occasion != Occasion::Adoption) {
+        leave(&["f:metadata", "f:annotations", &format!("f:{mark}")]);
+    }
+    if address.id.is_kitbags() && occasion == Occasion::Repair {
+        CONTROLS.into_iter().for_each(leave);
     }
 }
 
 /// Drops from `desired` the fields that stay with another controller. Returns whether another
 /// manager has a field that does not.
 pub fn cede(desired: &mut Value, meta: &ObjectMeta, address: &Address, occasion: Occasion) -> bool {
+    yield_to_people(desired, meta, address, occasion);
     let ours = own_set(meta);
     let foreign =
         |entry: &ManagedFieldsEntry| manager(entry) != MANAGER && !is_taken(entry, occasion);
     let mut contested = false;
     for (entry, theirs) in entries(meta).filter(|(entry, _)| foreign(entry)) {
         // At adoption every field is another's, so only a real autoscaler keeps `replicas`.
-        let scales =
-            occasion != Occasion::Adoption || entry.subresource.as_deref() == Some("scale");
+        let scales = match occasion {
+            Occasion::Adoption => entry.subresource.as_deref() == Some("scale"),
+            Occasion::Change => manager(entry) != HOOK_MANAGER,
+            Occasion::Repair => true,
+        };
         // Controllers claim fields by applying, and many tune their own webhooks.
         let claims = is_apply(entry) || address.id.kind.ends_with("WebhookConfiguration");
         let stays = |name: &str, value: &Value| match name {
@@ -260,12 +396,7 @@ fn yield_fields(
             }
             (Some(("k", key)), Value::Array(items)) => {
                 let key: Set = serde_json::from_str(key).unwrap_or_default();
-                // A part of the key that is left out has its default.
-                let has_key = |item: &&mut Value| {
-                    key.iter()
-                        .all(|(name, value)| item.get(name).is_none_or(|own| own == value))
-                };
-                if let Some(item) = items.iter_mut().find(has_key) {
+                if let Some(item) = items.iter_mut().find(|item| has_key(item, &key)) {
                     contested |= yield_fields(item, below, ours, &key, stays);
                 }
             }
@@ -273,10 +404,6 @@ fn yield_fields(
         }
     }
     contested
-}
-
-fn is_placeholder(value: &Value) -> bool {
-    value.is_null() || *value == json!("") || *value == json!([]) || *value == json!({})
 }
 
 /// Whether `live` has all of `desired`. It may say no where the server only spells a value in

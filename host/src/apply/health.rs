@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::id::ObjectId;
+use super::id::{OWN_GROUP, ObjectId};
 use super::order::is_built_in;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +89,10 @@ fn rule(group: &str, kind: &str) -> Option<fn(&View) -> Verdict> {
         ("", "Pod") => pod,
         ("", "PersistentVolumeClaim") => claim,
         ("apiextensions.k8s.io", "CustomResourceDefinition") => crd,
+        (OWN_GROUP, "Bundle") => |view| view.requires("Unpacked"),
+        (OWN_GROUP, "BundleInstance" | "BundleDeployment" | "ProvisionerClass") => {
+            |view| view.requires("Ready")
+        }
         _ if is_built_in(group) => return None,
         _ => conventional,
     })
@@ -128,6 +132,24 @@ impl View<'_> {
         let mut all = self.status["conditions"].as_array().into_iter().flatten();
         all.find(|condition| condition["type"] == kind)
             .unwrap_or(&Value::Null)
+    }
+
+    /// For a kind whose controller is known to set this condition, so that its absence is no health.
+    fn requires(&self, kind: &str) -> Verdict {
+        if self.condition(kind).is_null() {
+            return Err(waiting("its controller has not reported on it yet"));
+        }
+        self.unless_denied(kind)
+    }
+
+    /// Healthy if the condition is absent, or is True and up to date.
+    fn unless_denied(&self, kind: &str) -> Verdict {
+        let observed = self.condition(kind)["observedGeneration"].as_i64();
+        if observed.is_some() && observed < self.generation {
+            return Err(waiting(format!("its {kind} condition is out of date")));
+        }
+        self.when(kind, "False", State::InProgress)?;
+        self.when(kind, "Unknown", State::InProgress)
     }
 
     /// The verdict `state`, in the condition's own words, if the condition has that status.
@@ -274,12 +296,7 @@ fn conventional(view: &View) -> Verdict {
     } else {
         "Ready"
     };
-    let observed = view.condition(summary)["observedGeneration"].as_i64();
-    if observed.is_some() && observed < view.generation {
-        return Err(waiting(format!("its {summary} condition is out of date")));
-    }
-    view.when(summary, "False", State::InProgress)?;
-    view.when(summary, "Unknown", State::InProgress)
+    view.unless_denied(summary)
 }
 
 #[cfg(test)]
@@ -404,6 +421,17 @@ mod tests {
             ("a.test/Db", condition("Available", "False", ""), InProgress),
             ("a.test/Db", condition("Stalled", "True", ""), Failed),
             ("a.test/Db", stale, InProgress),
+            ("core.rukpak.io/BundleInstance", Value::Null, InProgress),
+            (
+                "core.rukpak.io/BundleDeployment",
+                condition("Ready", "True", ""),
+                Current,
+            ),
+            (
+                "core.rukpak.io/Bundle",
+                condition("Unpacked", "False", ""),
+                InProgress,
+            ),
         ];
         for (kind, status, expected) in cases {
             assert_eq!(health(kind, &status).state, expected, "{kind} {status}");

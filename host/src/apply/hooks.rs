@@ -22,15 +22,24 @@ enum Step {
     Failed(String),
 }
 
+/// What became of the attempt to put this run's object of a hook in place.
+enum Start {
+    Present(Arc<Live>),
+    /// It was created, and is gone before it was seen to end.
+    Vanished,
+    /// Someone has marked the object of an earlier run `keep`.
+    Kept,
+}
+
 impl Engine<'_> {
     pub(super) async fn run_hooks(
         &self,
         plan: &Plan,
+        hooks: &[&Desired],
         moment: Moment,
         run: &mut HookRun,
         pass: &mut Pass<'_>,
     ) -> Outcome {
-        let hooks: Vec<_> = plan.hooks_at(moment).collect();
         if run.failure.is_none() && run.done < hooks.len() {
             if pass.record(
                 hooks
@@ -40,20 +49,26 @@ impl Engine<'_> {
             ) {
                 return Outcome::Checkpoint;
             }
-            let name = format!("{}-{moment:?}", run.name);
             while let Some(hook) = hooks.get(run.done).filter(|_| run.failure.is_none()) {
-                match self.run_hook(plan, hook, moment, &name, pass).await {
+                match self.run_hook(plan, hook, moment, run, pass).await {
                     Ok(Step::Succeeded) => run.done += 1,
                     Ok(Step::Failed(why)) => {
                         run.failure = Some(format!("{moment:?} hook {}: {why}", hook.id()))
                     }
                     Err(obstacle) => return obstacle.into(),
                 }
+                run.started = false;
             }
             // The clean-up removes the evidence, so the result is stored first.
             return Outcome::Checkpoint;
         }
 
+        if run.may_have_written {
+            if let Err(obstacle) = self.keep_hook_writes(plan, moment, pass.inventory).await {
+                return obstacle.into();
+            }
+            run.may_have_written = false;
+        }
         let spent = hooks.iter().enumerate().filter(|(index, object)| {
             let wants = |hook: &Hook| match (*index).cmp(&run.done) {
                 std::cmp::Ordering::Less => hook.delete_on_success,
@@ -63,9 +78,12 @@ impl Engine<'_> {
             object.hook.as_ref().is_some_and(wants) && !is_permanent(plan, object)
         });
         let spent: Vec<_> = spent.map(|(_, object)| object.id()).collect();
-        let mut obstacles = self
-            .remove(|entry| spent.contains(&&entry.address.id), pass)
-            .await;
+        let is_spent = |entry: &Entry| spent.contains(&&entry.address.id);
+        let mut obstacles = match self.remove(is_spent, pass).await {
+            Outcome::Checkpoint => return Outcome::Checkpoint,
+            Outcome::Blocked(obstacles) => obstacles,
+            Outcome::Done => Vec::new(),
+        };
         obstacles.extend(
             run.failure
                 .iter()
@@ -82,75 +100,70 @@ impl Engine<'_> {
         plan: &Plan,
         hook: &Desired,
         moment: Moment,
-        run: &str,
+        run: &mut HookRun,
         pass: &mut Pass<'_>,
     ) -> Result<Step, Obstacle> {
         let id = hook.id();
         let replaced = id.is_task() || hook.hook.as_ref().is_some_and(|hook| hook.delete_before);
         if !replaced || is_permanent(plan, hook) {
-            // The owner may be in a foreground deletion, which would collect an anchored object.
-            let unanchored = Desired {
-                keep: true,
-                ..hook.clone()
-            };
-            let report = self
-                .converge_all(
-                    vec![if is_deletion(moment) {
-                        &unanchored
-                    } else {
-                        hook
-                    }],
-                    pass,
-                )
-                .await;
-            let unestablished = report.unhealthy.into_iter().filter(|_| id.is_crd());
-            return report
-                .failures
-                .into_iter()
-                .chain(unestablished)
-                .next()
-                .map_or(Ok(Step::Succeeded), Err);
+            return self.apply_hook(hook, pass).await;
         }
 
-        let live = self.start_hook(hook, moment, run, pass).await?;
-        if !id.is_task() {
-            return Ok(Step::Succeeded);
-        }
+        let name = format!("{}-{moment:?}", run.name);
+        let live = match self.start_hook(hook, &name, run.started, pass).await? {
+            Start::Present(live) if id.is_task() => live,
+            Start::Present(_) => return Ok(Step::Succeeded),
+            Start::Kept if !id.is_task() => return self.apply_hook(hook, pass).await,
+            Start::Kept => {
+                let why = "that of an earlier run is marked keep; delete it or remove the mark";
+                return Ok(Step::Failed(why.into()));
+            }
+            Start::Vanished => {
+                let why = "it was deleted before it was seen to end, and is not run again until the spec changes";
+                return Ok(Step::Failed(why.into()));
+            }
+        };
+        (run.started, run.may_have_written) = (true, true);
+        let health = self.health(id, &live).await;
         pass.events.push(Event::Waited {
             id: id.clone(),
-            health: live.health.clone(),
+            health: health.clone(),
         });
-        match live.health.ending() {
+        match health.ending() {
             Some(true) => Ok(Step::Succeeded),
-            Some(false) => Ok(Step::Failed(live.health.message.clone())),
-            None => {
-                let message = format!("waiting for {moment:?} hook {id}: {}", live.health.message);
-                Err(Obstacle::new(Cause::HookRunning, message))
-            }
+            Some(false) => Ok(Step::Failed(health.message)),
+            None => Err(Obstacle::hook_running(
+                format_args!("{moment:?} hook {id}"),
+                &health,
+            )),
         }
     }
 
-    /// This run's object of a hook, made if need be in place of an earlier one.
+    /// For a hook whose object is changed in place.
+    async fn apply_hook(&self, hook: &Desired, pass: &mut Pass<'_>) -> Result<Step, Obstacle> {
+        let report = self.converge_all(vec![hook], pass).await;
+        let unestablished = report.unhealthy.into_iter().filter(|_| hook.id().is_crd());
+        let mut obstacles = report.failures.into_iter().chain(unestablished);
+        obstacles.next().map_or(Ok(Step::Succeeded), Err)
+    }
+
+    /// Finds this run's object of a hook, or makes it in place of an earlier one.
     async fn start_hook(
         &self,
         hook: &Desired,
-        moment: Moment,
         run: &str,
+        started: bool,
         pass: &mut Pass<'_>,
-    ) -> Result<Arc<Live>, Obstacle> {
+    ) -> Result<Start, Obstacle> {
         let (id, address) = (hook.id(), &hook.address);
         let of_this_run = |live: &Arc<Live>| live.hook_run.as_deref() == Some(run);
         let watch = self.cluster.watches.of(address, self.owner()).await;
+        let present = watch.get(id).filter(of_this_run);
         // With `ttlSecondsAfterFinished: 0`, a Job is gone the moment it ends.
-        let ended = watch
-            .ending(id)
-            .filter(|live| live.health.ending().is_some());
-        if let Some(live) = watch
-            .get(id)
-            .filter(of_this_run)
-            .or(ended.filter(of_this_run))
-        {
-            return Ok(live);
+        let last = watch.ending(id).filter(of_this_run);
+        let started = started || last.is_some();
+        if let Some(live) = present.or(last.filter(|live| live.health.ending().is_some())) {
+            return Ok(Start::Present(live));
         }
 
         if let Some((_, old)) = self
@@ -163,14 +176,17 @@ impl Engine<'_> {
                 // It was started in another shard. Only with our label does the watch see it end.
                 let shard = self.marks.shard_for(hook.body());
                 if !id.is_task() || shard == json!(shard_of(&old.metadata)) {
-                    return Ok(live);
+                    return Ok(Start::Present(live));
                 }
                 let patch =
                     json!({"metadata": {"uid": old.metadata.uid, "labels": {SHARD: shard}}});
                 let reply = self.writer.merge(&address.path(), &patch).await;
                 let relabelled = reply.and_then(|reply| reply.parse());
                 let relabelled = relabelled.map_err(|error| refusal("label", hook, &error))?;
-                return Ok(watch.wrote(id, &relabelled));
+                return Ok(Start::Present(watch.wrote(id, &relabelled)));
+            }
+            if started {
+                return Ok(Start::Vanished);
             }
             self.claim(
                 &live,
@@ -178,15 +194,19 @@ impl Engine<'_> {
                     .get(id)
                     .unwrap_or(&Entry::unwritten(address.clone())),
             )?;
-            let deleted = self.delete(address, &old.metadata, "Background").await;
+            if hook.is_kept_by_hand(&old.metadata) {
+                return Ok(Start::Kept);
+            }
+            let deleted = self.delete_to_replace(address, &old).await;
             if deleted.map_err(|error| refusal("delete", hook, &error))? == Removal::Terminating {
                 return Err(Obstacle::terminating(id));
             }
+        } else if started {
+            return Ok(Start::Vanished);
         }
 
         let mut body = hook.body();
-        self.marks
-            .put_on(&mut body, self.anchors(hook) && !is_deletion(moment));
+        self.marks.put_on(&mut body, self.anchors(hook));
         body["metadata"]["annotations"][HOOK_RUN] = run.into();
         let created = self
             .create(hook, &body)
@@ -203,7 +223,7 @@ impl Engine<'_> {
             id: id.clone(),
             result: Ok(Action::Created),
         });
-        Ok(live)
+        Ok(Start::Present(live))
     }
 }
 
@@ -211,8 +231,4 @@ impl Engine<'_> {
 fn is_permanent(plan: &Plan, hook: &Desired) -> bool {
     let stays = hook.keep || hook.create_only || plan.manages(hook.id());
     hook.id().may_hold_data() || (stays && !hook.id().is_task())
-}
-
-fn is_deletion(moment: Moment) -> bool {
-    matches!(moment, Moment::PreDelete | Moment::PostDelete)
 }

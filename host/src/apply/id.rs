@@ -5,6 +5,7 @@ use std::fmt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+pub const OWN_GROUP: &str = "core.rukpak.io";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// An object's identity. It has no version, so an object that moves to a new one stays itself.
@@ -36,6 +37,15 @@ impl ObjectId {
 
     pub fn is_volume(&self) -> bool {
         self.group_kind() == ("", "PersistentVolume")
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.group_kind() == ("", "Secret")
+    }
+
+    /// Whether it is of one of kitbag's own kinds, as the objects of a GitOps root are.
+    pub fn is_kitbags(&self) -> bool {
+        self.group == OWN_GROUP
     }
 
     /// Whether deleting such an object can destroy data that no bundle can bring back.

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::id::{Address, ObjectId};
+use super::order;
 use super::plan::Desired;
 
-/// 64 bits of a SHA-256: enough to notice a change, and small enough that the inventory of a
-/// largest bundle fits one Secret.
+/// 64 bits of a SHA-256: enough to notice a change, and small enough to store for each object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hash(u64);
 
@@ -41,6 +41,18 @@ pub struct Entry {
     /// Whether a task succeeded, once it has ended.
     pub(super) ending: Option<bool>,
     pub last_action: Option<Action>,
+    /// As in the plan.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) guards_data: bool,
+    /// Its `replicas` are with an autoscaler, and come back to us when that is gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) autoscaled: bool,
+    /// For a Secret: a claim that it may be needed to open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) needed_by: Option<String>,
+    /// It depends on an object that is being removed, and has a second owner until that is gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) shielded: bool,
     /// It was there before the rollout, so that a create is not worth trying.
     #[serde(skip)]
     pub(super) found: bool,
@@ -102,6 +114,11 @@ impl Inventory {
         self.0.get_mut(id)
     }
 
+    pub(super) fn get_or_add(&mut self, address: &Address) -> &mut Entry {
+        let entry = self.0.entry(address.id.clone());
+        entry.or_insert_with(|| Entry::unwritten(address.clone()))
+    }
+
     pub(super) fn remove(&mut self, id: &ObjectId) {
         self.0.remove(id);
     }
@@ -114,6 +131,7 @@ impl Inventory {
             wave: object.wave,
             keep: object.keep,
             hook: object.hook.is_some(),
+            guards_data: object.guards_data,
             ..known
                 .clone()
                 .unwrap_or_else(|| Entry::unwritten(object.address.clone()))
@@ -124,6 +142,12 @@ impl Inventory {
 }
 
 impl Entry {
+    /// Its step in a deletion. A shielded object waits for all that it may depend on.
+    pub(super) fn teardown_step(&self) -> impl Ord + use<> {
+        let wave = if self.shielded { i32::MIN } else { self.wave };
+        order::teardown(&self.address.id, wave)
+    }
+
     pub(super) fn unwritten(address: Address) -> Self {
         Self {
             address,
@@ -134,6 +158,10 @@ impl Entry {
             written: None,
             ending: None,
             last_action: None,
+            guards_data: false,
+            autoscaled: false,
+            needed_by: None,
+            shielded: false,
             found: false,
             verified: None,
         }

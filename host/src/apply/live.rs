@@ -89,6 +89,10 @@ pub struct Live {
     pub terminating: bool,
     pub health: Health,
     pub hook_run: Option<String>,
+    /// Whether `spec.replicas` is with another controller.
+    pub scaled_by_other: bool,
+    /// The namespace and name of the Helm release that it belongs to.
+    pub helm_release: Option<Box<[String; 2]>>,
     /// The class of a claim for which no node has been chosen.
     pub unconsumed_class: Option<String>,
     /// A custom resource as JSON, for health checks.
@@ -113,6 +117,8 @@ impl Live {
             terminating: meta.deletion_timestamp.is_some(),
             health: health::assess(id, meta.generation, &spec, &object.status),
             hook_run: annotation(meta, HOOK_RUN).map(Into::into),
+            scaled_by_other: fields::is_scaled_by_other(meta),
+            helm_release: helm_release(meta),
             unconsumed_class: spec["storageClassName"].as_str().filter(|_| unconsumed).map(Into::into),
             json: (!is_built_in(&id.group)).then(|| {
                 let metadata = ObjectMeta { managed_fields: None, resource_version: None, ..meta.clone() };
@@ -121,6 +127,12 @@ impl Live {
             }),
         }
     }
+}
+
+fn helm_release(meta: &ObjectMeta) -> Option<Box<[String; 2]>> {
+    let namespace = annotation(meta, "meta.helm.sh/release-namespace")?;
+    let name = annotation(meta, "meta.helm.sh/release-name")?;
+    Some(Box::new([namespace.into(), name.into()]))
 }
 
 /// `None` for a server whose resource versions are not numbers.

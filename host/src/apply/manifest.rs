@@ -101,11 +101,9 @@ pub fn normalise(object: &mut Map<String, Value>, id: &ObjectId, warn: &mut impl
     }
     for value in object.values_mut() {
         drop_nulls(value);
-        drop_repeats(value, &mut |what| {
-            warn(format!("{id}: {what}; the last is kept"))
-        });
+        drop_repeated_pull_secrets(value);
     }
-    if id.group_kind() == ("", "Secret") {
+    if id.is_secret() {
         encode_string_data(object);
     }
 }
@@ -135,29 +133,18 @@ fn blank_null_entries(object: &mut Map<String, Value>) {
     }
 }
 
-/// An apply refuses a list that has one name twice. The kubelet takes the last.
-fn drop_repeats(value: &mut Value, warn: &mut impl FnMut(String)) {
+/// An apply refuses a list that has one name twice. Unlike an `env` entry, which may refer to the
+/// one before it, a repeated pull secret means nothing.
+fn drop_repeated_pull_secrets(value: &mut Value) {
     match value {
         Value::Object(map) => {
-            for (field, value) in map {
-                if let ("env" | "imagePullSecrets", Value::Array(items)) =
-                    (field.as_str(), &mut *value)
-                {
-                    let mut later = HashSet::new();
-                    items.reverse();
-                    items.retain(|item| {
-                        let first = later.insert(item["name"].to_string());
-                        if !first {
-                            warn(format!("{field} lists {} twice", item["name"]));
-                        }
-                        first
-                    });
-                    items.reverse();
-                }
-                drop_repeats(value, warn);
+            if let Some(Value::Array(items)) = map.get_mut("imagePullSecrets") {
+                let mut seen = HashSet::new();
+                items.retain(|item| seen.insert(item["name"].to_string()));
             }
+            map.values_mut().for_each(drop_repeated_pull_secrets);
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_repeats(item, warn)),
+        Value::Array(items) => items.iter_mut().for_each(drop_repeated_pull_secrets),
         _ => {}
     }
 }
@@ -178,31 +165,6 @@ fn encode_string_data(secret: &mut Map<String, Value>) {
                 .into();
         }
     }
-}
-
-/// Takes a Secret's data, in each spelling that a server may quote, out of a message.
-pub fn redact(mut message: String, secret: &Value) -> String {
-    let values = ["data", "stringData"]
-        .into_iter()
-        .filter_map(|field| secret[field].as_object());
-    let mut spellings = Vec::new();
-    for value in values.flat_map(Map::values) {
-        let stored = value.as_str().map_or_else(|| value.to_string(), Into::into);
-        let decoded = BASE64_STANDARD.decode(&stored).unwrap_or_default();
-        for text in [stored, String::from_utf8_lossy(&decoded).into_owned()] {
-            for line in text.lines().map(str::trim).filter(|line| line.len() > 2) {
-                spellings.extend([
-                    line.to_owned(),
-                    line.replace('\\', "\\\\").replace('"', "\\\""),
-                ]);
-            }
-        }
-    }
-    spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
-    for spelling in spellings {
-        message = message.replace(&spelling, "***");
-    }
-    message
 }
 
 #[cfg(test)]
@@ -231,16 +193,13 @@ mod tests {
     }
 
     #[test]
-    fn of_two_env_entries_the_last_is_kept() {
+    fn every_env_entry_is_kept_but_each_pull_secret_once() {
         let env = json!([{"name": "A", "value": "1"}, {"name": "B"}, {"name": "A", "value": "2"}]);
-        let (object, warnings) = normalised("Pod", json!({"spec": {"containers": [{"env": env}]}}));
+        let pod =
+            |secrets| json!({"spec": {"containers": [{"env": env}], "imagePullSecrets": secrets}});
         assert_eq!(
-            object["spec"]["containers"][0]["env"],
-            json!([{"name": "B"}, {"name": "A", "value": "2"}])
-        );
-        assert_eq!(
-            warnings,
-            ["Pod shop/a: env lists \"A\" twice; the last is kept"]
+            normalised("Pod", pod(json!([{"name": "a"}, {"name": "a"}]))),
+            (pod(json!([{"name": "a"}])), Vec::new())
         );
     }
 
@@ -252,14 +211,6 @@ mod tests {
             normalised("Secret", secret).0,
             json!({"data": {"a": "eQ==", "b": "eA==", "c": ""}})
         );
-    }
-
-    #[test]
-    fn each_spelling_of_a_secret_is_redacted() {
-        let encoded = BASE64_STANDARD.encode("pass\"word\nline two");
-        let secret = json!({"data": {"a": encoded}, "stringData": {"pin": 90210}});
-        let message = format!(r#"bad {encoded}, "pass\"word\nline two" and 90210"#);
-        assert_eq!(redact(message, &secret), r#"bad ***, "***\n***" and ***"#);
     }
 
     #[test]

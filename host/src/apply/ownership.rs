@@ -7,19 +7,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::id::split_api_version;
-use super::plan::LIFECYCLE;
+use super::id::{OWN_GROUP as GROUP, split_api_version};
+use super::plan::{KEEP_MARKS, LIFECYCLE, says_keep};
 use super::progress::Adoption;
 
 const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
 pub const OWNER_NAME: &str = "core.rukpak.io/owner-name";
 const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
-const RELEASED_BY: &str = "core.rukpak.io/released-by";
+pub const RELEASED_BY: &str = "core.rukpak.io/released-by";
 /// On an install namespace that was made for an owner. Its bundle may come to ship it.
 pub const MADE_FOR: &str = "core.rukpak.io/made-for";
 /// On an owner and on its objects: which controller serves them.
 pub const SHARD: &str = "core.rukpak.io/shard";
-const GROUP: &str = "core.rukpak.io";
 
 /// The objects that one controller watches.
 pub struct Scope {
@@ -50,6 +49,15 @@ pub fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 
 fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     meta.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+/// The annotations by which the object asks to be kept.
+pub fn keep_marks(meta: &ObjectMeta) -> impl Iterator<Item = &'static str> {
+    (KEEP_MARKS.into_iter()).filter(move |key| annotation(meta, key).is_some_and(says_keep))
+}
+
+pub fn is_kept(meta: &ObjectMeta) -> bool {
+    keep_marks(meta).next().is_some()
 }
 
 /// Whether a reference is one that [`Marks`] put there.

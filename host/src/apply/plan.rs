@@ -2,7 +2,7 @@
 //!
 //! A plan's serialised form is stored, so fields may be added with a default but never changed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,13 +11,23 @@ use super::id::{Address, ObjectId, split_api_version};
 use super::inventory::Hash;
 use super::kinds::{Kinds, Resource};
 use super::manifest::{self, Manifest};
-use super::order::Rank;
+use super::order::{Rank, is_built_in};
+use super::secret_values::SecretValues;
+use super::workload;
 
 const WAVE: &str = "core.rukpak.io/wave";
 pub const LIFECYCLE: &str = "core.rukpak.io/lifecycle";
+const HELM_POLICY: &str = "helm.sh/resource-policy";
+/// The annotations that, with the value `keep`, forbid deleting an object.
+pub const KEEP_MARKS: [&str; 2] = [LIFECYCLE, HELM_POLICY];
 pub const RECREATE: &str = "core.rukpak.io/recreate";
 /// serde_json gives a map that starts with this key a meaning of its own, and cannot store it.
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
+/// Helm takes its own mark in any letter case.
+pub fn says_keep(mark: &str) -> bool {
+    mark.trim().eq_ignore_ascii_case("keep")
+}
 
 pub struct Input {
     pub json: String,
@@ -102,6 +112,9 @@ pub struct Desired {
     pub keep: bool,
     pub create_only: bool,
     pub recreate: bool,
+    /// Claims may depend on it, or be opened with it. It may go only once they have been seen to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guards_data: bool,
     pub hook: Option<Hook>,
     /// What a CRD serves.
     pub defines: Vec<Resource>,
@@ -124,9 +137,17 @@ impl Desired {
         body
     }
 
+    /// Whether the garbage collector may take the object with its owner. In a foreground deletion
+    /// it does so before any finalizer has a say, and would kill a hook that is running.
+    pub(super) fn may_be_collected(&self) -> bool {
+        !self.keep && !self.guards_data && !self.id().may_hold_data() && self.hook.is_none()
+    }
+
+    /// `secrets` gets the namespace and name of each Secret that may open a claim of the object.
     fn parse(
         input: &Input,
         namespace: &str,
+        secrets: &mut HashSet<(String, String)>,
         warn: &mut impl FnMut(String),
     ) -> Result<Self, String> {
         let Ok(Value::Object(mut object)) = serde_json::from_str(&input.json) else {
@@ -159,10 +180,21 @@ impl Desired {
         if json.contains(&format!("{{\"{RESERVED_KEY}\"")) {
             return Err(format!("{id}: the key {RESERVED_KEY} cannot be stored"));
         }
+        let guards_data = workload::may_have_claims(id, &object["spec"]);
+        if guards_data {
+            let names = workload::secret_names(id, &object["spec"]);
+            secrets.extend(names.into_iter().map(|name| (id.namespace.clone(), name)));
+        }
         Ok(Self {
+            guards_data,
             origin: input.origin.clone(),
             wave: wave.map_err(|_| format!("{id}: {WAVE} must be a whole number in quotes"))?,
-            keep: named == Some("keep") || matches!(input.lifecycle, Lifecycle::Keep),
+            keep: match input.lifecycle {
+                Lifecycle::Keep => true,
+                // Helm replaces a hook whatever its resource policy says.
+                Lifecycle::Hook(_) => named == Some("keep"),
+                _ => KEEP_MARKS.into_iter().filter_map(annotation).any(says_keep),
+            },
             create_only: named == Some("create-only")
                 || matches!(input.lifecycle, Lifecycle::CreateOnly),
             recreate: annotation(RECREATE) == Some("true"),
@@ -246,8 +278,10 @@ impl Draft {
         namespace: &str,
     ) -> Result<Self, PlanError> {
         let (mut objects, mut warnings) = (Vec::new(), Vec::new());
+        let mut secrets = HashSet::new();
         for input in inputs {
-            let parsed = Desired::parse(&input, namespace, &mut |warning| warnings.push(warning));
+            let mut warn = |warning| warnings.push(warning);
+            let parsed = Desired::parse(&input, namespace, &mut secrets, &mut warn);
             objects.push(parsed.map_err(|problem| PlanError::Invalid {
                 origin: input.origin,
                 problem,
@@ -255,6 +289,12 @@ impl Draft {
         }
         if objects.is_empty() {
             return Err(PlanError::Empty);
+        }
+        for secret in objects.iter_mut().filter(|object| object.id().is_secret()) {
+            let ObjectId {
+                namespace, name, ..
+            } = secret.id().clone();
+            secret.guards_data = secrets.contains(&(namespace, name));
         }
         Ok(Self { objects, warnings })
     }
@@ -283,7 +323,11 @@ impl Draft {
                 id.namespace.clone(),
             )
         });
-        let plan = Plan { objects, hooks };
+        let plan = Plan {
+            objects,
+            hooks,
+            ..Plan::default()
+        };
         refuse_repeats(plan.objects.iter())?;
         for moment in Moment::ALL {
             refuse_repeats(plan.hooks_at(moment))?;
@@ -343,16 +387,31 @@ fn refuse_repeats<'a>(objects: impl Iterator<Item = &'a Desired>) -> Result<(), 
 }
 
 /// Everything that a rollout writes, in order. It needs no discovery to be carried out.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub(super) objects: Vec<Desired>,
     pub(super) hooks: Vec<Desired>,
+    /// Values from Secrets that stand in its other objects.
+    #[serde(default, skip_serializing_if = "SecretValues::is_empty")]
+    pub(super) secret_values: SecretValues,
 }
 
 impl Plan {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Desired> + Clone {
+        self.objects.iter().chain(&self.hooks)
+    }
+
+    /// Whether no object would show, by the loss of its ownerReference, that its owner was deleted
+    /// with `--cascade=orphan`.
+    pub fn hides_orphaning(&self) -> bool {
+        let shows = |it: &Desired| it.may_be_collected() && is_built_in(&it.id().group);
+        !self.objects.iter().any(shows)
+    }
+
     /// Checks that the cluster still serves the kinds of a plan that was stored.
     pub fn check_kinds(&self, kinds: &Kinds) -> Result<(), PlanError> {
-        resolve(self.objects.iter().chain(&self.hooks), kinds).map(drop)
+        resolve(self.all(), kinds).map(drop)
     }
 
     pub(super) fn hooks_at(&self, moment: Moment) -> impl Iterator<Item = &Desired> {

@@ -23,8 +23,23 @@ pub enum CrdSafety {
     Skip,
 }
 
-/// The objects of a plan that exist. Only a plan that passed has one.
+/// The objects of a plan that exist.
 pub struct Survey(HashMap<ObjectId, Arc<Live>>);
+
+impl Survey {
+    pub(super) fn has(&self, id: &ObjectId) -> bool {
+        self.0.contains_key(id)
+    }
+
+    /// Whether Helm has installed one of the objects as part of this release.
+    pub fn has_helm_release(&self, namespace: &str, name: &str) -> bool {
+        let mut releases = self
+            .0
+            .values()
+            .filter_map(|live| live.helm_release.as_deref());
+        releases.any(|release| *release == [namespace, name])
+    }
+}
 
 /// A verb, and the object or, with no name, the collection that it acts on.
 type Permission<'a> = (&'static str, &'a str, &'a str, &'a str, &'a str);
@@ -39,19 +54,16 @@ fn written_by(plan: &Plan, operation: Operation) -> Vec<&Desired> {
 }
 
 impl Engine<'_> {
-    /// Writes nothing.
+    /// All that stands against the rollout. Writes nothing.
     pub async fn preflight(
         &self,
         plan: &Plan,
         operation: Operation,
         crd_safety: CrdSafety,
+        survey: &Survey,
         inventory: &Inventory,
-    ) -> Result<Survey, Vec<Obstacle>> {
+    ) -> Vec<Obstacle> {
         let objects = written_by(plan, operation);
-        let survey = self
-            .survey(&objects)
-            .await
-            .map_err(|obstacle| vec![obstacle])?;
         let mut obstacles = Vec::new();
         let (mut changed_crds, mut needed) = (Vec::new(), BTreeSet::new());
         for object in objects {
@@ -88,11 +100,7 @@ impl Engine<'_> {
         for crd in changed_crds {
             obstacles.extend(self.check_crd(crd).await.err());
         }
-        if obstacles.is_empty() {
-            Ok(survey)
-        } else {
-            Err(obstacles)
-        }
+        obstacles
     }
 
     /// Enters a plan that has passed in the inventory, which is then to be stored.
@@ -109,9 +117,9 @@ impl Engine<'_> {
         }
     }
 
-    async fn survey(&self, objects: &[&Desired]) -> Result<Survey, Obstacle> {
+    pub async fn survey(&self, plan: &Plan, operation: Operation) -> Result<Survey, Obstacle> {
         let (mut found, mut unknown) = (HashMap::new(), BTreeMap::<_, Vec<_>>::new());
-        for object in objects {
+        for object in written_by(plan, operation) {
             match self.cluster.watches.peek(&object.address) {
                 Some(live) => drop(found.insert(object.id().clone(), live)),
                 None if self.cluster.names.lacked(object.id(), self.owner_meta) => {}

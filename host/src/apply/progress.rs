@@ -24,7 +24,8 @@ impl Operation {
     }
 }
 
-/// What a rollout has yet to get past.
+/// What a rollout has yet to get past. It is at `Health` twice: before its post-hooks, where it
+/// waits only if asked to, and after them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
     PreHooks,
@@ -37,20 +38,41 @@ pub enum Stage {
 
 /// A rollout's progress.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Rollout {
     pub operation: Operation,
     pub stage: Stage,
     pub hooks: HookRun,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) post_hooks_done: bool,
+    /// It interrupted an install before that had run its post-hooks, and runs them with its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) finishes_install: bool,
 }
 
 impl Rollout {
-    /// `run` must differ from that of any earlier rollout or uninstall of these objects.
-    pub fn new(operation: Operation, run: String) -> Self {
+    /// `run` must differ from that of any earlier rollout or uninstall of these objects. `earlier`
+    /// is the rollout that this one follows or interrupts.
+    pub fn new(operation: Operation, run: String, earlier: Option<&Self>) -> Self {
+        let owes_hooks = |earlier: &Self| {
+            (earlier.operation == Operation::Install || earlier.finishes_install)
+                && earlier.stage < Stage::Prune
+                && !earlier.post_hooks_done
+        };
         Self {
             operation,
             stage: Stage::PreHooks,
-            hooks: HookRun::new(run),
+            hooks: HookRun {
+                may_have_written: earlier.is_some_and(|earlier| earlier.hooks.may_have_written),
+                ..HookRun::new(run)
+            },
+            post_hooks_done: false,
+            finishes_install: operation != Operation::Install && earlier.is_some_and(owes_hooks),
         }
+    }
+
+    pub fn is_at_hooks(&self) -> bool {
+        matches!(self.stage, Stage::PreHooks | Stage::PostHooks)
     }
 }
 
@@ -81,12 +103,19 @@ impl Uninstall {
 
 /// How far the hooks have got.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct HookRun {
     pub(super) name: String,
     /// How many hooks of the present moment have succeeded.
     pub(super) done: usize,
     /// Why the next one did not.
     pub(super) failure: Option<String>,
+    /// The next one's Job or Pod has been created, and must not be created again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) started: bool,
+    /// A Job or Pod has started, and what it may have written is not safe from a repair yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_written: bool,
 }
 
 impl HookRun {
@@ -95,6 +124,8 @@ impl HookRun {
             name,
             done: 0,
             failure: None,
+            started: false,
+            may_have_written: false,
         }
     }
 
@@ -102,7 +133,10 @@ impl HookRun {
     pub fn retry(&mut self) -> bool {
         let failed = self.failure.is_some();
         if failed {
-            *self = Self::new(format!("{}r", self.name));
+            *self = Self {
+                may_have_written: self.may_have_written,
+                ..Self::new(format!("{}r", self.name))
+            };
         }
         failed
     }

@@ -10,8 +10,8 @@ use super::live::{self, HOOK_RUN};
 use super::ownership::{Holder, OWNER_NAME, annotation};
 
 impl Cluster {
-    /// Lists every kind. What has no ownerReference was meant to outlive its owner, for a reason
-    /// that is no longer known, and so is taken to be kept.
+    /// Lists every kind. What has no ownerReference and is no hook may have been meant to outlive its
+    /// owner, which is no longer known, and so is taken to be kept.
     pub async fn recall(&self, owner: &str) -> Result<Inventory, Error> {
         let kinds = self.discovery.fresh().await?;
         let searches = (kinds.stored().iter()).map(|resource| self.recall_kind(resource, owner));
@@ -43,9 +43,10 @@ impl Cluster {
                 && Holder::of(&metadata).inventory() == Some(owner);
             let namespace = metadata.namespace.as_deref().unwrap_or_default();
             let address = resource.address(namespace, metadata.name.as_deref()?);
+            let hook = annotation(&metadata, HOOK_RUN).is_some();
             is_ours.then(|| Entry {
-                keep: !live::is_anchored(&metadata),
-                hook: annotation(&metadata, HOOK_RUN).is_some(),
+                keep: !live::is_anchored(&metadata) && !hook,
+                hook,
                 ..Entry::unwritten(address)
             })
         });

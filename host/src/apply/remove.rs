@@ -9,14 +9,16 @@ use serde_json::json;
 use super::client::{self, Head};
 use super::engine::{ATTEMPTS, Engine, Outcome, Pass, concurrently};
 use super::event::{Cause, Event, Fate, Obstacle};
+use super::fields;
 use super::health::{Health, State};
 use super::id::Address;
 use super::inventory::{Entry, Inventory};
 use super::live::{self, Live, Object};
-use super::order::{self, Rank};
-use super::ownership::Holder;
+use super::order::{Rank, is_built_in};
+use super::ownership::{Holder, is_kept};
 use super::plan::{Moment, Plan};
 use super::progress::{HookRun, Uninstall, UninstallStage as Stage};
+use super::shield::DEPENDENT_DATA;
 use super::spare::Deletion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,9 +44,7 @@ impl Engine<'_> {
                     Stage::Objects,
                 ),
                 Stage::Objects => (
-                    self.remove(|entry| !may_serve_hooks(entry), pass)
-                        .await
-                        .into(),
+                    self.remove(|entry| !may_serve_hooks(entry), pass).await,
                     Stage::PostHooks,
                 ),
                 Stage::PostHooks => (
@@ -52,7 +52,7 @@ impl Engine<'_> {
                         .await,
                     Stage::Leftovers,
                 ),
-                Stage::Leftovers => return self.remove(|_| true, pass).await.into(),
+                Stage::Leftovers => return self.remove(|_| true, pass).await,
             };
             if outcome != Outcome::Done {
                 return outcome;
@@ -72,48 +72,57 @@ impl Engine<'_> {
         pass: &mut Pass<'_>,
     ) -> Outcome {
         // A failure stays stored when the hooks are then skipped, and must not block.
-        if plan.hooks_at(moment).next().is_none() {
+        let hooks: Vec<_> = plan.hooks_at(moment).collect();
+        if hooks.is_empty() {
             return Outcome::Done;
         }
-        self.run_hooks(plan, moment, run, pass).await
+        self.run_hooks(plan, &hooks, moment, run, pass).await
     }
 
     /// Whether the garbage collector has cut the objects loose, as `--cascade=orphan` has it do.
-    pub async fn was_orphaned(&self, inventory: &Inventory) -> Result<bool, client::Error> {
+    /// `None` if no object can tell. A rollout that `may_be_writing` can have tied some again since.
+    pub async fn was_orphaned(
+        &self,
+        inventory: &Inventory,
+        may_be_writing: bool,
+    ) -> Result<Option<bool>, client::Error> {
         // A crash may have kept a write from being recorded.
-        let would_be =
-            |entry: &Entry| !entry.keep && !entry.hook && !entry.address.id.may_hold_data();
+        let would_be = |entry: &Entry| {
+            !(entry.keep || entry.hook || entry.guards_data || entry.address.id.may_hold_data())
+        };
         let is_orphaning = self.deletion == Deletion::Orphan;
         let anchored = inventory.entries().filter(|entry| {
             (entry.written).map_or(would_be(entry) && !is_orphaning, |written| written.anchored)
         });
         let looks = anchored.map(|entry| async move {
-            match self.locate(&entry.address).await {
-                Ok(Some((_, Object { metadata, .. }))) => Ok(Holder::of(&metadata).inventory()
-                    == Some(self.owner())
-                    && !live::is_anchored(&metadata)),
+            let group = &entry.address.id.group;
+            let meta = match self.locate(&entry.address).await {
+                Ok(Some((_, Object { metadata, .. }))) => metadata,
                 // A wrong guess would delete what was to stay.
-                Err(error) if error.is_outage(&entry.address.id.group) && !is_orphaning => {
-                    Err(error)
-                }
+                Err(error) if error.is_outage(group) && !is_orphaning => return Err(error),
                 // One kind that cannot be read must not keep the uninstall from starting.
-                _ => Ok(false),
-            }
+                _ => return Ok(None),
+            };
+            let is_loose = !live::is_anchored(&meta);
+            // The garbage collector takes a while to learn of a new custom kind.
+            let proves_nothing = !is_built_in(group)
+                || (may_be_writing && fields::is_written_since(&meta, self.owner_meta));
+            let is_ours = Holder::of(&meta).inventory() == Some(self.owner());
+            Ok((is_ours && !is_kept(&meta) && (is_loose || !proves_nothing)).then_some(is_loose))
         });
-        // One is enough: a rollout that was under way may have anchored others since.
-        concurrently(looks)
-            .await
-            .into_iter()
-            .try_fold(false, |any, loose| Ok(any | loose?))
+        // It cuts all of them loose. One alone may have been restored or edited by hand.
+        let looks: Result<Vec<_>, _> = concurrently(looks).await.into_iter().collect();
+        Ok(looks?.into_iter().flatten().min())
     }
 
-    /// Removes the chosen objects step by step. A step starts once the one before is gone.
+    /// Removes the chosen objects step by step. A step starts once the one before is gone. The data
+    /// that hangs on any of them is seen to first.
     pub(super) async fn remove(
         &self,
         chosen: impl Fn(&Entry) -> bool,
         pass: &mut Pass<'_>,
-    ) -> Vec<Obstacle> {
-        let step_of = |entry: &Entry| order::teardown(&entry.address.id, entry.wave);
+    ) -> Outcome {
+        let step_of = Entry::teardown_step;
         let mut entries: Vec<_> = pass
             .inventory
             .entries()
@@ -121,6 +130,14 @@ impl Engine<'_> {
             .cloned()
             .collect();
         entries.sort_by_cached_key(step_of);
+        let shielded = match Box::pin(self.note_data(&entries, pass.inventory)).await {
+            Ok(endangered) if endangered.is_news => return Outcome::Checkpoint,
+            Ok(endangered) => self.shield(&endangered).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = shielded {
+            return Obstacle::request("spare the claims of what is to be deleted", &error).into();
+        }
 
         let mut obstacles = Vec::new();
         let mut rest = entries.as_slice();
@@ -153,13 +170,17 @@ impl Engine<'_> {
                 pass.events.push(Event::Pruned { id, result });
             }
         }
-        obstacles
+        obstacles.into()
     }
 
     async fn remove_one(&self, entry: &Entry, inventory: &Inventory) -> Result<Fate, Obstacle> {
         let id = &entry.address.id;
+        let was_shielded = entry.shielded && Box::pin(self.unshield(&entry.address)).await?;
         for attempt in 1.. {
             match Box::pin(self.try_remove(entry, inventory)).await {
+                Ok(Some(Fate::Forgotten)) if was_shielded => {
+                    return Ok(Fate::Spared(DEPENDENT_DATA.into()));
+                }
                 Ok(Some(fate)) => return Ok(fate),
                 Ok(None) => break,
                 Err(error) if error.is_race() && attempt < ATTEMPTS => {}
@@ -207,7 +228,7 @@ impl Engine<'_> {
                 references.partition(|reference| reference.uid == self.marks.owner.uid);
             if !ours.is_empty() {
                 let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "ownerReferences": others}});
-                self.cluster.client.merge(&address.path(), &patch).await?;
+                self.releaser().merge(&address.path(), &patch).await?;
             }
             return Ok(Some(Fate::Forgotten));
         }
@@ -220,10 +241,7 @@ impl Engine<'_> {
             .reason_to_spare(entry, &object, inventory, &BTreeSet::new())
             .await?
         {
-            // As the controller: it only takes back its own marks, and this is the way out for an
-            // owner whose service account is gone.
-            self.cluster
-                .client
+            self.releaser()
                 .merge(
                     &address.path(),
                     &self.marks.release(&address.id.group, meta, entry.keep),

@@ -39,17 +39,40 @@ impl Engine<'_> {
             return self.repair(&plan.objects, pass).await.into();
         }
         if rollout.stage == Stage::PreHooks {
-            let obstacles = self.prepare(plan, before, pass).await;
-            if !obstacles.is_empty() {
-                return obstacles.into();
+            if !rollout.hooks.started {
+                let obstacles = self.prepare(plan, before, pass).await;
+                if !obstacles.is_empty() {
+                    return obstacles.into();
+                }
             }
-            match self.run_hooks(plan, before, &mut rollout.hooks, pass).await {
+            let hooks: Vec<_> = plan.hooks_at(before).collect();
+            match (self.run_hooks(plan, &hooks, before, &mut rollout.hooks, pass)).await {
                 Outcome::Done => rollout.stage = Stage::Apply,
                 outcome => return outcome,
             }
-            if plan.hooks_at(before).next().is_some() {
+            if !hooks.is_empty() {
                 return Outcome::Checkpoint;
             }
+        }
+
+        let post_hooks = plan.post_hooks(rollout);
+        if rollout.stage == Stage::PostHooks {
+            let outcome =
+                (self.run_hooks(plan, &post_hooks, after, &mut rollout.hooks, pass)).await;
+            match outcome {
+                Outcome::Done => (rollout.stage, rollout.post_hooks_done) = (Stage::Health, true),
+                Outcome::Checkpoint => {}
+                Outcome::Blocked(_) => {
+                    // The hook may have changed objects on purpose, so only their health is read.
+                    let mut engine = self.clone();
+                    if rollout.hooks.may_have_written || rollout.hooks.failure.is_none() {
+                        engine.access = Access::Observe;
+                    }
+                    engine.repair(&plan.objects, pass).await;
+                    return outcome;
+                }
+            }
+            return Outcome::Checkpoint;
         }
 
         let obstacles = if rollout.stage == Stage::Apply {
@@ -58,30 +81,31 @@ impl Engine<'_> {
                     rollout.stage = Stage::Health;
                     unhealthy
                 }
-                Err(obstacles) => obstacles,
+                Err(obstacles) => return obstacles.into(),
             }
         } else {
             self.repair(&plan.objects, pass).await
         };
-        // A post-hook may well disturb health, by restarting what it has configured.
-        if !obstacles.is_empty() && rollout.stage != Stage::PostHooks {
+        if rollout.stage == Stage::Health
+            && !rollout.post_hooks_done
+            && (obstacles.is_empty() || !self.wait_before_post_hooks)
+        {
+            // The stage is stored first, so that no pass after a crash repairs beside a hook.
+            if !post_hooks.is_empty() {
+                rollout.stage = Stage::PostHooks;
+                return Outcome::Checkpoint;
+            }
+            rollout.post_hooks_done = true;
+        }
+        if !obstacles.is_empty() {
             return obstacles.into();
         }
 
-        rollout.stage = rollout.stage.max(Stage::PostHooks);
-        if rollout.stage == Stage::PostHooks {
-            match self.run_hooks(plan, after, &mut rollout.hooks, pass).await {
-                Outcome::Done => rollout.stage = Stage::Prune,
-                outcome => return outcome,
-            }
-            if plan.hooks_at(after).next().is_some() || !obstacles.is_empty() {
-                return Outcome::Checkpoint;
-            }
-        }
+        rollout.stage = rollout.stage.max(Stage::Prune);
         if rollout.stage == Stage::Prune {
-            let obstacles = self.prune(plan, pass).await;
-            if !obstacles.is_empty() {
-                return obstacles.into();
+            let outcome = self.prune(plan, pass).await;
+            if outcome != Outcome::Done {
+                return outcome;
             }
             rollout.stage = Stage::Done;
             pass.events.push(Event::InventorySet {
@@ -181,13 +205,8 @@ impl Engine<'_> {
 
     /// Hooks stay for as long as the installation does, since workloads may use what they made.
     /// A task is the exception: charts name theirs after the revision.
-    async fn prune(&self, plan: &Plan, pass: &mut Pass<'_>) -> Vec<Obstacle> {
-        let wanted: HashSet<_> = plan
-            .objects
-            .iter()
-            .chain(&plan.hooks)
-            .map(Desired::id)
-            .collect();
+    async fn prune(&self, plan: &Plan, pass: &mut Pass<'_>) -> Outcome {
+        let wanted: HashSet<_> = plan.all().map(Desired::id).collect();
         let dropped = |entry: &Entry| {
             !wanted.contains(&entry.address.id) && (!entry.hook || entry.address.id.is_task())
         };
@@ -236,6 +255,18 @@ impl Engine<'_> {
     }
 }
 
+impl Plan {
+    /// The hooks that follow a rollout's objects, each once.
+    fn post_hooks(&self, rollout: &Rollout) -> Vec<&Desired> {
+        let [_, after] = rollout.operation.moments();
+        let is_due = |moment: &Moment| {
+            *moment == after || (rollout.finishes_install && *moment == Moment::PostInstall)
+        };
+        let runs = |object: &&Desired| object.hook.iter().flat_map(|it| &it.moments).any(is_due);
+        self.hooks.iter().filter(runs).collect()
+    }
+}
+
 fn steps(objects: &[Desired]) -> impl Iterator<Item = &[Desired]> {
     objects.chunk_by(|a, b| a.wave == b.wave && Rank::of(a.id()) == Rank::of(b.id()))
 }
@@ -268,6 +299,7 @@ fn note(object: &Desired, converged: &Converged, pass: &mut Pass<'_>) {
         });
     }
     entry.written = converged.written.or(entry.written);
+    entry.autoscaled = converged.autoscaled;
     entry.verified = converged.live.as_ref().map(|live| live.fields);
     if id.is_task() {
         entry.ending = converged.health.ending();

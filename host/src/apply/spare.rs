@@ -5,16 +5,14 @@ use std::collections::BTreeSet;
 use kube::api::ObjectMeta;
 
 use super::client::{self, Head};
+use super::dependents::{OWNER_DEPTH, Owner};
 use super::engine::{Engine, concurrently};
-use super::id::ObjectId;
+use super::id::{Address, ObjectId};
 use super::inventory::{Entry, Inventory};
-use super::kinds::{Kinds, Resource};
+use super::kinds::Resource;
 use super::live::Object;
-use super::ownership::{Holder, MADE_FOR, annotation};
-use super::plan::{LIFECYCLE, definitions};
-
-/// How far up a chain of owners is followed. An object beyond that counts as someone's.
-const OWNER_DEPTH: usize = 8;
+use super::ownership::{Holder, MADE_FOR, annotation, is_kept};
+use super::plan::definitions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deletion {
@@ -30,11 +28,6 @@ struct Search<'a> {
     engine: &'a Engine<'a>,
     inventory: &'a Inventory,
     doomed: &'a BTreeSet<ObjectId>,
-    kinds: &'a Kinds,
-}
-
-fn is_kept(meta: &ObjectMeta) -> bool {
-    annotation(meta, LIFECYCLE) == Some("keep")
 }
 
 impl Engine<'_> {
@@ -64,6 +57,16 @@ impl Engine<'_> {
         if let Some((_, reason)) = rules.into_iter().find(|(holds, _)| *holds) {
             return Ok(Some(reason.into()));
         }
+        if let Some(name) = &entry.needed_by {
+            let claim = Address::core("PersistentVolumeClaim", &id.namespace, name);
+            let found = self.cluster.client.get_metadata(&claim.path()).await?;
+            if found.is_some_and(|found| {
+                found.deletion_timestamp.is_none()
+                    && self.spares_claim(&found, inventory.get(&claim.id))
+            }) {
+                return Ok(Some(format!("it may be needed to open {}", claim.id)));
+            }
+        }
         if !id.is_namespace() && !id.is_crd() {
             return Ok(None);
         }
@@ -73,7 +76,6 @@ impl Engine<'_> {
             engine: self,
             inventory,
             doomed,
-            kinds: &kinds,
         };
         let held = if id.is_crd() {
             let Some(resource) = definitions(&object.spec()).into_iter().next() else {
@@ -180,7 +182,8 @@ impl Search<'_> {
             .is_some_and(|name| name != self.engine.owner())
     }
 
-    /// Whether each owner of an object is ours, or is gone, or depends on such in turn.
+    /// Whether each owner of an object is ours, or is gone, or depends on such in turn. An object
+    /// beyond `depth` counts as someone's.
     async fn depends_on_ours(
         &self,
         meta: &ObjectMeta,
@@ -188,24 +191,16 @@ impl Search<'_> {
     ) -> Result<bool, client::Error> {
         let owners = meta.owner_references.as_deref().unwrap_or_default();
         for owner in owners {
-            let (group, _) = super::id::split_api_version(&owner.api_version);
-            let Some(resource) = self.kinds.preferred(group, &owner.kind) else {
-                return Ok(false);
+            let namespace = meta.namespace.as_deref().unwrap_or_default();
+            let is_ours = match self.engine.find_owner(namespace, owner).await? {
+                Owner::Gone => true,
+                Owner::Unknown => false,
+                Owner::Present(address, found) => {
+                    self.inventory.get(&address.id).is_some()
+                        || (depth > 0 && Box::pin(self.depends_on_ours(&found, depth - 1)).await?)
+                }
             };
-            let address =
-                resource.address(meta.namespace.as_deref().unwrap_or_default(), &owner.name);
-            if depth == 0 || !address.is_addressable() {
-                return Ok(false);
-            }
-            let found = self
-                .engine
-                .read(&address)
-                .await?
-                .map(|(_, object)| object.metadata);
-            if let Some(found) = found.filter(|found| found.uid.as_ref() == Some(&owner.uid))
-                && self.inventory.get(&address.id).is_none()
-                && !Box::pin(self.depends_on_ours(&found, depth - 1)).await?
-            {
+            if !is_ours {
                 return Ok(false);
             }
         }

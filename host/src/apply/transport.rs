@@ -27,16 +27,19 @@ const PROMPT: Duration = Duration::from_secs(5);
 #[error("no reply in {DEADLINE:?}")]
 struct Late;
 
-/// The body of a successful reply.
+/// The body of a successful reply, and the warnings that came with it.
 pub async fn text(
     client: &kube::Client,
     gate: &Gate,
     request: Request<Bytes>,
-) -> kube::Result<String> {
+) -> kube::Result<(String, Vec<String>)> {
     let reply = in_time(persist(client, gate, request)).await?;
+    let warnings = reply.headers().get_all(header::WARNING).iter();
+    let warnings = warnings.filter_map(warning_text).collect();
     let (code, body) = (reply.status(), reply.into_body().collect_bytes().await?);
     if code.is_success() {
-        return String::from_utf8(body.into()).map_err(kube::Error::FromUtf8);
+        let text = String::from_utf8(body.into()).map_err(kube::Error::FromUtf8)?;
+        return Ok((text, warnings));
     }
     // A proxy's error is no Status, even if it is JSON, so the code is taken from HTTP.
     let status = serde_json::from_slice::<Status>(&body).ok();
@@ -46,6 +49,11 @@ pub async fn text(
         Status::failure(format!("{code} {said}").trim(), "")
     });
     Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()))
+}
+
+/// Kubernetes sends `299 - "TEXT"`. It escapes only quotes and backslashes, as JSON does too.
+fn warning_text(header: &header::HeaderValue) -> Option<String> {
+    serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok()
 }
 
 /// A client whose requests are treated in the same way, for kube's watches and discovery.

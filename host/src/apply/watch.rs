@@ -23,11 +23,11 @@ use super::live::{self, Live, Object};
 use super::ownership::Scope;
 use super::transport::WatchPauses;
 
-const FIRST_LIST: Duration = Duration::from_secs(20);
+pub(super) const FIRST_LIST: Duration = Duration::from_secs(20);
 /// How long the ending of a deleted task is kept for its owner to read.
 const ENDING_KEPT: Duration = Duration::from_secs(3600);
 
-type Wake = Arc<dyn Fn(&str) + Send + Sync>;
+pub(super) type Wake = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Watches {
     client: Client,
@@ -37,15 +37,11 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub(super) fn new(
-        client: Client,
-        scope: Scope,
-        wake: impl Fn(&str) + Send + Sync + 'static,
-    ) -> Self {
+    pub(super) fn new(client: Client, scope: Scope, wake: Wake) -> Self {
         Self {
             client,
             scope,
-            wake: Arc::new(wake),
+            wake,
             running: Mutex::default(),
         }
     }

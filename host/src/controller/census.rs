@@ -74,6 +74,11 @@ async fn follow(context: &Context, components: &Components, kind: &ApiResource) 
     let names = &context.cluster.names;
     let (mut listing, mut listed) = (components.listing(kind), Listed::default());
     while let Some(event) = events.next().await {
+        if let Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) = &event
+            && kind.kind == "CustomResourceDefinition"
+        {
+            context.removals.note(&object.metadata);
+        }
         match event {
             Ok(watcher::Event::Init) => {
                 (listing, listed) = (components.listing(kind), Listed::default())

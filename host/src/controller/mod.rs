@@ -19,6 +19,7 @@ mod operator;
 mod origin;
 mod process;
 mod provisioners;
+mod removal;
 mod retry;
 
 use std::sync::Arc;
@@ -40,6 +41,7 @@ use self::origin::Registries;
 pub use self::origin::remote_of;
 pub use self::process::Process;
 use self::provisioners::Provisioners;
+use self::removal::Removals;
 use crate::api::{self, Bundle, BundleInstance};
 use crate::apply::{self, Client, Cluster};
 use crate::plugin::Runtime;
@@ -92,6 +94,7 @@ struct Context {
     /// When the watch of instances last found the API server away.
     last_outage: Mutex<Option<Timestamp>>,
     pulls: Pulls,
+    removals: Removals,
     events: Recorder,
 }
 
@@ -122,6 +125,7 @@ async fn reconcile(
         reads_config: watch::Sender::new(false),
         last_outage: Mutex::default(),
         pulls: Pulls::default(),
+        removals: Removals::default(),
         interests: Interests::new(queue.clone()),
         deployments: Interests::new(deployment_queue.clone()),
         class_queue,
@@ -141,6 +145,7 @@ async fn reconcile(
         tasks.spawn(bundle::follow(context.clone(), bundle_writer));
     } else {
         tasks.spawn(reconciling_operators);
+        tasks.spawn(removal::run(context.clone()));
         tasks.spawn(bundle::run(context.clone(), bundle_writer));
         tasks.spawn(deployment::run(
             context.clone(),

@@ -52,16 +52,17 @@ pub enum Change<'a, K> {
 }
 
 /// Keeps a store up to date, and tells of each change once the store has it.
-pub async fn follow<K: Kind>(client: &Client, writer: Writer<K>, tell: impl FnMut(Change<K>)) {
-    follow_with_outages(client, writer, || {}, tell).await;
+pub async fn follow<K: Kind>(client: &Client, writer: Writer<K>, mut tell: impl FnMut(Change<K>)) {
+    follow_with_outages(client, writer, || {}, |change, _| tell(change)).await;
 }
 
-/// As [`follow`]. It also calls `unreachable` whenever the server will not start a list or a watch.
+/// As [`follow`]. It also calls `unreachable` whenever the server will not start a list or a watch,
+/// and tells whether a change comes from a list, which skips the changes in between.
 pub async fn follow_with_outages<K: Kind>(
     client: &Client,
     mut writer: Writer<K>,
     unreachable: impl Fn(),
-    mut tell: impl FnMut(Change<K>),
+    mut tell: impl FnMut(Change<K>, bool),
 ) {
     let store = writer.as_reader();
     let events = watcher(
@@ -92,8 +93,8 @@ pub async fn follow_with_outages<K: Kind>(
         };
         writer.apply_watcher_event(&event);
         match &event {
-            watcher::Event::Apply(object) => tell(Change::Applied(object)),
-            watcher::Event::Delete(object) => tell(Change::Deleted(object)),
+            watcher::Event::Apply(object) => tell(Change::Applied(object), false),
+            watcher::Event::Delete(object) => tell(Change::Deleted(object), false),
             watcher::Event::InitDone => {
                 let is_gone = |old: &&Arc<K>| {
                     get(&store, &old.name_any()).is_none_or(|new| new.uid() != old.uid())
@@ -101,11 +102,11 @@ pub async fn follow_with_outages<K: Kind>(
                 before
                     .iter()
                     .filter(is_gone)
-                    .for_each(|object| tell(Change::Deleted(object)));
+                    .for_each(|object| tell(Change::Deleted(object), true));
                 store
                     .state()
                     .iter()
-                    .for_each(|object| tell(Change::Applied(object)));
+                    .for_each(|object| tell(Change::Applied(object), true));
             }
             watcher::Event::Init | watcher::Event::InitApply(_) => {}
         }

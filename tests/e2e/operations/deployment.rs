@@ -188,28 +188,31 @@ fn assert_monitoring_applies(cluster: &Cluster) {
     assert_has(&list("secrets").unwrap_err().to_string(), &["forbidden"]);
 }
 
+fn shop() -> [Value; 5] {
+    [
+        config_map("a", "1"),
+        secret("login", "x"),
+        deployment("web", 1),
+        role("ClusterRole", "shop", &["pods"], &["get"]),
+        crd("shop"),
+    ]
+}
+
+fn uids(all: &[Value]) -> Vec<Value> {
+    all.iter().map(|meta| meta["uid"].clone()).collect()
+}
+
 #[test]
 fn the_manifests_run_a_controller_whose_removal_leaves_all_it_installed() {
     let cluster = Cluster(ControlPlane::start().unwrap());
     cluster.follow("Installing");
     assert_restricted(&cluster);
     assert_monitoring_applies(&cluster);
-    let objects = [
-        config_map("a", "1"),
-        secret("login", "x"),
-        deployment("web", 1),
-        role("ClusterRole", "shop", &["pods"], &["get"]),
-        crd("shop"),
-    ];
+    let objects = shop();
     let controller = cluster.run_pod();
     cluster.install("shop", &objects);
     let before = cluster.installed();
     assert_eq!(before[0]["ownerReferences"][0]["name"], "shop");
-    let uids = |all: &[Value]| {
-        all.iter()
-            .map(|meta| meta["uid"].clone())
-            .collect::<Vec<_>>()
-    };
 
     cluster.follow("Removing");
     drop(controller);
@@ -238,6 +241,38 @@ fn the_manifests_run_a_controller_whose_removal_leaves_all_it_installed() {
     let _controller = cluster.run_pod();
     cluster.install("shop", &objects);
     assert_eq!(uids(&cluster.installed()), uids(&before));
+}
+
+#[test]
+fn deleting_all_the_manifests_leaves_what_is_installed_and_a_new_kitbag_carries_on() {
+    let cluster = Cluster(ControlPlane::start().unwrap());
+    cluster.follow("Installing");
+    let controller = cluster.run_pod();
+    cluster.install("shop", &shop());
+    let before = uids(&cluster.installed());
+    let file = cluster.0.path("manifests.yaml");
+    fs::write(&file, tools::output(&mut manifests(&[])).unwrap()).unwrap();
+    // This takes the controller's rights too, so it may not get to let go of the instance.
+    cluster.kubectl(&["delete", "--wait=false", "-f", file.to_str().unwrap()]);
+    until("the namespace is gone", || {
+        !(cluster.kubectl(&["get", "namespaces", "-o=name"])).contains("kitbag-system")
+    });
+    drop(controller);
+    assert_eq!(uids(&cluster.installed()), before);
+
+    cluster.follow("Installing");
+    let _controller = cluster.run_pod();
+    until("the old instance is gone", || {
+        let found = cluster.0.kubectl(&["get", "bundleinstance", "shop"]);
+        found.is_err()
+    });
+    let after = cluster.installed();
+    assert_eq!(uids(&after), before);
+    assert!(
+        after
+            .iter()
+            .all(|meta| meta["ownerReferences"].is_null() && meta["deletionTimestamp"].is_null())
+    );
 }
 
 #[test]

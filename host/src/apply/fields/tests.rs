@@ -32,7 +32,7 @@ fn helm_is_taken_over_at_adoption_only_and_controllers_never() {
         ("operator", "Update", json!({"f:data": {"f:d": {}}})),
     ]);
     let ours = |occasion| {
-        let entries = take_over(&live, &address(), occasion).unwrap();
+        let entries = take_over(&live, &address(), &Value::Null, occasion).unwrap();
         entries.last().unwrap().fields_v1.clone().unwrap().0["f:data"].clone()
     };
     assert_eq!(ours(Occasion::Repair), json!({"f:a": {}, "f:b": {}}));
@@ -58,8 +58,11 @@ fn a_restart_or_a_finalizer_is_no_edit() {
             json!({"f:metadata": {"f:finalizers": {".": {}, "v:\"a\"": {}}}}),
         ),
     ]);
-    assert!(!has_edits(&live, &address()));
-    assert_eq!(take_over(&live, &address(), Occasion::Repair), None);
+    assert!(!has_edits(&live, &address(), &Value::Null));
+    assert_eq!(
+        take_over(&live, &address(), &Value::Null, Occasion::Repair),
+        None
+    );
 }
 
 #[test]
@@ -107,4 +110,43 @@ fn covering_allows_defaults_but_no_loss() {
         &desired
     ));
     assert!(!covers(&json!({"a": [{"b": 1}]}), &desired));
+}
+
+#[test]
+fn of_a_persons_keys_in_a_secret_only_those_of_the_bundle_are_taken() {
+    let data = |key: &str| json!({"f:data": {".": {}, format!("f:{key}"): {}}});
+    let (secret, body) = (
+        Address::core("Secret", "shop", "a"),
+        json!({"data": {"ours": "eA=="}}),
+    );
+    let edited = |key, address: &Address| {
+        has_edits(
+            &meta(&[("kubectl-patch", "Update", data(key))]),
+            address,
+            &body,
+        )
+    };
+    assert!(edited("ours", &secret) && edited("added", &address()));
+    assert!(!edited("added", &secret));
+}
+
+#[test]
+fn a_pre_hook_is_credited_only_with_what_the_manifest_leaves_unset() {
+    let written = json!({"f:data": {"f:added": {}, "f:empty": {}, "f:set": {}}});
+    let live = meta(&[("kubectl-patch", "Update", written.clone())]);
+    let credited = |writes| {
+        let mut entries = credit_to_hooks(&live, &address(), writes).unwrap();
+        entries.pop().unwrap().fields_v1.unwrap().0
+    };
+    let manifest = json!({"data": {"empty": "", "set": "1"}});
+    assert_eq!(
+        credited(HookWrites::Beside(&manifest)),
+        json!({"f:data": {"f:added": {}, "f:empty": {}}})
+    );
+    assert_eq!(credited(HookWrites::ByKubectl), written);
+    let again = meta(&[(HOOK_MANAGER, "Apply", written)]);
+    assert_eq!(
+        credit_to_hooks(&again, &address(), HookWrites::ByAnyone),
+        None
+    );
 }

@@ -31,6 +31,13 @@ fn plan(objects: &[Value]) -> Result<Plan, PlanError> {
     Draft::new(inputs, "shop")?.plan(&Kinds::of(&KINDS))
 }
 
+/// Another value would have every installed object written again at its next rollout.
+#[test]
+fn the_manifest_hash_is_that_of_format_1() {
+    let plan = plan(&[object("v1", "ConfigMap", "a")]).unwrap();
+    assert_eq!(json!(plan.objects[0].hash), 13754615653915053667_u64);
+}
+
 #[test]
 fn scope_decides_whether_an_object_gets_a_namespace() {
     let mut namespace = object("v1", "Namespace", "a");

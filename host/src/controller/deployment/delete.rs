@@ -10,7 +10,7 @@ use serde_json::json;
 use super::reconcile::{Error, Reconcile, during};
 use crate::api::{Bundle, BundleDeployment, BundleInstance};
 use crate::apply;
-use crate::controller::objects;
+use crate::controller::{objects, removal};
 
 #[derive(serde::Deserialize)]
 struct List {
@@ -20,6 +20,11 @@ struct List {
 impl Reconcile<'_> {
     pub(super) async fn delete(&mut self) -> Result<(), Error> {
         self.memory.poller = None;
+        // Then `removal` lets go of the deployment, and its instance stays.
+        let is_removal = removal::is_under_way::<BundleDeployment>(self.client).await;
+        if is_removal.map_err(during("read the CRD"))? {
+            return Ok(());
+        }
         let bundles = self.own_bundles().await;
         let bundles = bundles.map_err(during("list the Bundles"))?;
         // The garbage collector frees them all. One alone may have been labelled or restored by hand.

@@ -1,6 +1,7 @@
 //! The config that a plugin gets: `configFrom` in order, the values Secret, and then `config`.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Instant;
 
 use base64::Engine as _;
@@ -11,9 +12,17 @@ use super::problem::Problem;
 use super::reconcile::Reconcile;
 use super::storage::Storage;
 use crate::api::{ConfigSource, InstanceSpec, Reason};
-use crate::apply::{Address, Client};
+use crate::apply::{Address, Client, SecretValues};
 use crate::controller::interests::Topic;
 use crate::values;
+
+#[derive(Clone)]
+pub struct Config {
+    /// A JSON object.
+    pub text: String,
+    /// Those of its values that came from a Secret.
+    pub secret_values: Arc<SecretValues>,
+}
 
 /// Of one source: the kind, the name and the key.
 fn parts(source: &ConfigSource) -> Option<(&'static str, &str, &str)> {
@@ -29,8 +38,8 @@ fn parts(source: &ConfigSource) -> Option<(&'static str, &str, &str)> {
 }
 
 impl Reconcile<'_> {
-    /// The text of a JSON object. Its sources are read again only when they or the spec change.
-    pub(super) async fn config(&mut self, reader: &Client) -> Result<String, Problem> {
+    /// Its sources are read again only when they or the spec change.
+    pub(super) async fn config(&mut self, reader: &Client) -> Result<Config, Problem> {
         let (spec, generation) = (&self.instance.spec, self.instance.metadata.generation);
         let sources: Vec<_> = spec.config_from.iter().filter_map(parts).collect();
         let mut unchanged = true;
@@ -62,13 +71,13 @@ impl Reconcile<'_> {
     }
 }
 
-/// The text of a JSON object, from sources that are read now.
+/// From sources that are read now.
 pub async fn merged(
     spec: &InstanceSpec,
     reader: &Client,
     storage: &Storage<'_>,
-) -> Result<String, Problem> {
-    let mut config = json!({});
+) -> Result<Config, Problem> {
+    let (mut config, mut secret_values) = (json!({}), SecretValues::default());
     for (kind, name, key) in spec.config_from.iter().filter_map(parts) {
         let address = Address::core(kind, &spec.install_namespace, name);
         let about = |why: &dyn Display| format!("configFrom {}: {why}", address.id);
@@ -80,6 +89,9 @@ pub async fn merged(
         })?;
         let found = values_in(object, &address, key);
         let found = found.map_err(|why| Problem::failure(Reason::RenderFailed, about(&why)))?;
+        if address.id.is_secret() {
+            secret_values.add_config(&found);
+        }
         values::merge(&mut config, found);
     }
     let mut integers = spec.config_integers.clone();
@@ -89,6 +101,7 @@ pub async fn merged(
             true => Problem::waiting(Reason::Progressing, error),
             false => Problem::failure(Reason::RenderFailed, format!("valuesSecretName: {error}")),
         })?;
+        secret_values.add_config(&stored.config);
         values::merge(&mut config, stored.config);
         // A number that `config` replaces has the type that `configIntegers` gives it.
         let is_replaced = |pointer: &String| {
@@ -99,17 +112,19 @@ pub async fn merged(
     if let Some(inline) = &spec.config {
         values::merge(&mut config, inline.clone());
     }
-    Ok(values::Config::from_parts(config, &integers).to_json())
+    Ok(Config {
+        text: values::Config::from_parts(config, &integers).to_json(),
+        secret_values: secret_values.into(),
+    })
 }
 
 fn values_in(object: Option<Value>, address: &Address, key: &str) -> Result<Value, String> {
     let object = object.ok_or("not found")?;
-    let is_secret = address.id.kind == "Secret";
     let bytes = match (
         object["data"][key].as_str(),
         object["binaryData"][key].as_str(),
     ) {
-        (Some(text), _) if !is_secret => text.into(),
+        (Some(text), _) if !address.id.is_secret() => text.into(),
         (Some(encoded), _) | (_, Some(encoded)) => {
             BASE64_STANDARD.decode(encoded).unwrap_or_default()
         }

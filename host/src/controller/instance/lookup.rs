@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::runtime::Handle;
 
-use crate::apply::{self, Client, Kinds};
+use crate::apply::{self, Client, Kinds, SecretValues};
 use crate::plugin::Cluster;
 
 pub struct Lookup {
@@ -16,6 +17,8 @@ pub struct Lookup {
     pub client: Client,
     pub kinds: Arc<Kinds>,
     pub runtime: Handle,
+    /// The data of the Secrets that the plugin has read.
+    pub secret_values: Mutex<SecretValues>,
 }
 
 impl Cluster for Lookup {
@@ -63,11 +66,15 @@ impl Cluster for Lookup {
         };
         let reading =
             async { tokio::time::timeout_at(deadline.into(), self.client.get(&path)).await };
-        match self
-            .runtime
-            .block_on(reading)
-            .map_err(|_| "the API server did not answer in time")?
-        {
+        let reply = self.runtime.block_on(reading);
+        let reply = reply.map_err(|_| "the API server did not answer in time")?;
+        if let (true, Ok(Some(reply))) = (address.id.is_secret(), &reply) {
+            let found: Value = reply.parse().unwrap_or_default();
+            let secrets = found["items"].as_array().into_iter().flatten();
+            let mut values = self.secret_values.lock();
+            secrets.chain([&found]).for_each(|it| values.add_secret(it));
+        }
+        match reply {
             Ok(Some(reply)) if is_list => {
                 let mut list: Value = reply.parse().map_err(|error| error.to_string())?;
                 // The server leaves them out of the items of built-in kinds.

@@ -4,16 +4,19 @@
 //! than the one being served; `serve` moves the present rollout on, or repairs drift; `status`
 //! says what came of both. A refused spec therefore never stops the repair of what is installed.
 
+mod candidate;
 mod config;
 mod dependencies;
 mod encoding;
 mod handover;
+mod helm_release;
 mod lookup;
 mod preview;
 mod problem;
 mod pulls;
 mod reconcile;
 mod record;
+mod record_parts;
 mod recovery;
 mod render;
 mod report;
@@ -25,10 +28,11 @@ mod storage;
 mod uninstall;
 mod values_secret;
 mod version;
+mod witness;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -39,8 +43,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::preview::{Forecast, Offer, Preview};
 pub use self::pulls::Pulls;
-use self::reconcile::{FINALIZER, Memory};
-pub use self::reconcile::{RENDER_REQUESTED_AT, is_passed_on};
+use self::reconcile::{DeletionSigns, Memory};
+pub use self::reconcile::{FINALIZER, RENDER_REQUESTED_AT, is_passed_on};
 pub use self::record::Record;
 pub use self::storage::Storage;
 pub use self::uninstall::SKIP_HOOKS;
@@ -60,7 +64,7 @@ struct Known {
     inputs: Option<Hash>,
     memory: Arc<tokio::sync::Mutex<Memory>>,
     /// The memory's own, for use while a reconcile holds that.
-    orphaning: Arc<AtomicBool>,
+    deletion: Arc<DeletionSigns>,
     /// Ends the reconcile that is under way when the instance goes to another shard.
     moved: CancellationToken,
 }
@@ -71,7 +75,7 @@ impl Known {
         Self {
             moved: CancellationToken::new(),
             inputs: None,
-            orphaning: memory.orphaning.clone(),
+            deletion: memory.deletion.clone(),
             memory: Arc::new(memory.into()),
         }
     }
@@ -99,40 +103,47 @@ pub async fn run(
     let known = Mutex::new(HashMap::<String, Known>::new());
     let unreachable = || *context.last_outage.lock() = Some(Timestamp::now());
     let client = &context.cluster.client;
-    let following = objects::follow_with_outages(client, writer, unreachable, |change| {
-        let (Change::Applied(instance) | Change::Deleted(instance)) = change;
-        let (name, meta) = (instance.name_any(), &instance.metadata);
-        context.interests.fire(&Topic::Instance(name.clone()));
-        context.deployments.fire(&Topic::Instance(name.clone()));
-        let is_served = context.settings.serves(meta);
-        if !is_served || matches!(change, Change::Deleted(_)) {
-            if let Some(former) = known.lock().remove(&name) {
-                forget(&context, &name);
-                if !is_served {
-                    former.moved.cancel();
+    let following =
+        objects::follow_with_outages(client, writer, unreachable, |change, is_listed| {
+            let (Change::Applied(instance) | Change::Deleted(instance)) = change;
+            let (name, meta) = (instance.name_any(), &instance.metadata);
+            context.interests.fire(&Topic::Instance(name.clone()));
+            context.deployments.fire(&Topic::Instance(name.clone()));
+            let is_served = context.settings.serves(meta);
+            if !is_served || matches!(change, Change::Deleted(_)) {
+                if let Some(former) = known.lock().remove(&name) {
+                    forget(&context, &name);
+                    if !is_served {
+                        former.moved.cancel();
+                    }
                 }
+                return;
             }
-            return;
-        }
-        let has = |finalizer: &str| instance.finalizers().iter().any(|own| own == finalizer);
-        let inputs = (
-            meta.generation,
-            &meta.labels,
-            &meta.annotations,
-            &meta.deletion_timestamp,
-            has("orphan"),
-        );
-        let inputs = Some(Hash::of(&inputs));
-        let mut known = known.lock();
-        let known = known.entry(name.clone()).or_insert_with(Known::new);
-        if let Ok(mut memory) = known.memory.try_lock() {
-            memory.catch_up(instance);
-        }
-        known.orphaning.fetch_or(has("orphan"), Ordering::Relaxed);
-        if std::mem::replace(&mut known.inputs, inputs) != inputs || !has(FINALIZER) {
-            queue.push(&name);
-        }
-    });
+            let has = |finalizer: &str| instance.finalizers().iter().any(|own| own == finalizer);
+            let inputs = (
+                meta.generation,
+                &meta.labels,
+                &meta.annotations,
+                &meta.deletion_timestamp,
+                has("orphan"),
+            );
+            let inputs = Some(Hash::of(&inputs));
+            let mut known = known.lock();
+            let known = known.entry(name.clone()).or_insert_with(Known::new);
+            if let Ok(mut memory) = known.memory.try_lock() {
+                memory.catch_up(instance);
+            }
+            let is_unobserved =
+                meta.deletion_timestamp.is_some() && (is_listed || known.inputs.is_none());
+            (known.deletion.unobserved).fetch_or(is_unobserved, Ordering::Relaxed);
+            (known.deletion.orphaning).fetch_or(has("orphan"), Ordering::Relaxed);
+            if std::mem::replace(&mut known.inputs, inputs) != inputs
+                || !has(FINALIZER)
+                || is_unobserved
+            {
+                queue.push(&name);
+            }
+        });
     let working = objects::work(context.instances.clone(), woken, WORKERS, |instance| {
         let known = known.lock().get(&instance.name_any()).cloned();
         serve(context.clone(), instance, known)

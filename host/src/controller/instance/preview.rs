@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use super::lookup::Lookup;
+use futures::FutureExt;
+
+use super::candidate::{self, Call, History, Rendered};
+use super::config::Config;
 use super::record::{Record, RenderInputs, Revision};
 use super::storage::{self, Content, Storage};
 use super::{config, reconcile, render, select, version};
 use crate::api::BundleInstance;
 use crate::apply::{
-    self, Change, Client, Cluster, CrdSafety, Draft, HealthChecks, ObjectId, Plan, PlanError,
+    self, Change, Client, Cluster, CrdSafety, Draft, HealthChecks, Mask, ObjectId, Obstacle, Plan,
+    PlanError,
 };
 use crate::files::Files;
-use crate::plugin::{self, Plugin, Request};
+use crate::plugin::Plugin;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,8 +25,6 @@ pub enum Error {
     Request(#[from] apply::Error),
     #[error(transparent)]
     Storage(#[from] storage::Error),
-    #[error(transparent)]
-    Plugin(#[from] plugin::Error),
     #[error(transparent)]
     Plan(#[from] PlanError),
     #[error("the plugin's thread ended: {0}")]
@@ -80,56 +82,53 @@ impl Preview<'_> {
             digest: Some(&offer.digest),
             // The command line gives another class another Bundle.
             class: None,
-            settings: select::settings(self.instance, &config),
+            settings: select::settings(self.instance, &config.text),
         };
         let fits = |revision: &&Revision| revision.is_of(&inputs);
         let served = self.record.served().filter(fits);
         let mut forecast = Forecast::default();
-        let plan = match served.or(self.record.revisions.last().filter(fits)) {
-            Some(revision) => self
-                .storage
-                .load_revision(revision)
-                .await
-                .map(|Content { plan, .. }| plan)?,
+        let engine = reconcile::engine(&cluster, self.instance, writer, &checks);
+        let blocked = |obstacle: Obstacle| Error::Blocked(obstacle.message);
+        let (plan, operation) = match served.or(self.record.revisions.last().filter(fits)) {
+            Some(revision) => {
+                let content = self.storage.load_revision(revision).await?;
+                (content.plan, self.record.forwards())
+            }
             None => {
                 forecast.refusals.extend(version::refusal(
                     self.record,
                     spec,
                     offer.version.as_deref(),
                 ));
-                self.render(offer, config, (&cluster, &writer), &mut forecast.warnings)
-                    .await?
+                let clients = (&cluster, &engine.writer);
+                let render = |history| self.render(&offer, &config, clients, history).boxed();
+                let candidate =
+                    candidate::prepare(&engine, self.instance, self.record, render, blocked)
+                        .await?;
+                forecast.warnings = candidate.rendered.warnings;
+                (candidate.rendered.content.plan, candidate.operation)
             }
         };
 
-        let (engine, inventory) = (
-            reconcile::engine(&cluster, self.instance, writer, &checks),
-            &self.record.inventory,
-        );
-        forecast.changes = engine
-            .diff(&plan, inventory)
-            .await
-            .map_err(|obstacle| Error::Blocked(obstacle.message))?;
+        let (plan, inventory) = (Arc::new(plan), &self.record.inventory);
+        let engine = engine.masking(Mask::for_plan(plan.clone(), config.secret_values.clone()));
+        forecast.changes = engine.diff(&plan, inventory).await.map_err(blocked)?;
         if served.is_none() {
-            let operation = self.record.forwards();
             let safety = if spec.skip_crd_upgrade_safety {
                 CrdSafety::Skip
             } else {
                 CrdSafety::Check
             };
+            let survey = engine.survey(&plan, operation).await.map_err(blocked)?;
             let obstacles = engine
-                .preflight(&plan, operation, safety, inventory)
-                .await
-                .err();
+                .preflight(&plan, operation, safety, &survey, inventory)
+                .await;
             let said: Vec<_> = forecast
                 .changes
                 .iter()
                 .filter_map(|change| change.reason.as_ref())
                 .collect();
-            let messages = obstacles
-                .into_iter()
-                .flatten()
-                .map(|obstacle| obstacle.message);
+            let messages = obstacles.into_iter().map(|obstacle| obstacle.message);
             forecast
                 .refusals
                 .extend(messages.filter(|message| !said.contains(&message)));
@@ -144,34 +143,33 @@ impl Preview<'_> {
 
     async fn render(
         &self,
-        offer: Offer,
-        config: String,
+        offer: &Offer,
+        config: &Config,
         (cluster, reader): (&Cluster, &Client),
-        warnings: &mut Vec<String>,
-    ) -> Result<Plan, Error> {
-        let (kinds, namespace) = (
+        history: History,
+    ) -> Result<Rendered, Error> {
+        let (kinds, lookups) = (
             cluster.discovery.kinds().await?,
-            &self.instance.spec.install_namespace,
+            (reader, offer.may_look_up),
         );
-        let request = Request {
-            files: offer.files,
-            name: self.instance.release_name().into(),
-            namespace: namespace.clone(),
-            revision: self.record.next_number(),
-            installed: self.record.installed.is_some(),
+        let call = Call::new(
+            self.instance,
             config,
-            cluster: Arc::new(Lookup {
-                granted: offer.may_look_up,
-                client: reader.clone(),
-                kinds: kinds.clone(),
-                runtime: tokio::runtime::Handle::current(),
-            }),
-        };
-        let plugin = offer.plugin;
-        let rendered = tokio::task::spawn_blocking(move || plugin.render(request)).await??;
-        let draft = Draft::new(rendered.objects.into_iter().map(render::input), namespace)?;
-        let plan = draft.plan(&kinds)?;
-        warnings.extend(rendered.warnings.into_iter().chain(draft.warnings));
-        Ok(plan)
+            offer.files.clone(),
+            kinds.clone(),
+            lookups,
+        );
+        let (plugin, request) = (offer.plugin.clone(), call.request(history));
+        let rendered = tokio::task::spawn_blocking(move || plugin.render(request)).await?;
+        let rendered =
+            rendered.map_err(|error| Error::Blocked(call.mask().apply(&error.to_string())))?;
+        let objects = rendered.objects.into_iter().map(render::input);
+        let draft = Draft::new(objects, &self.instance.spec.install_namespace)?;
+        let (plan, notes) = (draft.plan(&kinds)?, rendered.notes);
+        Ok(call.finish(Rendered {
+            content: Content { plan, notes },
+            warnings: [rendered.warnings, draft.warnings].concat(),
+            expires: rendered.expires,
+        }))
     }
 }

@@ -10,6 +10,7 @@ use kube::runtime::controller::Action;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
+use super::config::Config;
 use super::problem::Problem;
 use super::record::Record;
 use super::recovery::Interruptions;
@@ -20,9 +21,9 @@ use super::storage::{self, Content, Saved, Storage};
 use crate::api::{AdoptionPolicy, BundleInstance, DeletionPolicy, Operator, Reason};
 use crate::apply::{
     self, Access, Address, Adoption, Client, Cluster, Deletion, Engine, Fence, Hash, Health,
-    HealthChecks, Marks, ObjectId, Plan,
+    HealthChecks, Marks, Mask, ObjectId, Plan,
 };
-use crate::controller::{Context, objects, retry};
+use crate::controller::{Context, objects, removal, retry};
 
 pub const FINALIZER: &str = "core.rukpak.io/uninstall";
 pub const RENDER_REQUESTED_AT: &str = "core.rukpak.io/render-requested-at";
@@ -37,16 +38,25 @@ pub struct Memory {
     /// By revision.
     pub plans: HashMap<u32, Arc<Plan>>,
     /// With the generation that it was read for.
-    pub config: Option<(Option<i64>, String)>,
+    pub config: Option<(Option<i64>, Config)>,
     pub refusal: Option<Refusal>,
     pub repairs: RepairBudget,
     pub retrying_since: Option<Instant>,
     pub interruptions: Interruptions,
     /// The watch may show the instance for a moment after its finalizer is off.
     pub uninstalled: bool,
-    /// Set by the watch, which sees the `orphan` finalizer however briefly it is there.
-    pub orphaning: Arc<AtomicBool>,
-    pub looked_for_orphans: bool,
+    pub deletion: Arc<DeletionSigns>,
+    /// Whether the deletion is known not to be that of the whole CRD.
+    crd_stays: bool,
+}
+
+/// What the watch has shown of how an instance was deleted.
+#[derive(Default)]
+pub struct DeletionSigns {
+    /// It had the `orphan` finalizer, however briefly.
+    pub orphaning: AtomicBool,
+    /// It was being deleted when a list showed it, so that finalizer may have come and gone unseen.
+    pub unobserved: AtomicBool,
 }
 
 impl Memory {
@@ -147,6 +157,15 @@ impl<'a> Reconcile<'a> {
         if self.memory.record.is_none() && !self.resume().await? {
             return Ok(());
         }
+        if self.is_deleting() && !self.memory.crd_stays {
+            let client = &self.context.cluster.client;
+            if removal::is_under_way::<BundleInstance>(client).await? {
+                removal::let_go::<BundleInstance>(client, &self.instance.metadata).await?;
+                self.memory.uninstalled = true;
+                return Ok(());
+            }
+            self.memory.crd_stays = true;
+        }
         self.allow_for_outage();
         self.expect_no_record();
         self.load_record().await?;
@@ -200,6 +219,9 @@ impl<'a> Reconcile<'a> {
         };
         let uid = self.instance.uid().unwrap_or_default();
         if self.record.uid != uid {
+            if !self.record.uid.is_empty() {
+                storage.delete_witness().await?;
+            }
             self.record.pass_to(uid);
         }
         Ok(())
@@ -282,13 +304,16 @@ impl<'a> Reconcile<'a> {
 
     /// The client that acts for the instance. There is no falling back on the controller's rights.
     pub fn writer(&self) -> Result<Client, String> {
-        let (spec, client) = (&self.instance.spec, &self.context.cluster.client);
+        let (spec, client) = (
+            &self.instance.spec,
+            self.context.cluster.client.for_bundle(),
+        );
         match &spec.service_account_name {
             Some(name) => Ok(client.as_service_account(&spec.install_namespace, name)),
             None if self.context.settings.require_service_account => {
                 Err("serviceAccountName is not set, and the controller runs with --require-service-account".into())
             }
-            None => Ok(client.clone()),
+            None => Ok(client),
         }
     }
 
@@ -333,7 +358,7 @@ pub fn engine<'a>(
     };
     Engine {
         cluster,
-        writer,
+        writer: writer.for_bundle(),
         access: Access::Write,
         marks: Marks {
             owner,
@@ -353,5 +378,9 @@ pub fn engine<'a>(
             DeletionPolicy::Orphan => Deletion::Orphan,
         },
         checks,
+        wait_before_post_hooks: instance.spec.wait_before_post_hooks
+            || instance.spec.rollback_on_failure,
+        mask: Mask::default(),
+        warnings: Arc::default(),
     }
 }

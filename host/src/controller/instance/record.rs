@@ -20,7 +20,7 @@ pub struct Record {
     pub serving: Option<Serving>,
     /// The last revision that was applied in full.
     pub installed: Option<u32>,
-    /// The last revision that became healthy and passed its hooks.
+    /// The last revision that passed its hooks and was healthy after them.
     pub healthy: Option<u32>,
     pub rejected: Option<Rejected>,
     /// Counts rollouts and uninstalls, to name their hooks' runs.
@@ -36,6 +36,17 @@ pub struct Record {
     /// Some objects may still bear the label of the shard before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub moving: bool,
+    /// The Helm release that the first rollout took over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm_release: Option<HelmRelease>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct HelmRelease {
+    /// Its last revision, from which the revisions that a plugin is told count on.
+    pub revision: u32,
+    /// Whether Helm has been made to forget it.
+    pub retired: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,6 +81,10 @@ pub struct RenderInputs<'a> {
 }
 
 impl Revision {
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
+
     /// Whether it was rendered from these inputs.
     pub fn is_of(&self, inputs: &RenderInputs<'_>) -> bool {
         let classes = inputs.class.zip(self.class.as_deref());
@@ -131,9 +146,15 @@ impl Record {
             .filter(|serving| serving.rollout.stage != Stage::Done)
     }
 
+    /// The revision whose objects are not all applied yet.
+    pub fn applying(&self) -> Option<u32> {
+        let serving = self.serving.as_ref();
+        (serving.filter(|serving| serving.rollout.stage < Stage::Health)).map(|it| it.revision)
+    }
+
     /// What a rollout that starts now is, if it is not a rollback.
     pub fn forwards(&self) -> Operation {
-        if self.installed.is_some() {
+        if self.installed.is_some() || self.helm_release.is_some() {
             Operation::Upgrade
         } else {
             Operation::Install
@@ -166,7 +187,7 @@ impl Record {
     /// stored revision if its spec is the same, so that generated passwords survive a restore.
     pub fn pass_to(&mut self, uid: String) {
         if self.leaving.take().is_some() {
-            (self.installed, self.healthy) = (None, None);
+            (self.installed, self.healthy, self.helm_release) = (None, None, None);
         }
         (self.uid, self.serving, self.rejected) = (uid, None, None);
     }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::lookup::Lookup;
+use super::candidate::{Call, History, Rendered};
+use super::config::Config;
 use super::problem::Problem;
 use super::reconcile::Reconcile;
 use super::source::Source;
@@ -11,20 +12,16 @@ use crate::api::Reason;
 use crate::apply::{self, Client, Draft, Hook, Input, Kinds, Moment, PlanError};
 use crate::controller::metrics;
 use crate::controller::provisioners::Error;
-use crate::plugin::{self, HookCleanup, HookEvent, Request};
+use crate::plugin::{self, HookCleanup, HookEvent};
 
 impl Reconcile<'_> {
-    /// The next revision's content, and the warnings that go with it.
     pub(super) async fn render(
         &self,
         source: &Source,
-        config: String,
+        config: &Config,
         reader: &Client,
-    ) -> Result<(Content, Vec<String>), Problem> {
-        let failed = |error| match error {
-            Error::Busy(_) | Error::Loading(_) => Problem::waiting(Reason::ProvisionerBusy, error),
-            _ => Problem::failure(Reason::RenderFailed, error),
-        };
+        history: History,
+    ) -> Result<Rendered, Problem> {
         let provisioners = &self.context.provisioners;
         let pulling = async || {
             let pulled = metrics::pull(provisioners.pull(&source.bundle)).await;
@@ -35,27 +32,22 @@ impl Reconcile<'_> {
         let files = pull.get_or_init(pulling).await.clone()?;
         let kinds = self.kinds().await?;
         let namespace = self.instance.spec.install_namespace.clone();
-        let request = Request {
-            files,
-            name: self.instance.release_name().into(),
-            namespace: namespace.clone(),
-            revision: self.record.next_number(),
-            installed: self.record.installed.is_some(),
-            config,
-            cluster: Arc::new(Lookup {
-                granted: source.class.may_look_up(),
-                client: reader.clone(),
-                kinds: kinds.clone(),
-                runtime: tokio::runtime::Handle::current(),
-            }),
-        };
+        let lookups = (reader, source.class.may_look_up());
+        let call = Call::new(&self.instance, config, files, kinds.clone(), lookups);
+        let request = call.request(history);
         let rendering = provisioners.call(&source.class, move |plugin| {
             let rendered = plugin.render(request)?;
             let draft = Draft::new(rendered.objects.into_iter().map(input), &namespace);
-            Ok((draft, rendered.notes, rendered.warnings))
+            Ok((draft, rendered.notes, rendered.warnings, rendered.expires))
         });
         let rendering = metrics::render(&source.bundle.spec.provisioner_class_name, rendering);
-        let (draft, notes, mut warnings) = rendering.await.map_err(failed)?;
+        let (draft, notes, mut warnings, expires) =
+            rendering.await.map_err(|error| match error {
+                Error::Busy(_) | Error::Loading(_) => {
+                    Problem::waiting(Reason::ProvisionerBusy, error)
+                }
+                _ => Problem::failure(Reason::RenderFailed, call.mask().apply(&error.to_string())),
+            })?;
 
         let draft = draft.map_err(|error| self.unplannable(&error))?;
         let plan = match draft.plan(&kinds) {
@@ -64,7 +56,11 @@ impl Reconcile<'_> {
         };
         let plan = plan.map_err(|error| self.unplannable(&error))?;
         warnings.extend(draft.warnings);
-        Ok((Content { plan, notes }, warnings))
+        Ok(call.finish(Rendered {
+            content: Content { plan, notes },
+            warnings,
+            expires,
+        }))
     }
 
     async fn kinds(&self) -> Result<Arc<Kinds>, Problem> {

@@ -9,12 +9,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::problem::Problem;
 use super::reconcile::{Error, Reconcile};
+use super::record::Serving;
 use super::status::Facts;
-use crate::api::{ConditionKind, InstanceStatus};
+use crate::api::{ConditionKind, InstanceStatus, shorten};
 use crate::apply::{Engine, Event, Fate};
 use crate::controller::events::Level;
 use crate::controller::{metrics, objects};
 
+const WARNINGS_KEPT: usize = 20;
+const MAX_WARNING: usize = 1024;
 const QUICK_PASS: Duration = Duration::from_secs(2);
 
 impl Reconcile<'_> {
@@ -94,6 +97,19 @@ impl Reconcile<'_> {
         self.context
             .events
             .record(&*self.instance, level, reason, message);
+    }
+
+    /// Adds warnings to those of the served revision. Each new one gets an Event.
+    pub fn warn(&mut self, reason: &str, warnings: impl IntoIterator<Item = String>) {
+        for warning in warnings.into_iter().map(|it| shorten(&it, MAX_WARNING)) {
+            if let Some(Serving { warnings, .. }) = &mut self.record.serving
+                && warnings.len() < WARNINGS_KEPT
+                && !warnings.contains(&warning)
+            {
+                warnings.push(warning.clone());
+                self.event(Level::Warning, reason, &warning);
+            }
+        }
     }
 
     /// Takes the engine's account of a pass into the status and the Events.

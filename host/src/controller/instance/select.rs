@@ -6,9 +6,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::candidate::{self, Candidate, Rendered};
+use super::config::Config;
 use super::problem::{Circumstances, Problem};
 use super::reconcile::{Error, RENDER_REQUESTED_AT, Reconcile};
 use super::record::{RenderInputs, Revision, Serving};
@@ -16,12 +19,15 @@ use super::source::Source;
 use super::storage::Content;
 use super::{dependencies, version};
 use crate::api::{BundleInstance, Reason};
-use crate::apply::{CrdSafety, Engine, Hash, Operation, Pass, Rollout, Stage, Survey};
+use crate::apply::{CrdSafety, Engine, Hash, Obstacle, Operation, Pass, Rollout, Stage, StuckHook};
 use crate::controller::events::Level;
 use crate::controller::interests::Topic;
 use crate::controller::retry;
 
-const WARNINGS_SHOWN: usize = 10;
+/// However soon a plugin wants its render made again, it is not before this.
+const SHORTEST_LIFETIME: Duration = Duration::from_secs(5);
+/// The longest sleep towards an expiry. Timers stand still while a machine is suspended.
+const EXPIRY_RECHECK: Duration = Duration::from_secs(3600);
 
 /// A rollout that was refused. It is not rendered and checked again at every drift event.
 pub struct Refusal {
@@ -42,17 +48,9 @@ pub enum Wanted {
     Stored(u32, Operation),
     Rendered {
         source: Source,
-        config: String,
+        config: Config,
         settings: Hash,
     },
-}
-
-/// A rollout that has passed its checks.
-struct Candidate {
-    content: Content,
-    warnings: Vec<String>,
-    operation: Operation,
-    survey: Survey,
 }
 
 /// All but the Bundle that a render depends on. This hash is stored, so an input that is added
@@ -74,13 +72,13 @@ impl Reconcile<'_> {
             let operation = if self.record.installed.is_some() {
                 Operation::Rollback
             } else {
-                Operation::Install
+                self.record.forwards()
             };
             return Ok((served != Some(pinned)).then_some(Wanted::Stored(pinned, operation)));
         }
 
         let config = self.config(&engine.writer).await?;
-        let (spec, settings) = (&self.instance.spec, settings(&self.instance, &config));
+        let (spec, settings) = (&self.instance.spec, settings(&self.instance, &config.text));
         // With its Bundle gone, a revision is taken to be of the Bundle that had the name.
         let source = self.source.as_ref().ok();
         let class = source.map(|source| source.class.name());
@@ -90,7 +88,12 @@ impl Reconcile<'_> {
             class: class.as_deref(),
             settings,
         };
-        let fits = |revision: &&Revision| revision.is_of(&inputs);
+        // A rollout is not interrupted by its own expiry until its objects are in place.
+        let (now, applying) = (Timestamp::now(), self.record.applying());
+        let fits = |revision: &&Revision| {
+            revision.is_of(&inputs)
+                && (!revision.has_expired(now) || applying == Some(revision.number))
+        };
         if let Some(number) = self.record.served().filter(fits).map(|it| it.number) {
             self.record.rejected = None;
             let revisions = self.record.revisions.iter_mut();
@@ -101,17 +104,15 @@ impl Reconcile<'_> {
             }
             return Ok(None);
         }
-        let newest = self
-            .record
-            .revisions
-            .last()
-            .filter(fits)
-            .map(|revision| revision.number);
+        let newest = self.record.revisions.last();
+        let number = |revision: &Revision| revision.number;
+        let tried = newest.filter(|it| it.is_of(&inputs)).map(number);
+        let newest = newest.filter(fits).map(number);
         if let Some(rejected) = self
             .record
             .rejected
             .as_ref()
-            .filter(|rejected| Some(rejected.revision) == newest)
+            .filter(|rejected| Some(rejected.revision) == tried)
         {
             return Err(Problem::failure(Reason::UpgradeFailed, &rejected.message));
         }
@@ -139,6 +140,11 @@ impl Reconcile<'_> {
         {
             return Ok(Err(problem));
         }
+        // Post-hooks that have begun run to their end, since the next rollout may not have them.
+        if (self.record.rolling()).is_some_and(|serving| serving.rollout.stage == Stage::PostHooks)
+        {
+            self.serve(engine).await?;
+        }
         let started = self.try_start(engine, wanted).await?;
         if started.is_ok() {
             self.record.rejected = None;
@@ -152,6 +158,9 @@ impl Reconcile<'_> {
         engine: &Engine<'_>,
         wanted: Wanted,
     ) -> Result<Result<(), Problem>, Error> {
+        if let Err(problem) = self.await_hook(engine).await {
+            return Ok(Err(problem));
+        }
         self.context.interests.state(Topic::Kinds, &self.name);
         let inputs = match &wanted {
             Wanted::Stored(number, _) => Hash::of(&(self.record.attempt, number)),
@@ -177,7 +186,12 @@ impl Reconcile<'_> {
         let refusal = match refusal.take_if(|refusal| began < refusal.until) {
             Some(recent) => recent,
             None => match self.check(engine, &wanted).await {
-                Ok(candidate) => return self.start(engine, wanted, candidate).await.map(Ok),
+                Ok(candidate) => {
+                    if let Err(problem) = self.make_way(engine).await {
+                        return Ok(Err(problem));
+                    }
+                    return self.start(engine, wanted, candidate).await.map(Ok);
+                }
                 Err(problem) => {
                     let since = refusal.as_ref().map_or(began, |refusal| refusal.since);
                     // Finding no turn for another try says nothing new.
@@ -200,20 +214,63 @@ impl Reconcile<'_> {
         Ok(Err(self.memory.refusal.insert(refusal).problem.clone()))
     }
 
+    /// `Err` while a hook of the present rollout runs.
+    async fn await_hook(&mut self, engine: &Engine<'_>) -> Result<Option<StuckHook>, Problem> {
+        let Some(serving) = self.record.rolling() else {
+            return Ok(None);
+        };
+        let found = engine
+            .await_hook(&serving.rollout, &self.record.inventory)
+            .await;
+        // No watch tells when the hook's pod turns out not to start.
+        found.map_err(|obstacle| {
+            self.retry();
+            Problem::waiting(Reason::Progressing, obstacle.message)
+        })
+    }
+
+    /// Deletes the present rollout's hook if its pod cannot start. `Err` while one runs.
+    pub(super) async fn make_way(&mut self, engine: &Engine<'_>) -> Result<(), Problem> {
+        let Some(stuck) = self.await_hook(engine).await? else {
+            return Ok(());
+        };
+        let message = format!("{stuck} is deleted, because its pod cannot start");
+        if let Err(obstacle) = engine.delete_hook(stuck).await {
+            self.retry();
+            return Err(self.refusal_for(&[obstacle]));
+        }
+        self.event(Level::Warning, "HookCancelled", &message);
+        Ok(())
+    }
+
+    fn refusal_for(&self, obstacles: &[Obstacle]) -> Problem {
+        let (failure, patient) = (self.refusal_reason(), true);
+        Problem::of(obstacles, Circumstances { failure, patient })
+            .unwrap_or_else(|| Problem::failure(failure, "the checks failed"))
+    }
+
     async fn check(&self, engine: &Engine<'_>, wanted: &Wanted) -> Result<Candidate, Problem> {
-        let failure = self.refusal_reason();
         self.check_service_account()
             .await
-            .map_err(|why| Problem::failure(failure, why))?;
-        let (content, warnings, operation) = match wanted {
-            Wanted::Stored(number, operation) => {
-                (self.stored(*number).await?, Vec::new(), *operation)
+            .map_err(|why| Problem::failure(self.refusal_reason(), why))?;
+        let blocked = |obstacle| self.refusal_for(&[obstacle]);
+        let candidate = match wanted {
+            &Wanted::Stored(number, operation) => {
+                let content = self.stored(number).await?;
+                Candidate {
+                    survey: (engine.survey(&content.plan, operation).await).map_err(blocked)?,
+                    rendered: Rendered {
+                        content,
+                        ..Rendered::default()
+                    },
+                    operation,
+                    helm_release: self.record.helm_release,
+                }
             }
             Wanted::Rendered { source, config, .. } => {
                 self.check_version(source)?;
-                let (content, warnings) =
-                    self.render(source, config.clone(), &engine.writer).await?;
-                (content, warnings, self.record.forwards())
+                let render = |history| self.render(source, config, &engine.writer, history).boxed();
+                candidate::prepare(engine, &self.instance, &self.record, render, blocked).await?
             }
         };
         let safety = if self.instance.spec.skip_crd_upgrade_safety {
@@ -221,25 +278,29 @@ impl Reconcile<'_> {
         } else {
             CrdSafety::Check
         };
-        let survey = engine
-            .preflight(&content.plan, operation, safety, &self.record.inventory)
+        let (plan, inventory) = (&candidate.rendered.content.plan, &self.record.inventory);
+        let obstacles = engine
+            .preflight(
+                plan,
+                candidate.operation,
+                safety,
+                &candidate.survey,
+                inventory,
+            )
             .await;
-        let survey = survey.map_err(|obstacles| {
-            let problem = Problem::of(
-                &obstacles,
-                Circumstances {
-                    failure,
-                    patient: true,
-                },
-            );
-            problem.unwrap_or_else(|| Problem::failure(failure, "the checks failed"))
-        })?;
-        Ok(Candidate {
-            content,
-            warnings,
-            operation,
-            survey,
-        })
+        match obstacles.is_empty() {
+            true => Ok(candidate),
+            false => Err(self.refusal_for(&obstacles)),
+        }
+    }
+
+    /// Has the instance woken when the served revision is to be rendered again.
+    pub(super) fn wake_at_expiry(&mut self) {
+        let expires = self.record.served().and_then(|revision| revision.expires);
+        let left = expires.map(|expires| expires.duration_since(Timestamp::now()));
+        if let Some(Ok(left)) = left.map(Duration::try_from) {
+            self.wake_after(left.min(EXPIRY_RECHECK));
+        }
     }
 
     fn check_version(&self, source: &Source) -> Result<(), Problem> {
@@ -288,11 +349,19 @@ impl Reconcile<'_> {
         candidate: Candidate,
     ) -> Result<(), Error> {
         let Candidate {
-            content,
-            warnings,
+            rendered:
+                Rendered {
+                    content,
+                    warnings,
+                    expires,
+                },
             operation,
             survey,
+            helm_release,
         } = candidate;
+        if content.plan.hides_orphaning() {
+            self.storage().store_witness(&engine.marks.owner).await?;
+        }
         let number = match wanted {
             Wanted::Stored(number, _) => number,
             Wanted::Rendered {
@@ -318,7 +387,7 @@ impl Reconcile<'_> {
                     parts,
                     class,
                     values_secret: self.instance.spec.values_secret_name.clone(),
-                    expires: None,
+                    expires: expires.map(|expires| expires.max(created + SHORTEST_LIFETIME)),
                 });
                 number
             }
@@ -338,7 +407,10 @@ impl Reconcile<'_> {
                 events: &mut events,
             },
         );
-        let rollout = Rollout::new(operation, self.record.next_run());
+        let run = self.record.next_run();
+        let earlier = self.record.serving.as_ref().map(|serving| &serving.rollout);
+        let rollout = Rollout::new(operation, run, earlier);
+        self.record.helm_release = helm_release;
         self.record.serving = Some(Serving {
             revision: number,
             started: Timestamp::now(),
@@ -360,9 +432,7 @@ impl Reconcile<'_> {
             &format!("{operation:?}Started"),
             &self.describe_served(),
         );
-        for warning in warnings.iter().take(WARNINGS_SHOWN) {
-            self.event(Level::Warning, "RenderWarning", warning);
-        }
+        self.warn("RenderWarning", warnings);
         Ok(())
     }
 

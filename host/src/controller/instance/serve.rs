@@ -13,7 +13,8 @@ use super::select::{Selection, Wanted};
 use super::storage;
 use crate::api::{Reason, shorten};
 use crate::apply::{
-    Access, Adoption, Cause, Engine, HealthChecks, Obstacle, Operation, Outcome, Pass, Plan, Stage,
+    Access, Adoption, Cause, Engine, HealthChecks, Mask, Obstacle, Operation, Outcome, Pass, Plan,
+    Stage,
 };
 use crate::controller::events::Level;
 
@@ -53,16 +54,14 @@ impl Reconcile<'_> {
         }
         let (context, instance) = (self.context, self.instance.clone());
         let mut checks = HealthChecks::default();
-        let mut add = instance.spec.health_checks.iter().map(|check| {
-            checks.add(
-                &check.api_version,
-                &check.kind,
-                &check.current,
-                check.failed.as_deref(),
-            )
-        });
-        let invalid = add.find_map(Result::err);
+        let mut invalid = None;
+        for check in &instance.spec.health_checks {
+            let failed = check.failed.as_deref();
+            let added = checks.add(&check.api_version, &check.kind, &check.current, failed);
+            invalid = invalid.or(added.err());
+        }
         let writer = self.writer();
+        let may_write = writer.is_ok() && !instance.spec.suspend;
         let invalid = invalid
             .or(writer.clone().err())
             .map(|why| Problem::failure(self.refusal_reason(), why));
@@ -73,8 +72,11 @@ impl Reconcile<'_> {
             &checks,
         );
 
-        if invalid.is_some() || instance.spec.suspend {
+        if !may_write {
             engine.access = Access::Observe;
+        }
+        // An invalid spec starts no rollout, but what is installed is still repaired.
+        if invalid.is_some() || !may_write {
             let refusal = match invalid {
                 Some(problem) => Some(problem),
                 None => self.held_back(&engine).await,
@@ -116,7 +118,16 @@ impl Reconcile<'_> {
                 }
             }
         }
+        self.retire_helm_release(&engine).await?;
+        self.wake_at_expiry();
         self.report(refusal.as_ref(), trouble.as_ref()).await
+    }
+
+    /// An engine that masks the secret values of this plan and of the present config.
+    pub(super) fn masking<'e>(&self, engine: &Engine<'e>, plan: &Arc<Plan>) -> Engine<'e> {
+        let config = self.memory.config.as_ref();
+        let values = config.map(|(_, config)| config.secret_values.clone());
+        engine.masking(Mask::for_plan(plan.clone(), values.unwrap_or_default()))
     }
 
     /// Why the spec is not being acted on, if it is not.
@@ -200,6 +211,7 @@ impl Reconcile<'_> {
                 true => Error::Lost(error),
                 false => error.into(),
             })?;
+        let engine = &self.masking(engine, &plan);
         let (operation, was_rolling) = (
             serving.rollout.operation,
             serving.rollout.stage != Stage::Done,
@@ -221,8 +233,12 @@ impl Reconcile<'_> {
                 self.record.healthy = Some(serving.revision);
             }
             self.record.moving &= outcome != Outcome::Done || engine.access != Access::Write;
-            self.record.serving = Some(serving.clone());
+            if let Some(stored) = &mut self.record.serving {
+                stored.rollout = serving.rollout.clone();
+            }
             self.absorb(events);
+            let warnings = std::mem::take(&mut *engine.warnings.lock());
+            self.warn("ServerWarning", warnings);
             self.save().await?;
             match outcome {
                 Outcome::Checkpoint => {}
@@ -243,7 +259,10 @@ impl Reconcile<'_> {
                 Timestamp::now()
             };
             let trouble = self.judge(&obstacles, failure, Some(started));
-            if trouble.as_ref().is_some_and(|trouble| trouble.needs_person) {
+            // A hook that still runs may have changed objects on purpose.
+            if trouble.as_ref().is_some_and(|trouble| trouble.needs_person)
+                && !serving.rollout.hooks.may_have_written
+            {
                 self.hold_healthy(engine, serving.revision).await?;
             }
             return Ok(trouble);
@@ -271,7 +290,8 @@ impl Reconcile<'_> {
         };
         let engine = Engine {
             adoption: Adoption::Never,
-            ..engine.clone()
+            warnings: Arc::default(),
+            ..self.masking(engine, &plan)
         };
         let mut events = Vec::new();
         engine

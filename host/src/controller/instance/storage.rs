@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 pub use super::encoding::Content;
 use super::encoding::{FORMAT, Fault, compress, open, wrap};
 use super::record::{Record, Revision};
+use super::record_parts::{REST_KEY, Rest};
 use crate::api::{ConditionKind, InstanceStatus};
 use crate::apply::{self, Address, Client, Hash, Head};
 use crate::digest::Digest;
 
 /// A Secret holds 1 MiB.
-const PART: usize = 1_000_000;
+pub(super) const PART: usize = 1_000_000;
 pub(super) const KEY: &str = "json.gz";
 pub(super) const INSTANCE: &str = "core.rukpak.io/instance";
 const REVISION: &str = "core.rukpak.io/revision";
@@ -67,6 +68,7 @@ impl From<Fault> for Cause {
 pub struct Saved {
     resource_version: Option<String>,
     digest: Option<Digest>,
+    rest: Option<Rest>,
 }
 
 pub struct Storage<'a> {
@@ -100,7 +102,7 @@ impl Storage<'_> {
     pub async fn load_record(&self) -> Result<Option<(Record, Saved)>, Error> {
         let address = self.address("record");
         let loading = async {
-            let Some((bytes, resource_version)) = self.read(&address).await? else {
+            let Some((bytes, resource_version, rest)) = self.read_whole(&address).await? else {
                 return Ok(None);
             };
             let record = open(&bytes)?;
@@ -110,6 +112,7 @@ impl Storage<'_> {
                 Saved {
                     resource_version,
                     digest,
+                    rest,
                 },
             )))
         };
@@ -127,7 +130,13 @@ impl Storage<'_> {
             if digest == saved.digest {
                 return Ok(());
             }
-            let mut secret = self.secret(&address, "record", &compress(&json)?);
+            let bytes = compress(&json)?;
+            let (first, others) = bytes.split_at(bytes.len().min(PART));
+            let mut secret = self.secret(&address, "record", first);
+            let rest = self.store_rest(others).await?;
+            if let Some(rest) = &rest {
+                secret["data"][REST_KEY] = BASE64_STANDARD.encode(json!(rest).to_string()).into();
+            }
             let mut reply = None;
             if let Some(version) = &saved.resource_version {
                 let mut replacement = secret.clone();
@@ -144,10 +153,16 @@ impl Storage<'_> {
                         .await?
                 }
             };
-            *saved = Saved {
+            let now = Saved {
                 resource_version: reply.parse::<Head>()?.metadata.resource_version,
                 digest,
+                rest,
             };
+            if let Some(former) = std::mem::replace(saved, now).rest
+                && saved.rest.as_ref() != Some(&former)
+            {
+                self.delete_rest(&former).await?;
+            }
             Ok(())
         };
         saving

@@ -98,9 +98,19 @@ impl Reconcile<'_> {
                     )));
                 }
             }
+            if let Err(mut problem) = self.make_way(&engine).await {
+                if problem.needs_person {
+                    problem = Problem::failure(
+                        Reason::DeletionFailed,
+                        format!("{}; {WAY_OUT}", problem.message),
+                    );
+                }
+                return Ok(Some(problem));
+            }
         }
 
         let plan = self.hooks_plan(&engine).await?;
+        let engine = self.masking(&engine, &plan);
         let obstacles = loop {
             let mut events = Vec::new();
             let mut pass = Pass {
@@ -178,15 +188,25 @@ impl Reconcile<'_> {
     }
 
     /// The garbage collector takes its finalizer off as soon as it has cut the objects loose. So
-    /// for the time before the watch began, only the objects tell of `--cascade=orphan`.
+    /// for a time that the watch did not cover, only the objects tell of `--cascade=orphan`.
     async fn is_orphaned(&mut self, engine: &Engine<'_>) -> Result<bool, Error> {
-        let orphaning = &self.memory.orphaning;
-        if !orphaning.load(Ordering::Relaxed) && !self.memory.looked_for_orphans {
-            let found = engine.was_orphaned(&self.record.inventory).await?;
-            orphaning.fetch_or(found, Ordering::Relaxed);
-            self.memory.looked_for_orphans = true;
+        let signs = self.memory.deletion.clone();
+        if signs.unobserved.swap(false, Ordering::Relaxed)
+            && !signs.orphaning.load(Ordering::Relaxed)
+        {
+            let looking = async {
+                let (inventory, is_rolling) =
+                    (&self.record.inventory, self.record.rolling().is_some());
+                Ok::<_, Error>(match engine.was_orphaned(inventory, is_rolling).await? {
+                    Some(orphaned) => orphaned,
+                    None => self.storage().is_witness_loose().await?,
+                })
+            };
+            let found = looking.await;
+            let found = found.inspect_err(|_| signs.unobserved.store(true, Ordering::Relaxed))?;
+            signs.orphaning.fetch_or(found, Ordering::Relaxed);
         }
-        Ok(orphaning.load(Ordering::Relaxed))
+        Ok(signs.orphaning.load(Ordering::Relaxed))
     }
 
     /// The plan whose delete hooks run: that of the revision that was installed, if any was.

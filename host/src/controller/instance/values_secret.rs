@@ -147,7 +147,7 @@ impl Storage<'_> {
         let mut spec = instance.spec.clone();
         values.put_inline(&mut spec);
         let merged = config::merged(&spec, self.client, self).await;
-        merged.is_ok_and(|config| select::settings(instance, &config) == settings)
+        merged.is_ok_and(|config| select::settings(instance, &config.text) == settings)
     }
 
     fn is_values_secret(&self, name: &str) -> bool {

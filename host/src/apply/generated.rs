@@ -1,0 +1,209 @@
+//! Keeps generated passwords when an installation takes over a Secret that exists.
+//!
+//! Such a Secret was spared for a claim, or made by another tool, and may hold the only key to a
+//! database. A value counts as generated if two renders of the same inputs differ in it.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+
+use super::engine::Engine;
+use super::event::Obstacle;
+use super::id::ObjectId;
+use super::inventory::{Hash, Inventory};
+use super::manifest::Manifest;
+use super::plan::{Desired, Plan};
+use super::preflight::Survey;
+
+/// A shorter value could stand in another object by chance.
+const UNMISTAKABLE: usize = 8;
+
+/// The `data` of Secrets on the cluster.
+pub struct ExistingSecrets(BTreeMap<ObjectId, Value>);
+
+impl ExistingSecrets {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Engine<'_> {
+    /// The plan's Secrets that exist, though no rollout in the inventory has written them.
+    pub async fn existing_secrets(
+        &self,
+        plan: &Plan,
+        survey: &Survey,
+        inventory: &Inventory,
+    ) -> Result<ExistingSecrets, Obstacle> {
+        let is_taken_over = |object: &&Desired| {
+            let id = object.id();
+            let is_new = inventory
+                .get(id)
+                .is_none_or(|entry| entry.last_action.is_none());
+            id.is_secret() && survey.has(id) && is_new
+        };
+        let mut found = BTreeMap::new();
+        for object in plan.all().filter(is_taken_over) {
+            let reply = self.cluster.client.get(&object.address.path()).await;
+            let secret = reply.and_then(|it| it.map(|reply| reply.parse::<Value>()).transpose());
+            let unread = |error| Obstacle::request(format_args!("read {}", object.id()), &error);
+            if let Some(mut secret) = secret.map_err(unread)? {
+                found.insert(object.id().clone(), secret["data"].take());
+            }
+        }
+        Ok(ExistingSecrets(found))
+    }
+}
+
+/// A generated value of a Secret, and the one on the cluster that takes its place.
+struct Kept<'a> {
+    id: &'a ObjectId,
+    key: String,
+    new: Vec<u8>,
+    old: Vec<u8>,
+}
+
+fn decoded(value: &Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(value.as_str()?).ok()
+}
+
+fn contains(bytes: &[u8], part: &[u8]) -> bool {
+    memchr::memmem::find(bytes, part).is_some()
+}
+
+impl Plan {
+    /// Puts the existing values in place of those in which the `second` render differs, wherever
+    /// they stand. Returns a warning for each.
+    pub fn keep_generated(&mut self, second: &Self, existing: &ExistingSecrets) -> Vec<String> {
+        let mut kept = Vec::new();
+        for (id, live) in &existing.0 {
+            let data_in = |plan: &Self| {
+                let object = plan.all().find(|object| object.id() == id)?;
+                object.manifest.value()["data"].as_object().cloned()
+            };
+            let (Some(first), Some(second)) = (data_in(self), data_in(second)) else {
+                continue;
+            };
+            // A certificate and its key must fit a CA that other objects hold, so they are renewed.
+            let mut values = first.values().filter_map(decoded);
+            let has_certificate = values.any(|it| contains(&it, b"-----BEGIN CERTIFICATE"));
+            for (key, value) in first
+                .iter()
+                .filter(|(key, value)| second.get(*key) != Some(value))
+            {
+                if let (Some(new), Some(old)) = (decoded(value), decoded(&live[key]))
+                    && !(has_certificate && contains(&new, b"-----BEGIN"))
+                {
+                    let key = key.clone();
+                    kept.push(Kept { id, key, new, old });
+                }
+            }
+        }
+        // A value that holds another, as a URL holds a password, changes only in that part.
+        let parts: Vec<_> = kept.iter().map(|it| it.new.clone()).collect();
+        kept.retain(|it| {
+            let is_part = |part: &Vec<u8>| {
+                (UNMISTAKABLE..it.new.len()).contains(&part.len()) && contains(&it.new, part)
+            };
+            !parts.iter().any(is_part)
+        });
+        if !kept.is_empty() {
+            let objects = self.objects.iter_mut().chain(&mut self.hooks);
+            objects.for_each(|object| object.substitute(&kept));
+        }
+        let warning = |Kept { id, key, .. }| {
+            format!("{id}: the bundle generates {key:?}, so the value that exists is kept")
+        };
+        kept.into_iter().map(warning).collect()
+    }
+}
+
+impl Desired {
+    fn substitute(&mut self, kept: &[Kept<'_>]) {
+        let mut object = self.manifest.value();
+        if self.id().is_secret() {
+            let data = object.get_mut("data").and_then(Value::as_object_mut);
+            for (key, value) in data.into_iter().flatten() {
+                let own = kept.iter().find(|it| it.id == self.id() && it.key == *key);
+                let text = || String::from_utf8(decoded(value)?).ok();
+                let bytes = own.map(|it| it.old.clone());
+                if let Some(bytes) = bytes.or_else(|| Some(replaced(text()?, kept).into())) {
+                    *value = BASE64_STANDARD.encode(bytes).into();
+                }
+            }
+        } else {
+            replace_in(&mut object, kept);
+        }
+        (self.hash, self.manifest) = (Hash::of(&object), Manifest::new(&object.to_string()));
+    }
+}
+
+fn replace_in(value: &mut Value, kept: &[Kept<'_>]) {
+    match value {
+        Value::Object(map) => map.values_mut().for_each(|it| replace_in(it, kept)),
+        Value::Array(items) => items.iter_mut().for_each(|it| replace_in(it, kept)),
+        Value::String(text) => *text = replaced(std::mem::take(text), kept),
+        _ => {}
+    }
+}
+
+fn replaced(mut text: String, kept: &[Kept<'_>]) -> String {
+    for Kept { new, old, .. } in kept.iter().filter(|it| it.new.len() >= UNMISTAKABLE) {
+        text = text.replace(&BASE64_STANDARD.encode(new), &BASE64_STANDARD.encode(old));
+        if let (Ok(new), Ok(old)) = (str::from_utf8(new), str::from_utf8(old)) {
+            text = text.replace(new, old);
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::apply::{Address, Draft, Input, Kinds, Lifecycle};
+
+    fn render(password: &str, host: &str) -> Plan {
+        let url = format!("db://{password}@{host}");
+        let object = |kind, name, field: &str, data| {
+            let json =
+                json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: data});
+            Input {
+                json: Value::to_string(&json),
+                origin: String::new(),
+                lifecycle: Lifecycle::Managed,
+            }
+        };
+        let objects = [
+            object(
+                "Secret",
+                "db",
+                "stringData",
+                json!({"password": password, "url": url, "host": host}),
+            ),
+            object("ConfigMap", "app", "data", json!({"url": url})),
+        ];
+        let kinds = Kinds::of(&[("v1", "Secret", true), ("v1", "ConfigMap", true)]);
+        Draft::new(objects, "shop").unwrap().plan(&kinds).unwrap()
+    }
+
+    #[test]
+    fn only_generated_values_are_kept_and_wherever_they_stand() {
+        let id = Address::core("Secret", "shop", "db").id;
+        let old = render("old-password", "old-host");
+        let live = old
+            .all()
+            .find(|it| *it.id() == id)
+            .unwrap()
+            .manifest
+            .value();
+        let existing = ExistingSecrets([(id, live["data"].clone())].into());
+        let mut plan = render("first-password", "new-host");
+        let warnings = plan.keep_generated(&render("second-password", "new-host"), &existing);
+        assert_eq!(plan, render("old-password", "new-host"));
+        assert_eq!(warnings.len(), 1);
+    }
+}

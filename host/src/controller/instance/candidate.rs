@@ -1,0 +1,152 @@
+//! Makes a new revision's content from a Bundle, with regard for what is on the cluster already.
+//! Nothing here writes, so `kitbag diff` takes the same steps as the controller.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+
+use super::config::Config;
+use super::helm_release;
+use super::lookup::Lookup;
+use super::record::{HelmRelease, Record};
+use super::storage::Content;
+use crate::api::BundleInstance;
+use crate::apply::{
+    Adoption, Client, Engine, Kinds, Mask, Obstacle, Operation, Plan, SecretValues, Survey,
+};
+use crate::files::Files;
+use crate::plugin::Request;
+
+/// A revision that may be rolled out, if it passes its checks.
+pub struct Candidate {
+    pub rendered: Rendered,
+    pub operation: Operation,
+    pub survey: Survey,
+    pub helm_release: Option<HelmRelease>,
+}
+
+#[derive(Default)]
+pub struct Rendered {
+    pub content: Content,
+    pub warnings: Vec<String>,
+    pub expires: Option<Timestamp>,
+}
+
+/// What a plugin is told of the installation's past.
+#[derive(Clone, Copy)]
+pub struct History {
+    revision: u32,
+    installed: bool,
+}
+
+/// `render` may be called more than once. `blocked` makes an error of a request that has failed.
+pub async fn prepare<'a, E>(
+    engine: &Engine<'_>,
+    instance: &BundleInstance,
+    record: &Record,
+    render: impl Fn(History) -> BoxFuture<'a, Result<Rendered, E>>,
+    blocked: impl Fn(Obstacle) -> E,
+) -> Result<Candidate, E> {
+    let history = |release: Option<HelmRelease>| History {
+        revision: (record.next_number()).saturating_add(release.map_or(0, |it| it.revision)),
+        installed: record.installed.is_some() || release.is_some(),
+    };
+    let (mut helm_release, mut operation) = (record.helm_release, record.forwards());
+    let mut rendered = render(history(helm_release)).await?;
+    let survey = engine.survey(&rendered.content.plan, operation).await;
+    let mut survey = survey.map_err(&blocked)?;
+
+    let (namespace, name) = (&instance.spec.install_namespace, instance.release_name());
+    if operation == Operation::Install
+        && engine.adoption != Adoption::Never
+        && survey.has_helm_release(namespace, name)
+    {
+        let found = helm_release::find(&engine.cluster.client, instance).await;
+        (helm_release, operation) = (Some(found.map_err(&blocked)?), Operation::Upgrade);
+        rendered = render(history(helm_release)).await?;
+        let again = engine.survey(&rendered.content.plan, operation).await;
+        survey = again.map_err(&blocked)?;
+    }
+
+    let plan = &mut rendered.content.plan;
+    let existing = engine.existing_secrets(plan, &survey, &record.inventory);
+    let existing = existing.await.map_err(&blocked)?;
+    if !existing.is_empty() {
+        let second = render(history(helm_release)).await?.content.plan;
+        let kept = plan.keep_generated(&second, &existing);
+        rendered.warnings.extend(kept);
+    }
+    Ok(Candidate {
+        rendered,
+        operation,
+        survey,
+        helm_release,
+    })
+}
+
+/// One call of a plugin, and the secret values that it has been given.
+pub struct Call<'a> {
+    instance: &'a BundleInstance,
+    config: &'a Config,
+    files: Arc<Files>,
+    lookup: Arc<Lookup>,
+}
+
+impl<'a> Call<'a> {
+    /// `reader` makes the plugin's lookups, if it `may_look_up`.
+    pub fn new(
+        instance: &'a BundleInstance,
+        config: &'a Config,
+        files: Arc<Files>,
+        kinds: Arc<Kinds>,
+        (reader, may_look_up): (&Client, bool),
+    ) -> Self {
+        let lookup = Arc::new(Lookup {
+            granted: may_look_up,
+            client: reader.clone(),
+            kinds,
+            runtime: tokio::runtime::Handle::current(),
+            secret_values: SecretValues::clone(&config.secret_values).into(),
+        });
+        Self {
+            instance,
+            config,
+            files,
+            lookup,
+        }
+    }
+
+    pub fn request(&self, history: History) -> Request {
+        Request {
+            files: self.files.clone(),
+            name: self.instance.release_name().into(),
+            namespace: self.instance.spec.install_namespace.clone(),
+            revision: history.revision,
+            installed: history.installed,
+            config: self.config.text.clone(),
+            cluster: self.lookup.clone(),
+        }
+    }
+
+    /// For what the plugin has said, once it has returned.
+    pub fn mask(&self) -> Mask {
+        let names = [
+            self.instance.release_name(),
+            &self.instance.spec.install_namespace,
+        ];
+        let names = self.files.paths().chain(names).map(Into::into).collect();
+        Mask::for_values(self.lookup.secret_values.lock().clone().into(), names)
+    }
+
+    /// Masks the warnings of a render, and has its plan remember which values to mask later.
+    pub fn finish(&self, mut rendered: Rendered) -> Rendered {
+        let values = Arc::new(self.lookup.secret_values.lock().clone());
+        rendered.content.plan.note_secret_values(&values);
+        if !rendered.warnings.is_empty() {
+            let mask = Mask::for_plan(Arc::new(Plan::clone(&rendered.content.plan)), values);
+            (rendered.warnings.iter_mut()).for_each(|warning| *warning = mask.apply(warning));
+        }
+        rendered
+    }
+}

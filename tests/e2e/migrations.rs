@@ -1,0 +1,198 @@
+//! Hooks that migrate a database: each runs once and to its end, and what it wrote stays.
+
+use serde_json::{Value, json};
+
+use crate::support::instance::Instance;
+use crate::support::objects::*;
+use crate::support::test::Test;
+use crate::support::{assert_has, kubelet};
+
+const NEWER_SPEC_WAITS: &str = "waiting for hook Job";
+
+/// A ready installation whose upgrade to `n: 2` has started the hook `migrate-2`.
+fn migrating(t: &Test, spec: Value) -> Instance {
+    let task = hook(job("migrate-{{ .Values.n }}"), "pre-upgrade");
+    let chart = t.chart(&[&task, &config_map("a", "{{ .Values.n }}")]);
+    let app = t.install(&chart, with(spec, json!({"config": {"n": 1}})));
+    app.ready();
+    app.set(json!({"config": {"n": 2}}));
+    app.says("/migrate-2");
+    app
+}
+
+fn uid(t: &Test, object: &Value) -> Value {
+    t.appears(object)["metadata"]["uid"].take()
+}
+
+/// Stands in for the Job controller and the kubelet.
+fn set_pod(t: &Test, task: &Value, state: Value) {
+    let live = t.appears(task);
+    let template = &live["spec"]["template"];
+    let rest =
+        json!({"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]});
+    let pod = object("v1", "Pod", crate::support::api::name(task), rest);
+    t.appears(&service_account("default"));
+    t.try_create(&pod).ok();
+    let container = json!({"name": "main", "image": "main:1", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+    t.set_status(&pod, json!({"containerStatuses": [container]}));
+}
+
+#[test]
+fn a_newer_spec_and_an_uninstall_wait_for_a_running_hook() {
+    let t = Test::start("mig-wait");
+    let (app, first, second) = (migrating(&t, json!({})), job("migrate-2"), job("migrate-3"));
+    set_pod(&t, &first, json!({"running": {}}));
+    app.set(json!({"config": {"n": 3}}));
+    assert_has(
+        &app.says(NEWER_SPEC_WAITS).to_string(),
+        &["deleting it ends the wait"],
+    );
+    t.let_it_work();
+    assert!(t.has(&first) && !t.has(&second));
+
+    t.heal(&first);
+    t.appears(&second);
+    app.delete();
+    app.reaches("Deleting", "FFF");
+    app.says(NEWER_SPEC_WAITS);
+    t.let_it_work();
+    assert!(t.has(&second) && t.has(&config_map("a", "")));
+    t.heal(&second);
+    app.gone();
+}
+
+#[test]
+fn a_hook_whose_pod_cannot_start_gives_way_to_a_newer_spec_and_to_an_uninstall() {
+    let t = Test::start("mig-stuck");
+    let (app, first, second) = (migrating(&t, json!({})), job("migrate-2"), job("migrate-3"));
+    let stuck = json!({"waiting": {"reason": "ImagePullBackOff"}});
+    app.set(json!({"config": {"n": 3}}));
+    app.says(NEWER_SPEC_WAITS);
+    set_pod(&t, &first, stuck.clone());
+    set_pod(&t, &second, stuck);
+    assert!(!t.has(&first));
+    app.event("HookCancelled: hook Job mig-stuck/migrate-2");
+    app.uninstall();
+    assert!(!t.has(&second));
+}
+
+#[test]
+fn deleting_a_hook_ends_the_wait_and_does_not_run_it_again() {
+    let t = Test::start("mig-deleted");
+    let (app, task) = (migrating(&t, json!({})), job("migrate-2"));
+    t.delete(&task);
+    assert_has(&app.unready("HookFailed"), &["migrate-2: it was deleted"]);
+    t.let_it_work();
+    assert!(!t.has(&task));
+    app.set(json!({"config": {"n": 3}}));
+    assert_eq!(app.tended()["revision"], 3);
+}
+
+#[test]
+fn nothing_is_repaired_or_rolled_back_while_a_hook_runs_even_past_the_timeout() {
+    let t = Test::start("mig-late");
+    let (app, map) = (migrating(&t, json!({})), config_map("a", ""));
+    app.set(json!({"timeout": "1s", "rollbackOnFailure": true}));
+    app.says("timed out");
+    t.edit(
+        &map,
+        "kubectl-patch",
+        json!({"data": {"key": "maintenance", "schema": "7"}}),
+    );
+    t.let_it_work();
+    assert_eq!(t.get(&map)["data"]["key"], "maintenance");
+    assert_eq!(app.status()["revision"], 2);
+
+    t.heal(&job("migrate-2"));
+    app.ready();
+    assert_eq!(t.get(&map)["data"], json!({"key": "2", "schema": "7"}));
+}
+
+#[test]
+fn what_was_written_while_a_post_hook_ran_outlives_repairs() {
+    let t = Test::start("mig-wrote");
+    let (task, map, login) = (
+        hook(job("init"), "post-install"),
+        config_map("a", "unset"),
+        secret("login", "unset"),
+    );
+    let app = t.install(&t.chart(&[&task, &map, &login]), json!({}));
+    app.says("hook Job");
+    let written = json!({"key": "c2V0", "token": "bWFkZQ=="});
+    t.edit(&map, "kubectl-patch", json!({"data": written}));
+    t.edit(&login, "init-program", json!({"data": written}));
+    t.let_it_work();
+    t.heal(&task);
+    app.ready();
+
+    for object in [&map, &login] {
+        t.edit(
+            object,
+            "kubectl-label",
+            json!({"metadata": {"labels": {"stray": "1"}}}),
+        );
+        let live = t.wait(object, |live| live["metadata"]["labels"]["stray"].is_null());
+        assert_eq!(live["data"], written);
+    }
+}
+
+#[test]
+fn post_hooks_wait_for_health_only_if_asked_but_the_prune_always_does() {
+    let t = Test::start("mig-order");
+    let (task, old) = (
+        hook(job("seed"), "post-install,post-upgrade"),
+        config_map("old", ""),
+    );
+    let web = |replicas| deployment("web", replicas);
+    let app = t.install(&t.chart(&[&task, &web(1), &old]), json!({}));
+    app.says("PostInstall hook");
+    app.tended();
+
+    app.upgrade(&t.chart(&[&task, &web(2)]));
+    app.says("PostUpgrade hook");
+    t.heal(&task);
+    app.says("Deployment mig-order/web");
+    assert!(t.has(&old));
+    app.tended();
+    assert!(!t.has(&old));
+
+    for (replicas, wait) in [(3, "waitBeforePostHooks"), (4, "rollbackOnFailure")] {
+        let (earlier, chart) = (uid(&t, &task), t.chart(&[&task, &web(replicas)]));
+        app.set(with(
+            json!({"waitBeforePostHooks": false, "bundleName": chart}),
+            json!({wait: true}),
+        ));
+        app.says("Deployment mig-order/web");
+        assert_eq!(uid(&t, &task), earlier, "{wait}");
+        app.tended();
+        assert_ne!(uid(&t, &task), earlier, "{wait}");
+    }
+}
+
+#[test]
+fn a_post_install_hook_is_neither_lost_nor_doubled_by_a_newer_spec() {
+    let t = Test::start("mig-owed");
+    let (task, web) = (hook(job("seed"), "post-install"), deployment("web", 1));
+    let chart = t.chart(&[&task, &web, &config_map("a", "{{ .Values.n }}")]);
+    let app = t.install(
+        &chart,
+        json!({"waitBeforePostHooks": true, "config": {"n": 1}}),
+    );
+    app.installed();
+    app.set(json!({"config": {"n": 2}}));
+    app.wait(|status| status["revision"] == 2);
+    t.heal(&web);
+    t.set_status(&task, kubelet::failed_job());
+    app.unready("HookFailed");
+
+    let failed = uid(&t, &task);
+    app.set(json!({"config": {"n": 3}}));
+    let retried = t.wait(&task, |live| {
+        !live.is_null() && live["metadata"]["uid"] != failed
+    });
+    app.set(json!({"config": {"n": 4}}));
+    app.says(NEWER_SPEC_WAITS);
+    t.heal(&task);
+    assert_eq!(app.ready()["revision"], 4);
+    assert_eq!(uid(&t, &task), retried["metadata"]["uid"]);
+}
