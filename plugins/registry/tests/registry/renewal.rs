@@ -187,3 +187,20 @@ fn certificate_that_olm_issued_goes_on_serving() {
         json!({"tls.crt": data["tls.crt"], "tls.key": data["tls.key"], "olmCAKey": data["ca.crt"]});
     assert_eq!(roll_out(&mut operator), old);
 }
+
+#[test]
+fn secret_that_the_first_release_made_is_kept_and_restarts_no_pod() {
+    let secret: Value = serde_json::from_str(include_str!("secret-0.1.0.json")).unwrap();
+    let (mut operator, _) = installed();
+    let leaf = certificates(&secret["data"]["tls.crt"]).remove(0);
+    let end = leaf.tbs_certificate().validity().not_after;
+    operator.0.unix_nanos = end.to_unix_duration().as_secs() * SECOND - 31 * DAY;
+    *live(&mut operator, "Secret") = secret.clone();
+    let objects = roll_out(&mut operator);
+    assert_eq!(objects.one("Secret")["data"], secret["data"]);
+    assert_eq!(
+        objects.pod_annotations()["core.rukpak.io/certificate-sha256"],
+        "fded8839974795be0baf32abc6e53c9477af1b83f717210f4e4f6413dad0d0c3"
+    );
+    assert_eq!(wait(&mut operator), DAY);
+}
