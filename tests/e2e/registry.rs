@@ -1,12 +1,25 @@
 //! Operator bundles in the cluster.
 
+use std::fs;
+use std::process::Command;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kitbag_harness::tools;
+use rustls::RootCertStore;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, UnixTime};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::operator::lists;
 use crate::support::objects::*;
 use crate::support::test::Test;
 use crate::support::world::WORLD;
-use crate::support::{assert_has, until};
+use crate::support::{assert_has, kubelet, until};
 
 /// The CSV of an operator whose account, `manager`, may get these resources.
 fn csv(t: &Test, version: &str, resources: &[&str]) -> Value {
@@ -249,4 +262,73 @@ fn with_no_cert_manager_a_self_signed_certificate_serves_and_survives_upgrades()
     assert_eq!(t.get(&secret("manager-service-cert", ""))["data"], data);
     app.uninstall();
     assert!(!t.has(&api) && rbac(&app.name).is_empty());
+}
+
+/// Whether a TLS client with this `caBundle` accepts the certificate for the operator's Service.
+fn accepts(t: &Test, ca_bundle: &Value, certificate: &Value) -> bool {
+    let decode = |text: &Value| STANDARD.decode(text.as_str().unwrap()).unwrap();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(
+        CertificateDer::pem_slice_iter(&decode(ca_bundle)).map(Result::unwrap),
+    );
+    let client =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), default_provider().into());
+    let leaf = CertificateDer::from_pem_slice(&decode(certificate)).unwrap();
+    let name = format!("manager-service.{}.svc", t.name)
+        .try_into()
+        .unwrap();
+    (client.build().unwrap())
+        .verify_server_cert(&leaf, &[], &name, &[], UnixTime::now())
+        .is_ok()
+}
+
+#[test]
+fn a_self_signed_certificate_is_renewed_with_no_change_to_the_spec() {
+    let t = Test::start("renewed");
+    // The certificate has 29 days left, so the install starts its renewal and cannot finish it.
+    let names =
+        ["", ".svc", ".svc.cluster.local"].map(|end| format!("DNS:manager-service.renewed{end}"));
+    let issue = r#"
+        openssl req -x509 -days 29 -subj /CN=old -keyout ca.key -out ca.crt $KEY
+        openssl req -subj /CN=server -keyout tls.key $KEY |
+            openssl x509 -req -days 29 -CA ca.crt -CAkey ca.key -set_serial 2 -extfile names -out tls.crt"#;
+    let folder = t.folder(&[("names", &format!("subjectAltName={}", names.join(",")))]);
+    let mut shell = Command::new("sh");
+    shell.env("KEY", "-nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256");
+    tools::output(shell.args(["-ec", issue]).current_dir(&folder)).unwrap();
+    let entry = |key| (key, STANDARD.encode(fs::read(folder.join(key)).unwrap()));
+    let old = Value::from_iter(["tls.crt", "tls.key", "ca.crt"].map(entry));
+    let stored = json!({"type": "kubernetes.io/tls", "data": old});
+    let stored = object("v1", "Secret", "manager-service-cert", stored);
+    t.create(&stored);
+
+    let app = t.install(
+        &bundle(&t, &[&with_webhook(&t, csv(&t, "1.0.0", &["pods"]))]),
+        json!({"config": {"certificates": "self-signed"}, "adoptionPolicy": "AdoptIfNoInventory"}),
+    );
+    let webhook = object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "guard.renewed.test",
+        json!({}),
+    );
+    t.appears(&webhook);
+    until("another certificate is served", || {
+        kubelet::tend(&app.name);
+        let bundle = t.get(&webhook)["webhooks"][0]["clientConfig"]["caBundle"].take();
+        let served = t.get(&stored)["data"]["tls.crt"].take();
+        assert!(accepts(&t, &bundle, &old["tls.crt"]) && accepts(&t, &bundle, &served));
+        served != old["tls.crt"]
+    });
+    app.event("UpgradeStarted");
+    app.tended();
+    assert_eq!(app.get()["metadata"]["generation"], 1);
+
+    let new = t.get(&stored)["data"].take();
+    assert!(new["next.key"].is_null() && !accepts(&t, &old["ca.crt"], &new["tls.crt"]));
+    let pods = &t.get(&deployment("manager", 1))["spec"]["template"]["metadata"];
+    assert_eq!(
+        pods["annotations"]["core.rukpak.io/certificate-sha256"],
+        hex::encode(Sha256::digest(new["tls.crt"].as_str().unwrap()))
+    );
 }
