@@ -3,6 +3,7 @@
 pub mod control_plane;
 pub mod cosign;
 pub mod git;
+pub mod node;
 pub mod process;
 pub mod registry;
 pub mod tools;

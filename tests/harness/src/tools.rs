@@ -4,11 +4,12 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
 
 const TEST_TOOLS: &str = include_str!("../environment.yml");
 
@@ -17,10 +18,15 @@ const TEST_TOOLS: &str = include_str!("../environment.yml");
 /// The pinned build is preferred, because tests compare against its exact behaviour. Without a
 /// conda installer, the one on `PATH` is used.
 pub fn path(program: &str) -> Result<PathBuf> {
-    match environment("tools", TEST_TOOLS) {
+    match pinned() {
         Ok(prefix) => Ok(prefix.join("bin").join(program)),
         Err(error) => on_path(program).ok_or(error.context(format!("`{program}` is not on PATH"))),
     }
+}
+
+/// The folder of the conda environment made from `environment.yml`.
+pub(crate) fn pinned() -> Result<PathBuf> {
+    environment("tools", TEST_TOOLS)
 }
 
 /// A command for a program from `environment.yml`.
@@ -30,9 +36,7 @@ pub fn command(program: &str) -> Result<Command> {
 
 /// The folder of a conda environment made from the text of an environment file.
 pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    file.hash(&mut hasher);
-    let prefix = cache()?.join(format!("{name}-{:016x}", hasher.finish()));
+    let prefix = folder_for(name, file)?;
     let complete = prefix.join("complete");
     if complete.exists() {
         return Ok(prefix);
@@ -82,24 +86,63 @@ pub fn debian_library(package: &str, library: &str) -> Result<PathBuf> {
         .with_context(|| format!("{package} could not be had through apt"))
 }
 
+/// A folder of the cache into which these Debian packages are unpacked, together with those of
+/// their dependencies that the machine lacks.
+pub(crate) fn debian_tree(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let packages = packages.join(" ");
+    let tree = folder_for(name, &packages)?;
+    let (root, _lock) = lock_cache()?;
+    if !tree.exists() {
+        eprintln!("unpacking {packages} into {}", tree.display());
+        let request =
+            format!("install --download-only --reinstall --no-install-recommends {packages}");
+        let folder = unpack_debian(&root, &request)
+            .with_context(|| format!("{packages} could not be had through apt"))?;
+        fs::rename(folder.path().join("files"), &tree)?;
+    }
+    Ok(tree)
+}
+
 fn from_debian(package: &str, place: &str, file: &str) -> Result<PathBuf> {
     let (root, _lock) = lock_cache()?;
     let path = root.join(file);
     if !path.exists() {
-        let folder = tempfile::tempdir_in(&root)?;
-        let script = r#"mkdir -p lists/partial; apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
-            $apt update && $apt download "$0" && dpkg -x ./*.deb ."#;
-        output(
-            Command::new("sh")
-                .args(["-c", script, package])
-                .current_dir(&folder),
-        )?;
-        fs::rename(folder.path().join(place).join(file), &path)?;
+        let folder = unpack_debian(&root, &format!("download {package}"))?;
+        fs::rename(folder.path().join("files").join(place).join(file), &path)?;
     }
     Ok(path)
 }
 
-fn cache() -> Result<PathBuf> {
+/// Unpacks what an `apt-get` request downloads into `files` in a new folder. Apt keeps its lists
+/// and archives in that folder too, so the machine's own are not changed.
+fn unpack_debian(parent: &Path, request: &str) -> Result<TempDir> {
+    const SCRIPT: &str = r#"set -e
+        mkdir -p lists/partial partial
+        apt() {
+            apt-get -qq -o Debug::NoLocking=1 -o "Dir::State::Lists=$PWD/lists" \
+                -o "Dir::Cache=$PWD" -o "Dir::Cache::Archives=$PWD" "$@"
+        }
+        apt update
+        apt "$@"
+        for package in ./*.deb; do dpkg -x "$package" files; done"#;
+    let folder = tempfile::tempdir_in(parent)?;
+    output(
+        Command::new("sh")
+            .args(["-c", SCRIPT, "sh"])
+            .args(request.split(' '))
+            .current_dir(&folder),
+    )?;
+    Ok(folder)
+}
+
+/// A path in the cache that changes whenever the description of its content does.
+fn folder_for(name: &str, description: &str) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    description.hash(&mut hasher);
+    Ok(cache()?.join(format!("{name}-{:016x}", hasher.finish())))
+}
+
+pub(crate) fn cache() -> Result<PathBuf> {
     Ok(dirs::cache_dir()
         .context("no cache folder")?
         .join("kitbag-dev"))
