@@ -35,20 +35,37 @@ pub fn test(args: &[&str]) -> Result<Command> {
     Ok(command)
 }
 
-/// The path of a debug build of kitbag.
-pub fn kitbag() -> Result<PathBuf> {
+/// The paths of a debug build of kitbag and of one of its test programs.
+pub struct Build {
+    pub kitbag: PathBuf,
+    pub tests: PathBuf,
+}
+
+/// Builds the test target of this name, and with it kitbag.
+pub fn build(target: &str) -> Result<Build> {
     let mut build = test(&[
         "--test",
-        "e2e",
+        target,
         "--no-run",
         "--message-format=json-render-diagnostics",
     ])?;
     let messages = tools::output(build.stderr(Stdio::inherit()))?;
-    let artifacts = messages
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let mut programs = artifacts.filter(|artifact| artifact["target"]["name"] == "kitbag");
-    programs
-        .find_map(|program| program["executable"].as_str().map(Into::into))
-        .context("cargo built no kitbag")
+    let executable = |name: &str| {
+        let artifacts = messages
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut programs = artifacts.filter(|artifact| artifact["target"]["name"] == name);
+        programs
+            .find_map(|program| program["executable"].as_str().map(PathBuf::from))
+            .with_context(|| format!("cargo built no {name}"))
+    };
+    Ok(Build {
+        kitbag: executable("kitbag")?,
+        tests: executable(target)?,
+    })
+}
+
+/// The path of a debug build of kitbag.
+pub fn kitbag() -> Result<PathBuf> {
+    Ok(build("e2e")?.kitbag)
 }

@@ -5,6 +5,7 @@ mod corpus;
 mod crds;
 mod demo;
 mod image;
+mod node;
 mod plugins;
 
 use std::path::PathBuf;
@@ -31,6 +32,8 @@ enum Task {
     },
     /// Build the controller's OCI image, without Docker
     Image(image::Args),
+    /// Run the tests that need real pods, on a one-node cluster of their own
+    Node(node::Args),
     /// Rebuild the components that the host embeds
     Plugins(plugins::Args),
 }
@@ -49,6 +52,7 @@ fn main() -> Result<()> {
                 .args(names),
         ),
         Task::Image(args) => image::run(&args),
+        Task::Node(args) => node::run(&args),
         Task::Plugins(args) => plugins::run(&args),
     }
 }

@@ -1,0 +1,110 @@
+//! `cargo xtask node`: deploys kitbag's image on a one-node cluster, and runs `tests/node` there.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use kitbag_harness::node::{Node, REGISTRY};
+use kitbag_harness::tools;
+
+use crate::{cargo, image};
+
+/// The modules whose tests disturb the controller. They run alone, after the others and in this order.
+const ALONE: [&str; 2] = ["takeover::", "removal::"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the tests whose names contain this
+    #[arg(default_value = "", hide_default_value = true)]
+    filter: String,
+
+    /// Run no test, but a shell in which kitbag and kubectl reach the cluster
+    #[arg(long, conflicts_with = "filter")]
+    shell: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let build = cargo::build("node")?;
+    eprintln!("starting a cluster of one node, in namespaces of its own");
+    let node = Node::start()?;
+    eprintln!("building kitbag's image, and deploying it");
+    let outcome = deploy(&node, &build.kitbag).and_then(|()| match args.shell {
+        true => shell(&node, &build.kitbag),
+        false => test(&node, &build.tests, &args.filter),
+    });
+    if outcome.is_err() {
+        eprint!("{}", node.logs());
+    }
+    outcome
+}
+
+fn deploy(node: &Node, kitbag: &Path) -> Result<()> {
+    let archive = node.path("kitbag.tar");
+    let flags = [Path::new("image"), "--binary".as_ref(), kitbag];
+    let flags = flags.into_iter().chain(["--output".as_ref(), &*archive]);
+    image::run(&image::Args::parse_from(flags))?;
+    let image = node.push(&archive, "kitbag:1")?;
+
+    let mut manifests = Command::new(kitbag);
+    manifests.args(["manifests", "--image", &image]);
+    manifests.args(["--", "--plain-http", REGISTRY]);
+    node.apply(&tools::output(&mut manifests)?)?;
+    let status = "rollout status deployment/kitbag --namespace=kitbag-system --timeout=3m";
+    let ready = node.kubectl(&status.split(' ').collect::<Vec<_>>());
+    ready.map(drop).inspect_err(|_| describe(node))
+}
+
+fn test(node: &Node, tests: &Path, filter: &str) -> Result<()> {
+    let listed = tools::output(Command::new(tests).args(["--list", filter]))?;
+    let names = (listed.lines()).filter_map(|line| line.strip_suffix(": test"));
+    let mut rounds = vec![Vec::new(); 1 + ALONE.len()];
+    for name in names {
+        let alone = ALONE.iter().position(|module| name.starts_with(module));
+        rounds[alone.map_or(0, |index| index + 1)].push(name);
+    }
+    rounds.retain(|names| !names.is_empty());
+    ensure!(!rounds.is_empty(), "no test's name contains {filter:?}");
+
+    let mut passed = true;
+    for names in rounds {
+        // They mostly wait for pods, so all run at once however few cores there are.
+        let threads = format!("--test-threads={}", names.len());
+        let mut command = node.command(tests);
+        command.args(["--exact", &threads]).args(names);
+        if !command.status()?.success() {
+            passed = false;
+            describe(node);
+        }
+    }
+    ensure!(passed, "a test on the node has failed");
+    Ok(())
+}
+
+fn shell(node: &Node, kitbag: &Path) -> Result<()> {
+    let kubectl = tools::path("kubectl")?;
+    let folders = [kitbag, &kubectl].into_iter().filter_map(Path::parent);
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let folders = folders.map(Path::to_owned);
+    let path = env::join_paths(folders.chain(env::split_paths(&inherited)))?;
+    eprintln!(
+        "registry: {REGISTRY}\nlogs: {}\nLeaving this shell stops and removes it all.",
+        node.path("").display()
+    );
+    node.command("sh").env("PATH", path).status()?;
+    Ok(())
+}
+
+/// Prints what helps to explain a failure, since the cluster is about to go.
+fn describe(node: &Node) {
+    for command in [
+        "get bundleinstances,jobs,pods,persistentvolumeclaims --all-namespaces",
+        "get events --all-namespaces --field-selector=type=Warning",
+        "logs deployment/kitbag --namespace=kitbag-system --tail=200",
+    ] {
+        let shown = node.kubectl(&command.split(' ').collect::<Vec<_>>());
+        let shown = shown.unwrap_or_else(|error| error.to_string());
+        eprintln!("$ kubectl {command}\n{shown}");
+    }
+}
