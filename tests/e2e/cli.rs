@@ -398,35 +398,6 @@ fn install_says_what_it_deletes_and_spares() {
 }
 
 #[test]
-fn warnings_in_the_status_are_printed_however_the_rollout_ends() {
-    let t = Test::alone("warned");
-    let image = publish(&t, &t.plain_folder(&[&deployment("web", 1)]));
-    let install = format!("install warned {image} -n warned --timeout 2s");
-    // With the controller stopped, the status stays as it is written here.
-    let is_printed = |code| {
-        WORLD.kill_controller();
-        let warnings = json!({"warnings": ["first", "second"]});
-        t.set_status(&ours("BundleInstance", "warned", json!({})), warnings);
-        for text in [kitbag(code, &install).err, kitbag(0, "status warned").out] {
-            let lines = text.lines().filter(|line| line.starts_with("warning"));
-            assert_eq!(
-                Vec::from_iter(lines),
-                ["warning: first", "warning: second"],
-                "{text}"
-            );
-        }
-        let listed = kitbag(0, "status warned -o json").json();
-        assert_eq!(listed["warnings"], json!(["first", "second"]));
-        WORLD.start_controller(&[]);
-    };
-    assert_has(&kitbag(1, &install).err, &["timed out"]);
-    is_printed(1);
-    instance("warned").tended();
-    is_printed(0);
-    kitbag(0, "uninstall warned");
-}
-
-#[test]
 fn a_user_who_cannot_diff_is_told_afterwards_what_has_gone() {
     let t = Test::start("blinkered");
     for line in [

@@ -113,11 +113,11 @@ fn a_value_from_a_secret_is_masked_in_a_plugins_error() {
 
 #[test]
 fn the_servers_warnings_are_in_the_status_and_in_events() {
-    let t = Test::start("warned");
+    let t = Test::start("cautioned");
     quote_data(&t, &config_map("", "x"), "configmaps", &["Warn"]);
     let chart = t.chart(&[&config_map("settings", "{{ .Values.password }}")]);
     let app = t.install(&chart, config_from(&t, "password: warned-of-word"));
-    let expected = ["ConfigMap warned/settings", "settings has ***"];
+    let expected = ["ConfigMap cautioned/settings", "settings has ***"];
     assert_has(&app.ready()["warnings"].to_string(), &expected);
     assert_has(&app.event("Warning ServerWarning"), &expected);
     assert_untold(&app, "ServerWarning", &["warned-of-word"]);

@@ -345,3 +345,48 @@ fn a_container_with_one_port_twice_is_upgraded_and_repaired() {
     t.kubectl(&["scale", "deployment/web", "--replicas=3"]);
     t.wait(&new, |live| live["spec"]["replicas"] == 1);
 }
+
+#[test]
+fn another_package_or_namespace_is_an_install_unless_it_keeps_installed_objects() {
+    let t = Test::start("other-package");
+    let chart = |name: &str, version: &str, map: &str| {
+        let marker = |event: &str| hook(config_map(&format!("{name}-{event}"), ""), event);
+        let objects = [
+            config_map(map, ""),
+            marker("pre-install"),
+            marker("pre-upgrade"),
+        ];
+        let folder = t.folder(&[
+            (
+                "Chart.yaml",
+                &format!("{{apiVersion: v2, name: {name}, version: {version}}}"),
+            ),
+            (
+                "templates/all.yaml",
+                &objects.map(|it| format!("---\n{it:#}\n")).concat(),
+            ),
+        ]);
+        t.bundle_of("helm", &folder, version)
+    };
+    let ran = |name: &str, namespace: &str| {
+        ["pre-install", "pre-upgrade"].map(|event| {
+            t.has(&placed(
+                config_map(&format!("{name}-{event}"), ""),
+                namespace,
+            ))
+        })
+    };
+    let app = t.install(&chart("shop", "2.0.0", "a"), json!({}));
+    app.ready();
+    for (name, map, expected) in [
+        ("blog", "b", [true, false]),
+        ("renamed", "b", [false, true]),
+    ] {
+        app.upgrade(&chart(name, "1.0.0", map));
+        app.ready();
+        assert_eq!(ran(name, &t.name), expected, "{name}");
+    }
+    app.set(json!({"installNamespace": "other-package-moved"}));
+    app.ready();
+    assert_eq!(ran("renamed", "other-package-moved"), [true, false]);
+}

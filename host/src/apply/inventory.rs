@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::id::{Address, ObjectId};
 use super::order;
-use super::plan::Desired;
+use super::plan::{Desired, Plan};
 
 /// 64 bits of a SHA-256: enough to notice a change, and small enough to store for each object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,6 +138,20 @@ impl Inventory {
         };
         self.0.insert(object.id().clone(), entry);
         known.is_none()
+    }
+}
+
+impl Plan {
+    /// Whether it has objects that were written for an earlier plan. Cluster-scoped ones, which
+    /// installations in two namespaces often share, count only if it has no others.
+    pub fn continues(&self, inventory: &Inventory) -> bool {
+        let ids = || self.objects.iter().map(Desired::id);
+        let has_namespaced = ids().any(|id| !id.namespace.is_empty());
+        (ids().filter(|id| !id.namespace.is_empty() || !has_namespaced)).any(|id| {
+            inventory
+                .get(id)
+                .is_some_and(|entry| entry.written.is_some())
+        })
     }
 }
 

@@ -166,11 +166,13 @@ impl<'a> Proposal<'a> {
                 )
             }
         };
-        let version = plugin.inspect(pulled.files.clone())?.version;
+        let metadata = plugin.inspect(pulled.files.clone())?;
         Ok(Offer {
             files: pulled.files.clone(),
             digest: pulled.digest.to_string(),
-            version: version.or_else(|| pulled.version.clone()),
+            class: class.clone(),
+            package: metadata.package,
+            version: metadata.version.or_else(|| pulled.version.clone()),
             plugin,
             may_look_up,
         })

@@ -226,8 +226,7 @@ fn describe(class: &str, package: Option<&str>) -> String {
 }
 
 async fn package_of_class(proposal: &Proposal<'_>) -> Result<Option<String>> {
-    let offer = proposal.offer().await?;
-    Ok(offer.plugin.inspect(offer.files)?.package)
+    Ok(proposal.offer().await?.package)
 }
 
 /// A source, less all that chooses a version.

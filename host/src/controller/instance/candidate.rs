@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::config::Config;
 use super::helm_release;
 use super::lookup::Lookup;
-use super::record::{HelmRelease, Record};
+use super::record::{HelmRelease, Identity, Record};
 use super::storage::Content;
 use crate::api::BundleInstance;
 use crate::apply::{
@@ -40,31 +40,48 @@ pub struct History {
     installed: bool,
 }
 
+pub fn identity(instance: &BundleInstance, class: String, package: Option<String>) -> Identity {
+    Identity {
+        class,
+        package,
+        namespace: instance.spec.install_namespace.clone(),
+        release: instance.release_name().into(),
+    }
+}
+
 /// `render` may be called more than once. `blocked` makes an error of a request that has failed.
 pub async fn prepare<'a, E>(
     engine: &Engine<'_>,
-    instance: &BundleInstance,
+    identity: &Identity,
     record: &Record,
     render: impl Fn(History) -> BoxFuture<'a, Result<Rendered, E>>,
     blocked: impl Fn(Obstacle) -> E,
 ) -> Result<Candidate, E> {
-    let history = |release: Option<HelmRelease>| History {
+    let history = |operation, release: Option<HelmRelease>| History {
         revision: (record.next_number()).saturating_add(release.map_or(0, |it| it.revision)),
-        installed: record.installed.is_some() || release.is_some(),
+        installed: operation != Operation::Install,
     };
-    let (mut helm_release, mut operation) = (record.helm_release, record.forwards());
-    let mut rendered = render(history(helm_release)).await?;
+    // Another package, namespace or release name is an install, unless it has objects of the old one.
+    let installed = record.revision(record.installed);
+    let replaces = (installed.and_then(|it| it.identity.as_ref())).is_some_and(|it| it != identity);
+    let (mut helm_release, mut operation) = match replaces {
+        true => (record.helm_release, Operation::Install),
+        false => (record.helm_release, record.forwards()),
+    };
+    let mut rendered = render(history(operation, helm_release)).await?;
     let survey = engine.survey(&rendered.content.plan, operation).await;
     let mut survey = survey.map_err(&blocked)?;
 
-    let (namespace, name) = (&instance.spec.install_namespace, instance.release_name());
-    if operation == Operation::Install
+    let takes_release = operation == Operation::Install
         && engine.adoption != Adoption::Never
-        && survey.has_helm_release(namespace, name)
-    {
-        let found = helm_release::find(&engine.cluster.client, instance).await;
-        (helm_release, operation) = (Some(found.map_err(&blocked)?), Operation::Upgrade);
-        rendered = render(history(helm_release)).await?;
+        && survey.has_helm_release(&identity.namespace, &identity.release);
+    if takes_release {
+        let found = helm_release::find(&engine.cluster.client, identity).await;
+        helm_release = Some(found.map_err(&blocked)?);
+    }
+    if takes_release || (replaces && rendered.content.plan.continues(&record.inventory)) {
+        operation = Operation::Upgrade;
+        rendered = render(history(operation, helm_release)).await?;
         let again = engine.survey(&rendered.content.plan, operation).await;
         survey = again.map_err(&blocked)?;
     }
@@ -73,7 +90,7 @@ pub async fn prepare<'a, E>(
     let existing = engine.existing_secrets(plan, &survey, &record.inventory);
     let existing = existing.await.map_err(&blocked)?;
     if !existing.is_empty() {
-        let second = render(history(helm_release)).await?.content.plan;
+        let second = render(history(operation, helm_release)).await?.content.plan;
         let kept = plan.keep_generated(&second, &existing);
         rendered.warnings.extend(kept);
     }

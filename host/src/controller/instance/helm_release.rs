@@ -7,22 +7,18 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::reconcile::{Error, Reconcile};
-use super::record::HelmRelease;
-use crate::api::BundleInstance;
+use super::record::{HelmRelease, Identity};
 use crate::apply::{self, Address, Client, Engine, Obstacle};
 
-async fn secrets(
-    client: &Client,
-    instance: &BundleInstance,
-) -> Result<Vec<ObjectMeta>, apply::Error> {
-    let collection = Address::core("Secret", &instance.spec.install_namespace, "").collection();
-    let selector = format!("owner=helm,name={}", instance.release_name());
+async fn secrets(client: &Client, identity: &Identity) -> Result<Vec<ObjectMeta>, apply::Error> {
+    let collection = Address::core("Secret", &identity.namespace, "").collection();
+    let selector = format!("owner=helm,name={}", identity.release);
     client.select_metadata(&collection, &selector).await
 }
 
 /// A release that Helm has stored elsewhere, or has forgotten, counts as at its first revision.
-pub async fn find(client: &Client, instance: &BundleInstance) -> Result<HelmRelease, Obstacle> {
-    let found = secrets(client, instance).await;
+pub async fn find(client: &Client, identity: &Identity) -> Result<HelmRelease, Obstacle> {
+    let found = secrets(client, identity).await;
     let found = found.map_err(|error| Obstacle::request("read the Helm release", &error))?;
     let revision = |meta: &ObjectMeta| meta.labels.as_ref()?.get("version")?.parse().ok();
     Ok(HelmRelease {
@@ -34,14 +30,17 @@ pub async fn find(client: &Client, instance: &BundleInstance) -> Result<HelmRele
 impl Reconcile<'_> {
     /// Hides the release from Helm once its objects are ours. Its Secrets stay, with its history.
     pub(super) async fn retire_helm_release(&mut self, engine: &Engine<'_>) -> Result<(), Error> {
-        let is_due = |release: &HelmRelease| !release.retired && self.record.installed.is_some();
-        let Some(release) = self.record.helm_release.filter(is_due) else {
+        let installed = self.record.revision(self.record.installed);
+        let identity = installed.and_then(|revision| revision.identity.clone());
+        let release = self.record.helm_release.filter(|release| !release.retired);
+        let is_applied = self.record.applying().is_none();
+        let Some((release, identity)) = release.zip(identity).filter(|_| is_applied) else {
             return Ok(());
         };
         let patch = json!({"metadata": {"labels": {"owner": "kitbag"}}});
-        for secret in secrets(&self.context.cluster.client, &self.instance).await? {
+        for secret in secrets(&self.context.cluster.client, &identity).await? {
             let name = secret.name.unwrap_or_default();
-            let address = Address::core("Secret", &self.instance.spec.install_namespace, &name);
+            let address = Address::core("Secret", &identity.namespace, &name);
             match engine.writer.merge(&address.path(), &patch).await {
                 Err(error) if error.is_transient() => return Err(error.into()),
                 Err(error) => {

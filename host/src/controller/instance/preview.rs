@@ -35,6 +35,8 @@ pub enum Error {
 pub struct Offer {
     pub files: Arc<Files>,
     pub digest: String,
+    pub class: String,
+    pub package: Option<String>,
     pub version: Option<String>,
     pub plugin: Arc<Plugin>,
     pub may_look_up: bool,
@@ -80,8 +82,7 @@ impl Preview<'_> {
         let inputs = RenderInputs {
             bundle_name: &spec.bundle_name,
             digest: Some(&offer.digest),
-            // The command line gives another class another Bundle.
-            class: None,
+            class: Some(&offer.class),
             settings: select::settings(self.instance, &config.text),
         };
         let fits = |revision: &&Revision| revision.is_of(&inputs);
@@ -95,16 +96,18 @@ impl Preview<'_> {
                 (content.plan, self.record.forwards())
             }
             None => {
+                let identity =
+                    candidate::identity(self.instance, offer.class.clone(), offer.package.clone());
                 forecast.refusals.extend(version::refusal(
                     self.record,
                     spec,
+                    &identity,
                     offer.version.as_deref(),
                 ));
                 let clients = (&cluster, &engine.writer);
                 let render = |history| self.render(&offer, &config, clients, history).boxed();
                 let candidate =
-                    candidate::prepare(&engine, self.instance, self.record, render, blocked)
-                        .await?;
+                    candidate::prepare(&engine, &identity, self.record, render, blocked).await?;
                 forecast.warnings = candidate.rendered.warnings;
                 (candidate.rendered.content.plan, candidate.operation)
             }

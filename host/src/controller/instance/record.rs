@@ -61,15 +61,23 @@ pub struct Revision {
     pub settings: Hash,
     /// How many Secrets hold it.
     pub parts: usize,
-    /// The provisioner class that rendered it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub class: Option<String>,
+    pub identity: Option<Identity>,
     /// The Secret with the values that `kitbag install` gave it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values_secret: Option<String>,
     /// When its provisioner wants it rendered again, for instance to renew a certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Timestamp>,
+}
+
+/// What a revision installs and where, as opposed to its version and its values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub class: String,
+    pub package: Option<String>,
+    pub namespace: String,
+    pub release: String,
 }
 
 /// What a render depends on. Any digest or class fits one that is not known.
@@ -87,7 +95,9 @@ impl Revision {
 
     /// Whether it was rendered from these inputs.
     pub fn is_of(&self, inputs: &RenderInputs<'_>) -> bool {
-        let classes = inputs.class.zip(self.class.as_deref());
+        let classes = inputs
+            .class
+            .zip(self.identity.as_ref().map(|it| it.class.as_str()));
         (self.bundle_name.as_str(), self.settings) == (inputs.bundle_name, inputs.settings)
             && inputs.digest.is_none_or(|digest| digest == self.digest)
             && classes.is_none_or(|(wanted, own)| wanted == own)
@@ -206,7 +216,7 @@ mod tests {
             version: None,
             settings: Hash::of(&0),
             parts: 1,
-            class: None,
+            identity: None,
             values_secret: None,
             expires: None,
         }

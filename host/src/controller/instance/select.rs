@@ -69,6 +69,14 @@ impl Reconcile<'_> {
     pub(super) async fn wanted(&mut self, engine: &Engine<'_>) -> Result<Option<Wanted>, Problem> {
         let served = self.record.served().map(|revision| revision.number);
         if let Some(pinned) = self.instance.spec.pinned_revision.map(i32::unsigned_abs) {
+            let revision = self.record.revision(Some(pinned));
+            if served != Some(pinned) && revision.is_some_and(|it| it.has_expired(Timestamp::now()))
+            {
+                let message = format!(
+                    "revision {pinned} has expired, as its certificates may have; install its version again, with allowDowngrade"
+                );
+                return Err(Problem::failure(self.refusal_reason(), message));
+            }
             let operation = if self.record.installed.is_some() {
                 Operation::Rollback
             } else {
@@ -81,11 +89,11 @@ impl Reconcile<'_> {
         let (spec, settings) = (&self.instance.spec, settings(&self.instance, &config.text));
         // With its Bundle gone, a revision is taken to be of the Bundle that had the name.
         let source = self.source.as_ref().ok();
-        let class = source.map(|source| source.class.name());
+        let identity = source.map(|source| &source.identity);
         let inputs = RenderInputs {
             bundle_name: &spec.bundle_name,
             digest: source.map(|source| source.digest.as_str()),
-            class: class.as_deref(),
+            class: identity.map(|it| it.class.as_str()),
             settings,
         };
         // A rollout is not interrupted by its own expiry until its objects are in place.
@@ -98,9 +106,9 @@ impl Reconcile<'_> {
             self.record.rejected = None;
             let revisions = self.record.revisions.iter_mut();
             for revision in revisions.filter(|revision| revision.number == number) {
-                // The same values may have moved to a Secret, and the class may not be on record.
+                // The same values may have moved to a Secret, and the identity may not be on record.
                 revision.values_secret.clone_from(&spec.values_secret_name);
-                revision.class = revision.class.take().or(class.clone());
+                revision.identity = revision.identity.take().or_else(|| identity.cloned());
             }
             return Ok(None);
         }
@@ -270,7 +278,7 @@ impl Reconcile<'_> {
             Wanted::Rendered { source, config, .. } => {
                 self.check_version(source)?;
                 let render = |history| self.render(source, config, &engine.writer, history).boxed();
-                candidate::prepare(engine, &self.instance, &self.record, render, blocked).await?
+                candidate::prepare(engine, &source.identity, &self.record, render, blocked).await?
             }
         };
         let safety = if self.instance.spec.skip_crd_upgrade_safety {
@@ -304,10 +312,15 @@ impl Reconcile<'_> {
     }
 
     fn check_version(&self, source: &Source) -> Result<(), Problem> {
-        version::refusal(&self.record, &self.instance.spec, source.version.as_deref())
-            .map_or(Ok(()), |message| {
-                Err(Problem::failure(Reason::DowngradeRefused, message))
-            })
+        version::refusal(
+            &self.record,
+            &self.instance.spec,
+            &source.identity,
+            source.version.as_deref(),
+        )
+        .map_or(Ok(()), |message| {
+            Err(Problem::failure(Reason::DowngradeRefused, message))
+        })
     }
 
     async fn stored(&self, number: u32) -> Result<Content, Problem> {
@@ -369,11 +382,13 @@ impl Reconcile<'_> {
             } => {
                 let number = self.record.next_number();
                 let parts = self.store_revision(&content).await?;
-                let class = Some(source.class.name());
                 let (
                     bundle_name,
                     Source {
-                        digest, version, ..
+                        digest,
+                        version,
+                        identity,
+                        ..
                     },
                 ) = (source.bundle.name_any(), source);
                 let created = Timestamp::now();
@@ -385,7 +400,7 @@ impl Reconcile<'_> {
                     version,
                     settings,
                     parts,
-                    class,
+                    identity: Some(identity),
                     values_secret: self.instance.spec.values_secret_name.clone(),
                     expires: expires.map(|expires| expires.max(created + SHORTEST_LIFETIME)),
                 });

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 
+use super::candidate;
 use super::problem::Problem;
+use super::record::Identity;
 use crate::api::{Bundle, BundleInstance, BundlePhase, ConditionKind, Reason};
 use crate::controller::interests::Topic;
 use crate::controller::provisioners::{Class, Error};
@@ -17,6 +19,7 @@ pub struct Source {
     pub class: Class,
     pub digest: String,
     pub version: Option<String>,
+    pub identity: Identity,
 }
 
 pub fn resolve(context: &Context, instance: &BundleInstance) -> Result<Source, Problem> {
@@ -58,12 +61,17 @@ pub fn resolve(context: &Context, instance: &BundleInstance) -> Result<Source, P
     }
 
     let status = bundle.status.clone().unwrap_or_default();
+    let (package, version) = status
+        .info
+        .map(|it| (it.package, it.version))
+        .unwrap_or_default();
     match (status.phase, status.digest) {
         (BundlePhase::Unpacked, Some(digest)) => Ok(Source {
+            identity: candidate::identity(instance, found.name(), package),
             bundle,
             class: found,
             digest,
-            version: status.info.and_then(|info| info.version),
+            version,
         }),
         (BundlePhase::Failing, _) => {
             let why = ConditionKind::Unpacked

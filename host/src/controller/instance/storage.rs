@@ -297,7 +297,7 @@ impl Record {
             version: status.observed_version.clone(),
             settings: Hash::of(&()),
             parts: 0,
-            class: None,
+            identity: None,
             values_secret: None,
             expires: None,
         };

@@ -2,12 +2,22 @@
 
 use semver::Version;
 
-use super::record::Record;
+use super::record::{Identity, Record};
 use crate::api::InstanceSpec;
 
-/// Why this version may not be rolled out, if it may not.
-pub fn refusal(record: &Record, spec: &InstanceSpec, offered: Option<&str>) -> Option<String> {
-    let (from, to) = (record.revision(record.healthy)?.version.as_ref()?, offered?);
+/// Why this version may not be rolled out, if it may not. Versions of two packages say nothing of
+/// each other.
+pub fn refusal(
+    record: &Record,
+    spec: &InstanceSpec,
+    identity: &Identity,
+    offered: Option<&str>,
+) -> Option<String> {
+    let healthy = record.revision(record.healthy).filter(|healthy| {
+        let known = healthy.identity.as_ref();
+        known.is_none_or(|it| (&it.class, &it.package) == (&identity.class, &identity.package))
+    })?;
+    let (from, to) = (healthy.version.as_ref()?, offered?);
     (is_downgrade(from, to) && !spec.allow_downgrade)
         .then(|| format!("{to} is a downgrade from {from}; allowDowngrade lets it through"))
 }
