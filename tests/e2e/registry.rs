@@ -331,4 +331,8 @@ fn a_self_signed_certificate_is_renewed_with_no_change_to_the_spec() {
         pods["annotations"]["core.rukpak.io/certificate-sha256"],
         hex::encode(Sha256::digest(new["tls.crt"].as_str().unwrap()))
     );
+
+    app.set(json!({"pinnedRevision": 1}));
+    app.says("revision 1 has expired");
+    assert_eq!(t.get(&stored)["data"], new);
 }
