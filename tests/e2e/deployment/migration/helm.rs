@@ -10,44 +10,75 @@ use crate::support::objects::*;
 use crate::support::test::Test;
 
 #[test]
-fn moving_from_helm_keeps_objects_values_and_passwords() {
+fn two_releases_of_one_name_move_as_upgrades_and_helm_can_no_longer_delete_them() {
     let t = Test::start("bd-helm");
     let password = r#"{{ lookup "v1" "Secret" .Release.Namespace "login" | dig "data" "key" (randAlphaNum 9 | b64enc) }}"#;
-    let login =
-        format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: login\ndata:\n  key: {password}");
-    let (web, data, shop) = (
-        deployment("web", 1),
-        claim("data"),
-        config_map("shop", "{{ .Values.colour }}"),
+    let random = "{{ randAlphaNum 16 | b64enc }}";
+    let login = format!(
+        "apiVersion: v1\nkind: Secret\nmetadata:\n  name: login\ndata:\n  key: {password}\n  random: {random}"
     );
-    let folder = t.chart_folder(&format!(
-        "{login}\n---\n{web:#}\n---\n{data:#}\n---\n{shop:#}"
-    ));
-    let (name, chart) = (&t.name, t.reference("1.0.0"));
+    let (web, data) = (deployment("web", 1), claim("data"));
+    let named = config_map("{{ .Release.Name }}", "{{ .Values.colour }}");
+    let seeding = hook(config_map("seeding", ""), "pre-install,post-install");
+    let revision = "{{ .Release.IsUpgrade }} {{ .Release.Revision }}";
+    let upgrading = hook(config_map("upgrading", revision), "pre-upgrade");
+    let templates = [&web, &data, &named, &seeding, &upgrading].map(|it| format!("\n---\n{it:#}"));
+    let folder = t.chart_folder(&(login + &templates.concat()));
+    let chart = t.reference("1.0.0");
     t.push(&folder, &chart);
-    run(&format!(
-        "helm install {name} {folder:?} -n {name} --set colour=red"
-    ))
-    .unwrap();
+    let chart = format!("oci://{chart}");
+
+    let places = [t.unique(), t.unique()];
+    for place in &places {
+        run(&format!(
+            "helm install shop {folder:?} -n {place} --create-namespace --set colour={place}"
+        ))
+        .unwrap();
+        t.delete(&placed(seeding.clone(), place));
+    }
     let state = || {
-        [&web, &data, &shop, &secret("login", "")].map(|object| {
-            let live = t.get(object);
-            json!([live["metadata"]["uid"], live["spec"], live["data"]])
+        let objects = [&web, &data, &config_map("shop", ""), &secret("login", "")];
+        places.each_ref().map(|place| {
+            objects.map(|object| {
+                let live = t.get(&placed(object.clone(), place));
+                json!([live["metadata"]["uid"], live["spec"], live["data"]])
+            })
         })
     };
     let before = state();
-    assert_eq!(before[2][2]["key"], "red");
+    assert_eq!(before[1][2][2]["key"], places[1]);
 
-    let chart = format!("oci://{chart}");
-    let variables = [("RELEASE", &**name), ("NAMESPACE", name), ("CHART", &chart)];
-    assert_has(
-        &follow("From Helm", name, &variables).unwrap(),
-        &["Deployment"],
-    );
-    let app = Instance { name: name.clone() };
-    app.ready();
+    let move_over = |name: &str, place: &str| {
+        let variables = [("RELEASE", "shop"), ("NAMESPACE", place), ("CHART", &chart)];
+        follow("From Helm", name, &variables)
+    };
+    let [first, second] = &places;
+    assert_has(&move_over(first, first).unwrap(), &["Deployment"]);
+    let refusal = move_over(first, second).unwrap_err().to_string();
+    assert_has(&refusal, &["--replace"]);
+    let listed = |place| run(&format!("helm list -n {place} --short")).unwrap();
+    assert_eq!(listed(second), "shop\n");
+    move_over(second, second).unwrap();
+
+    for place in &places {
+        let app = Instance {
+            name: place.clone(),
+        };
+        app.ready();
+        assert!(app.get()["spec"]["config"].is_null());
+        assert!(!t.has(&placed(seeding.clone(), place)));
+        let hook = t.get(&placed(upgrading.clone(), place));
+        assert_eq!(hook["data"]["key"], "true 2");
+        assert_eq!(listed(place), "");
+        let refusal = run(&format!("helm uninstall shop -n {place}")).unwrap_err();
+        assert_has(&refusal.to_string(), &["not found"]);
+    }
     assert_eq!(state(), before);
-    assert_eq!(run(&format!("helm list -n {name} --short")).unwrap(), "");
-    app.uninstall();
-    assert!(t.has(&data) && !t.has(&web));
+    for place in &places {
+        Instance {
+            name: place.clone(),
+        }
+        .uninstall();
+        assert!(t.has(&placed(data.clone(), place)) && !t.has(&placed(web.clone(), place)));
+    }
 }

@@ -62,7 +62,7 @@ fn data_outlives_a_deployment_that_was_never_ready_however_it_is_deleted() {
     ]
     .map(|it| stuck(&t, it));
     let objects: Vec<_> = apps.iter().flat_map(install_data).collect();
-    let releases = [&apps[2], &apps[3]].map(|app| t.create(&rukpaks_release(&app.get())));
+    let release = t.create(&rukpaks_release(&apps[2].get()));
     apps[3].delete(&["--wait=false"]);
 
     WORLD.start_controller(&[]);
@@ -71,9 +71,7 @@ fn data_outlives_a_deployment_that_was_never_ready_however_it_is_deleted() {
         app.delete(&[&format!("--cascade={cascade}")]);
     }
     apps[3].gone();
-    until("the garbage collector has been at work", || {
-        releases.iter().all(|release| !t.has(release))
-    });
+    t.wait(&release, Value::is_null);
     for object in &objects {
         assert!(t.has(object), "{} is gone", t.path(object));
         let owners = t.get(object)["metadata"]["ownerReferences"].to_string();

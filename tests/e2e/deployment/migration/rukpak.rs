@@ -100,7 +100,9 @@ impl Cluster {
         let about = "{apiVersion: v2, name: chart, version: 1.0.0}";
         let rest = json!({"immutable": true, "data": {"Chart.yaml": about}});
         let chart = object("v1", "ConfigMap", "chart", rest);
-        let rest = json!({"immutable": true, "data": {"all.yaml": format!("{template:#}")}});
+        let seeding = hook(config_map("seeding", ""), "pre-install");
+        let text = format!("{template:#}\n---\n{seeding:#}");
+        let rest = json!({"immutable": true, "data": {"all.yaml": text}});
         let templates = object("v1", "ConfigMap", "chart-templates", rest);
         for map in [chart, map_of("chart-crds", definition), templates] {
             self.create(&placed(map, "rukpak-system"));
@@ -113,6 +115,11 @@ impl Cluster {
         let spec = json!({"provisionerClassName": "core-rukpak-io-helm", "source": source});
         let chart = self.create(&manifest("chart", spec));
         self.create(definition);
+        let release = json!({"meta.helm.sh/release-name": "chart", "meta.helm.sh/release-namespace": "rukpak-system"});
+        let template = &with(
+            template.clone(),
+            json!({"metadata": {"annotations": release}}),
+        );
         for object in [
             rukpaks_release(&chart),
             owned(template, &chart, true, &rukpaks_labels("chart")),
@@ -203,8 +210,8 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     };
     let before = uids();
 
-    let [guard, stop, replace, start, finish] = commands_under(PAGE, "From rukpak")[..] else {
-        panic!("the section has five blocks of commands");
+    let [guard, stop, start, finish] = commands_under(PAGE, "From rukpak")[..] else {
+        panic!("the section has four blocks of commands");
     };
     cluster.run(guard);
     let refuses = |object: &Value, flags: &str| {
@@ -231,7 +238,7 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
         cluster.run("kubectl get deployments,bundles -n rukpak-system -o name"),
         ""
     );
-    cluster.run(&format!("{replace}{start}declare -f of_class > functions"));
+    cluster.run(start);
     for (object, field) in [(older, "template"), (upload, "upload"), (local, "local")] {
         until(field, || {
             condition(&cluster.get(&object), "Ready")["message"]
@@ -248,7 +255,7 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
         cluster.run(&format!("kubectl patch deployment manager -n gauge-system --subresource=status --type=merge -p '{status}'"));
         condition(&cluster.get(&manifest("gauge", json!({}))), "Ready")["status"] == "True"
     });
-    cluster.run(&format!("source ./functions\n{finish}"));
+    cluster.run(finish);
     rukpaks_manifests.iter().for_each(|it| refuses(it, ""));
     assert_eq!(uids(), before);
     let places = cluster
@@ -256,6 +263,11 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     assert_eq!(places, "rukpak-system gauge-system default");
     assert_eq!(cluster.get(&settings)["data"], json!({"key": "1"}));
     assert!(cluster.get(&rights).is_null());
+    let seeding = placed(config_map("seeding", ""), "rukpak-system");
+    assert!(cluster.get(&seeding).is_null(), "an install hook has run");
+    until("Helm finds no release", || {
+        (cluster.run("kubectl get secrets -A --selector owner=helm -o name")).is_empty()
+    });
     let labels = cluster.get(&crd("charted"))["metadata"]["labels"].take();
     assert_eq!(labels["core.rukpak.io/owner-name"], "chart");
     let status = cluster.get(&shop)["status"].take();
@@ -309,7 +321,7 @@ fn a_bundle_that_only_rukpak_could_read_fails_by_name_and_stops_nothing() {
         cluster.create(bundle);
     }
 
-    cluster.run(&commands_under(PAGE, "From rukpak")[..4].concat());
+    cluster.run(&commands_under(PAGE, "From rukpak")[..3].concat());
     cluster.run(established);
     let rest = json!({"immutable": true, "data": {"a.yaml": config_map("a", "").to_string()}});
     cluster.create(&placed(

@@ -10,7 +10,7 @@
 
 mod search;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 pub use self::search::Searches;
 use self::search::{Findings, OWNER_KIND};
 use super::reconcile::{Error, Reconcile, during};
-use crate::apply::{self, Address, Head, ObjectId};
+use crate::apply::{self, Address, ObjectId};
 use crate::controller::events::Level;
 use crate::controller::objects;
 use crate::plugin::builtin_name;
@@ -184,57 +184,72 @@ impl Reconcile<'_> {
             return Err(Error::Takeover(why.clone()));
         }
         if self.instance.is_none() {
-            self.keep_namespace(&findings, &releases).await?;
+            self.complete_spec(&findings, &releases).await?;
         }
         Ok(Some((findings, releases)))
     }
 
-    /// Writes rukpak's choice of namespace into a spec that names none. With the default, all would
-    /// be installed a second time, beside what is running.
-    async fn keep_namespace(
+    /// The built-in class, if it is one. rukpak's `v1alpha1` had the bundle's class in a template.
+    fn format(&self) -> Option<&'static str> {
+        let spec = json!(self.deployment.spec);
+        let class = spec["template"]["spec"]["provisionerClassName"].as_str();
+        builtin_name(class.unwrap_or(&self.deployment.spec.provisioner_class_name))
+    }
+
+    /// Sets the fields that rukpak did not have and whose defaults would do harm, unless someone
+    /// has set them. In the default namespace, all would be installed a second time. With the
+    /// default adoption policy, a chart's install hooks would run again, and its `crds/`, which
+    /// rukpak did not label, would be in conflict.
+    async fn complete_spec(
         &mut self,
         findings: &Findings,
         releases: &[ObjectMeta],
     ) -> Result<(), Error> {
-        let spec = json!(self.deployment.spec);
-        let class = spec["template"]["spec"]["provisionerClassName"].as_str();
-        let class = class.unwrap_or(&self.deployment.spec.provisioner_class_name);
         let own = (findings.objects.iter()).filter(|found| found.deployment == self.name);
         let own: Vec<_> = own.map(|found| &found.address.id).collect();
-        let chosen = namespace_of(builtin_name(class) == Some("registry"), &own, releases);
-        let is_default = spec["installNamespace"] == "default";
-        let Some(namespace) = chosen.filter(|name| is_default && *name != "default") else {
-            return Ok(());
-        };
-        // The server fills the default in at each read, but gives it no manager.
-        let path = objects::path(&*self.deployment);
-        let live = self.read_metadata(&path).await;
-        let live = (live.map_err(during("read the BundleDeployment"))?).ok_or(Error::Stale)?;
-        let mut entries = live.managed_fields.iter().flatten();
-        if entries.any(|entry| has_field(entry, &["spec", "installNamespace"])) {
+        if own.is_empty() && releases.is_empty() {
             return Ok(());
         }
-        let patch = json!({
-            "metadata": {"resourceVersion": self.deployment.resource_version()},
-            "spec": {"installNamespace": namespace},
-        });
+        // The server fills the defaults in at each read, but gives them no manager.
+        let path = objects::path(&*self.deployment);
+        let live = self.client.get_metadata(&path).await;
+        let live = (live.map_err(during("read the BundleDeployment"))?).ok_or(Error::Stale)?;
+        let is_default = |field: &str, default: &str| {
+            let mut entries = live.managed_fields.iter().flatten();
+            (self.deployment.spec.instance.get(field)).is_none_or(|value| value == default)
+                && !entries.any(|entry| has_field(entry, &["spec", field]))
+        };
+        let format = self.format();
+        let namespace = namespace_of(format == Some("registry"), &own, releases);
+        let policy = (format == Some("helm")).then_some("AdoptIfNoInventory");
+        let fields = [
+            ("installNamespace", "default", namespace),
+            ("adoptionPolicy", "MustMatch", policy),
+        ];
+        let spec: BTreeMap<_, _> = (fields.into_iter())
+            .filter(|(field, default, value)| *value != Some(default) && is_default(field, default))
+            .filter_map(|(field, _, value)| Some((field, value?)))
+            .collect();
+        if spec.is_empty() {
+            return Ok(());
+        }
+        let version = self.deployment.resource_version();
+        let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec});
         let written = self.client.merge(&path, &patch).await;
         let written = written.and_then(|reply| reply.parse());
-        self.deployment = Arc::new(written.map_err(during("set installNamespace"))?);
-        let message = format!("installNamespace is set to {namespace}, where rukpak installed it");
-        self.event(Level::Normal, "InstallNamespaceKept", &message);
+        self.deployment = Arc::new(written.map_err(during("complete the spec"))?);
+        let message = format!(
+            "to take over from rukpak, the spec was given {}",
+            json!(spec)
+        );
+        self.event(Level::Normal, "SpecCompleted", &message);
         Ok(())
-    }
-
-    async fn read_metadata(&self, path: &str) -> Result<Option<ObjectMeta>, apply::Error> {
-        let reply = self.client.get(path).await?;
-        (reply.map(|reply| Ok(reply.parse::<Head>()?.metadata))).transpose()
     }
 
     async fn take_object(&self, address: &Address) -> Result<(), apply::Error> {
         let (path, owner) = (address.path(), self.deployment.metadata.uid.as_ref());
         let mut attempts = 0;
-        while let Some(meta) = self.read_metadata(&path).await?
+        while let Some(meta) = self.client.get_metadata(&path).await?
             && let Some(metadata) = taken_over(&meta, owner)
         {
             attempts += 1;
@@ -247,12 +262,19 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    /// They keep their ownerReference, and so go with the deployment.
+    /// They keep their ownerReference, and so go with the deployment. They are also hidden from
+    /// Helm, whose `uninstall` would delete the objects. The instance does that itself for a chart's
+    /// release in its own namespace, once it has read the revision number there.
     async fn mark_releases(&self, releases: &[ObjectMeta]) -> Result<(), Error> {
-        let mark = json!({"metadata": {"annotations": {TAKEN_OVER: "true"}}});
+        let own_namespace = self.deployment.spec.instance.get("installNamespace");
+        let is_chart = self.format() == Some("helm");
         for release in releases {
             let [namespace, name] =
                 [&release.namespace, &release.name].map(|it| it.as_deref().unwrap_or_default());
+            let mut mark = json!({"metadata": {"annotations": {TAKEN_OVER: "true"}}});
+            if !is_chart || own_namespace.is_none_or(|own| own != namespace) {
+                mark["metadata"]["labels"] = json!({"owner": "kitbag"});
+            }
             let path = Address::core("Secret", namespace, name).path();
             match self.client.merge(&path, &mark).await {
                 Err(error) if error.code() != Some(404) => {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta};
+use kube::Resource;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::discovery::{ApiGroup, Discovery, verbs};
 
 use crate::apply::{Address, Client, Error, ObjectId};
@@ -86,15 +87,13 @@ impl Searches {
     }
 }
 
-async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    let reply = tokio::time::timeout(DEADLINE, request).await;
-    Ok(reply.map_err(|_| Error::Unreachable("it has not answered in time".into()))??)
-}
-
 /// One version of each kind whose objects can have an owner. rukpak's own Bundles are left out,
 /// since they hold nothing and are of no use without their deployment.
 async fn kinds(client: &Client) -> Result<Vec<ApiResource>, Error> {
-    let discovery = in_time(Discovery::new(client.kube().clone()).run_aggregated()).await?;
+    let discovery = Discovery::new(client.kube().clone()).run_aggregated();
+    let discovery = tokio::time::timeout(DEADLINE, discovery).await;
+    let discovery =
+        discovery.map_err(|_| Error::Unreachable("discovery has timed out".into()))??;
     let all = (discovery.groups()).flat_map(ApiGroup::resources_by_stability);
     Ok(all
         .filter(|(_, can)| {
@@ -110,9 +109,8 @@ async fn list(
     kind: &ApiResource,
     selector: &str,
 ) -> Result<Vec<ObjectMeta>, Error> {
-    let api = Api::<DynamicObject>::all_with(client.kube().clone(), kind);
-    let listed = in_time(api.list_metadata(&ListParams::default().labels(selector))).await?;
-    Ok(listed.items.into_iter().map(|it| it.metadata).collect())
+    let collection = DynamicObject::url_path(kind, None);
+    client.select_metadata(&collection, selector).await
 }
 
 pub async fn objects_of(client: &Client, kinds: Vec<ApiResource>) -> Findings {
