@@ -11,7 +11,7 @@ use kitbag_harness::tools;
 
 use crate::{cargo, image};
 
-/// The modules whose tests disturb the controller. They run alone, after the others and in this order.
+/// The modules whose tests disturb the controller. Each runs alone, after the others and in this order.
 const ALONE: [&str; 2] = ["takeover::", "removal::"];
 
 #[derive(clap::Args)]
@@ -59,10 +59,13 @@ fn deploy(node: &Node, kitbag: &Path) -> Result<()> {
 fn test(node: &Node, tests: &Path, filter: &str) -> Result<()> {
     let listed = tools::output(Command::new(tests).args(["--list", filter]))?;
     let names = (listed.lines()).filter_map(|line| line.strip_suffix(": test"));
-    let mut rounds = vec![Vec::new(); 1 + ALONE.len()];
-    for name in names {
-        let alone = ALONE.iter().position(|module| name.starts_with(module));
-        rounds[alone.map_or(0, |index| index + 1)].push(name);
+    let names: Vec<_> = names.collect();
+    let is_alone = |name: &str| ALONE.iter().any(|module| name.starts_with(module));
+    let together = names.iter().copied().filter(|name| !is_alone(name));
+    let mut rounds: Vec<Vec<_>> = vec![together.collect()];
+    for module in ALONE {
+        let alone = names.iter().filter(|name| name.starts_with(module));
+        rounds.extend(alone.map(|name| vec![*name]));
     }
     rounds.retain(|names| !names.is_empty());
     ensure!(!rounds.is_empty(), "no test's name contains {filter:?}");
