@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::support::objects::*;
 use crate::support::test::Test;
-use crate::support::until;
 use crate::support::world::{WORLD, is_write};
+use crate::support::{kubelet, until};
 
 #[test]
 fn a_settled_instance_makes_no_request_and_a_restart_writes_nothing() {
@@ -84,4 +84,38 @@ fn an_orphaning_deletion_that_the_controller_missed_is_still_honoured() {
     WORLD.start_controller(&[]);
     app.gone();
     assert!(t.has(&map));
+}
+
+#[test]
+fn a_record_larger_than_a_secret_is_stored_in_parts_and_read_back() {
+    let t = Test::alone("long-record");
+    let (task, long) = (hook(job("task"), "pre-install"), role("Role", "{{ randAlphaNum 1200 }}", &["pods"], &["get"]));
+    let template = format!("{task:#}\n{{{{ range until 1300 }}}}\n---\n{long:#}\n{{{{ end }}}}");
+    let app = t.install(&t.bundle_of("helm", &t.chart_folder(&template), "1.0.0"), json!({}));
+    app.says("hook Job");
+    let parts = || app.storage().iter().filter(|name| name.contains(".record-")).count();
+    assert_eq!(parts(), 1);
+
+    WORLD.start_controller(&[]);
+    t.set_status(&task, kubelet::failed_job());
+    app.unready("HookFailed");
+    assert_eq!((parts(), app.status()["objectCount"].take()), (1, json!(1301)));
+    app.uninstall();
+    assert_eq!(app.storage(), [""; 0]);
+}
+
+#[test]
+fn a_render_in_place_of_a_lost_revision_keeps_its_passwords() {
+    let t = Test::alone("lost-revision");
+    let login = secret("login", "{{ randAlphaNum 20 }}");
+    let app = t.install(&t.chart(&[&login]), json!({}));
+    app.ready();
+    let password = t.get(&login)["data"].take();
+    let stored = secret(&format!("kitbag.{}.revision-1-0", app.name), "");
+    t.delete(&placed(stored, "kitbag-system"));
+    WORLD.start_controller(&[]);
+    app.unready("StorageFailed");
+    app.annotate("core.rukpak.io/render-requested-at", "now");
+    assert_eq!(app.ready()["revision"], 2);
+    assert_eq!(t.get(&login)["data"], password);
 }

@@ -106,3 +106,20 @@ fn deletions_that_the_controller_was_down_for_keep_their_meaning() {
     assert!(by_cascade.instance.get()["metadata"]["labels"][LABEL].is_null() && t.has(&bundle));
     by_cascade.instance.uninstall();
 }
+
+#[test]
+fn a_missed_orphaning_is_honoured_even_if_the_bundles_are_deleted_too() {
+    let t = Test::alone("bd-bare");
+    let map = config_map("a", "");
+    let app = Deployment::create(&t, pushed(&t, &[&map]), json!({}));
+    app.ready();
+    let bundle = ours("Bundle", &app.bundles()[0], json!({}));
+    WORLD.kill_controller();
+    app.delete(&["--cascade=orphan", "--wait=false"]);
+    t.wait(&app.object, |live| live["metadata"]["finalizers"][1].is_null());
+    t.delete(&bundle);
+    WORLD.start_controller(&[]);
+    app.gone();
+    assert!(t.has(&map));
+    app.instance.uninstall();
+}

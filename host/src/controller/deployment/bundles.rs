@@ -67,7 +67,13 @@ impl Reconcile<'_> {
         (self.context.deployments).state(Topic::Bundle(name.clone()), &self.name);
         let found = self.find(&self.context.bundles, &name).await;
         let bundle = match found.map_err(during("read the Bundle"))? {
-            None => self.create_bundle(&name, spec).await?,
+            None => {
+                // The Bundles show an `--cascade=orphan` too, but someone may delete them.
+                let owner = self.deployment.owner_ref(&()).unwrap_or_default();
+                let stored = self.storage().store_witness(&owner).await;
+                stored.map_err(|error| Error::Record(error.to_string()))?;
+                self.create_bundle(&name, spec).await?
+            }
             Some(found) if BundleDeployment::keeps(&self.name, &*found) => found,
             Some(_) => {
                 let (label, own) = (BundleDeployment::LABEL, &self.name);

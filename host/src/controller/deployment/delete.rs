@@ -28,7 +28,13 @@ impl Reconcile<'_> {
         let bundles = self.own_bundles().await;
         let bundles = bundles.map_err(during("list the Bundles"))?;
         // The garbage collector frees them all. One alone may have been labelled or restored by hand.
-        let are_loose = !bundles.is_empty() && !bundles.iter().any(|it| self.is_anchored(it));
+        let are_loose = if bundles.is_empty() {
+            let uid = self.deployment.uid().unwrap_or_default();
+            let found = self.storage().is_witness_loose(&uid).await;
+            found.map_err(|error| Error::Record(error.to_string()))?
+        } else {
+            !bundles.iter().any(|it| self.is_anchored(it))
+        };
         let orphaned = self.memory.orphaning || are_loose;
         let release = json!({"labels": {BundleDeployment::LABEL: null}});
         if let Some(instance) = self.instance.clone() {

@@ -101,7 +101,7 @@ pub enum Error {
     Stale,
     #[error("{0}: {1}")]
     Request(&'static str, apply::Error),
-    #[error("the instance's record cannot be read for now: {0}")]
+    #[error("the instance's stored state cannot be reached for now: {0}")]
     Record(String),
     #[error("the spec does not fit a BundleInstance: {0}")]
     Spec(serde_json::Error),
@@ -258,12 +258,7 @@ impl Reconcile<'_> {
     async fn load_record(&mut self) -> Result<(), Error> {
         let phase = (self.instance.as_deref().and_then(current)).map(|status| status.phase);
         if matches!(phase, Some(InstancePhase::Upgrading | InstancePhase::Error)) {
-            let storage = Storage {
-                client: self.client,
-                namespace: &self.context.settings.system_namespace,
-                instance: self.name.clone(),
-            };
-            self.record = match storage.load_record().await {
+            self.record = match self.storage().load_record().await {
                 Err(error) if error.is_transient() => return Err(Error::Record(error.to_string())),
                 loaded => loaded.ok().flatten().map(|(record, _)| record),
             };
@@ -273,6 +268,15 @@ impl Reconcile<'_> {
 
     pub fn has_own_finalizer(&self) -> bool {
         (self.deployment.finalizers().iter()).any(|name| name == FINALIZER)
+    }
+
+    /// That of the deployment's instance.
+    pub fn storage(&self) -> Storage<'_> {
+        Storage {
+            client: self.client,
+            namespace: &self.context.settings.system_namespace,
+            instance: self.name.clone(),
+        }
     }
 
     fn others_finalizers(&self) -> Vec<String> {

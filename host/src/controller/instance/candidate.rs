@@ -11,9 +11,9 @@ use super::helm_release;
 use super::lookup::Lookup;
 use super::record::{HelmRelease, Identity, Record};
 use super::storage::Content;
-use crate::api::BundleInstance;
+use crate::api::{BundleInstance, ConditionKind, Reason};
 use crate::apply::{
-    Adoption, Client, Engine, Kinds, Mask, Obstacle, Operation, Plan, SecretValues, Survey,
+    Adoption, Client, Engine, Inventory, Kinds, Mask, Obstacle, Operation, Plan, SecretValues, Survey,
 };
 use crate::files::Files;
 use crate::plugin::Request;
@@ -52,6 +52,7 @@ pub fn identity(instance: &BundleInstance, class: String, package: Option<String
 /// `render` may be called more than once. `blocked` makes an error of a request that has failed.
 pub async fn prepare<'a, E>(
     engine: &Engine<'_>,
+    instance: &BundleInstance,
     identity: &Identity,
     record: &Record,
     render: impl Fn(History) -> BoxFuture<'a, Result<Rendered, E>>,
@@ -87,7 +88,13 @@ pub async fn prepare<'a, E>(
     }
 
     let plan = &mut rendered.content.plan;
-    let existing = engine.existing_secrets(plan, &survey, &record.inventory);
+    // A render in place of a revision that is lost must keep that one's passwords too.
+    let degraded = (instance.status.as_ref()).and_then(|it| ConditionKind::Degraded.holding(&it.conditions));
+    let written = match degraded.is_some_and(|it| Reason::StorageFailed.is_of(it)) {
+        true => &Inventory::default(),
+        false => &record.inventory,
+    };
+    let existing = engine.existing_secrets(plan, &survey, written);
     let existing = existing.await.map_err(&blocked)?;
     if !existing.is_empty() {
         let second = render(history(operation, helm_release)).await?.content.plan;

@@ -107,7 +107,7 @@ impl Preview<'_> {
                 let clients = (&cluster, &engine.writer);
                 let render = |history| self.render(&offer, &config, clients, history).boxed();
                 let candidate =
-                    candidate::prepare(&engine, &identity, self.record, render, blocked).await?;
+                    candidate::prepare(&engine, self.instance, &identity, self.record, render, blocked).await?;
                 forecast.warnings = candidate.rendered.warnings;
                 (candidate.rendered.content.plan, candidate.operation)
             }

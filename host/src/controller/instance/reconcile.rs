@@ -219,9 +219,6 @@ impl<'a> Reconcile<'a> {
         };
         let uid = self.instance.uid().unwrap_or_default();
         if self.record.uid != uid {
-            if !self.record.uid.is_empty() {
-                storage.delete_witness().await?;
-            }
             self.record.pass_to(uid);
         }
         Ok(())

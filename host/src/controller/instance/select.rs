@@ -278,7 +278,7 @@ impl Reconcile<'_> {
             Wanted::Rendered { source, config, .. } => {
                 self.check_version(source)?;
                 let render = |history| self.render(source, config, &engine.writer, history).boxed();
-                candidate::prepare(engine, &source.identity, &self.record, render, blocked).await?
+                candidate::prepare(engine, &self.instance, &source.identity, &self.record, render, blocked).await?
             }
         };
         let safety = if self.instance.spec.skip_crd_upgrade_safety {

@@ -199,7 +199,7 @@ impl Reconcile<'_> {
                     (&self.record.inventory, self.record.rolling().is_some());
                 Ok::<_, Error>(match engine.was_orphaned(inventory, is_rolling).await? {
                     Some(orphaned) => orphaned,
-                    None => self.storage().is_witness_loose().await?,
+                    None => self.storage().is_witness_loose(&self.record.uid).await?,
                 })
             };
             let found = looking.await;

@@ -1,19 +1,23 @@
-//! An empty Secret that shows whether an instance was deleted with `--cascade=orphan`.
+//! An empty Secret that shows whether its owner was deleted with `--cascade=orphan`.
 //!
-//! A controller that was down for the deletion learns that from objects that have lost their
-//! ownerReference. An installation whose objects have none, such as a database's, gets this one.
+//! A controller that was down for the deletion learns that from dependents that have lost their
+//! ownerReference. An owner that may have no other, such as a database's instance, gets this one.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
 
 use super::storage::{Error, Storage, failure};
-
-const WITNESS: &str = "witness";
+use crate::apply::Address;
 
 impl Storage<'_> {
-    pub(super) async fn store_witness(&self, owner: &OwnerReference) -> Result<(), Error> {
-        let address = self.address(WITNESS);
-        let mut secret = self.secret(&address, WITNESS, &[]);
+    /// The uid is in the name, since that of an earlier owner says nothing of this one.
+    fn witness(&self, uid: &str) -> Address {
+        self.address(&format!("witness-{uid:.8}"))
+    }
+
+    pub async fn store_witness(&self, owner: &OwnerReference) -> Result<(), Error> {
+        let address = self.witness(&owner.uid);
+        let mut secret = self.secret(&address, "witness", &[]);
         secret["metadata"]["ownerReferences"] = json!([owner]);
         // One that exists is not tied again, since the garbage collector may just have cut it loose.
         match self.client.create(&address.collection(), &secret).await {
@@ -22,19 +26,10 @@ impl Storage<'_> {
         }
     }
 
-    pub(super) async fn is_witness_loose(&self) -> Result<bool, Error> {
-        let address = self.address(WITNESS);
+    pub async fn is_witness_loose(&self, uid: &str) -> Result<bool, Error> {
+        let address = self.witness(uid);
         let found = self.client.get_metadata(&address.path()).await;
         let found = found.map_err(|error| failure(&address, error.into()))?;
         Ok(found.is_some_and(|meta| meta.owner_references.is_none()))
-    }
-
-    /// That of an earlier instance of the same name says nothing of this one.
-    pub(super) async fn delete_witness(&self) -> Result<(), Error> {
-        let address = self.address(WITNESS);
-        let deleted = self.client.delete(&address.path(), &json!({})).await;
-        deleted
-            .map(drop)
-            .map_err(|error| failure(&address, error.into()))
     }
 }
