@@ -89,17 +89,31 @@ fn an_orphaning_deletion_that_the_controller_missed_is_still_honoured() {
 #[test]
 fn a_record_larger_than_a_secret_is_stored_in_parts_and_read_back() {
     let t = Test::alone("long-record");
-    let (task, long) = (hook(job("task"), "pre-install"), role("Role", "{{ randAlphaNum 1200 }}", &["pods"], &["get"]));
+    let (task, long) = (
+        hook(job("task"), "pre-install"),
+        role("Role", "{{ randAlphaNum 1200 }}", &["pods"], &["get"]),
+    );
     let template = format!("{task:#}\n{{{{ range until 1300 }}}}\n---\n{long:#}\n{{{{ end }}}}");
-    let app = t.install(&t.bundle_of("helm", &t.chart_folder(&template), "1.0.0"), json!({}));
+    let app = t.install(
+        &t.bundle_of("helm", &t.chart_folder(&template), "1.0.0"),
+        json!({}),
+    );
     app.says("hook Job");
-    let parts = || app.storage().iter().filter(|name| name.contains(".record-")).count();
+    let parts = || {
+        app.storage()
+            .iter()
+            .filter(|name| name.contains(".record-"))
+            .count()
+    };
     assert_eq!(parts(), 1);
 
     WORLD.start_controller(&[]);
     t.set_status(&task, kubelet::failed_job());
     app.unready("HookFailed");
-    assert_eq!((parts(), app.status()["objectCount"].take()), (1, json!(1301)));
+    assert_eq!(
+        (parts(), app.status()["objectCount"].take()),
+        (1, json!(1301))
+    );
     app.uninstall();
     assert_eq!(app.storage(), [""; 0]);
 }

@@ -179,6 +179,73 @@ fn a_resource_that_is_recreated_leaves_its_claim_to_its_successor() {
 }
 
 #[test]
+fn a_database_that_stays_keeps_a_secret_that_is_pruned_or_uninstalled() {
+    for (name, mark) in [("sts-stays", ""), ("sts-kept", "keep")] {
+        let t = Test::start(name);
+        let (db, login) = (
+            annotated(database(), "helm.sh/resource-policy", mark),
+            secret("login", "x"),
+        );
+        let app = t.install(&t.bundle(&[&db, &login]), json!({}));
+        app.tended();
+        create_for(&t, &db, &claim("data-db-0"));
+        if mark.is_empty() {
+            app.upgrade(&t.bundle(&[&db]));
+            app.ready();
+        } else {
+            app.uninstall();
+        }
+        assert!(t.has(&db));
+        assert_spared(&t, &[&login]);
+    }
+}
+
+#[test]
+fn a_reinstall_does_not_overwrite_a_spared_password_unasked() {
+    let t = Test::start("sts-default");
+    let (db, login) = (
+        database(),
+        secret("login", "{{ .Values.password | default `changeme` }}"),
+    );
+    let chart = t.chart(&[&db, &login]);
+    let app = t.install(&chart, json!({"config": {"password": "real"}}));
+    app.tended();
+    create_for(&t, &db, &claim("data-db-0"));
+    app.uninstall();
+
+    let app = t.install_as(&app.name, &chart, json!({}));
+    assert_has(
+        &app.unready("InstallFailed"),
+        &["login was spared", r#"keys ["key"]"#],
+    );
+    assert_eq!(t.get(&login)["data"]["key"], "cmVhbA==");
+    t.kubectl(&["annotate", "secret/login", "core.rukpak.io/needed-by-"]);
+    app.tended();
+    assert_eq!(t.get(&login)["data"]["key"], "Y2hhbmdlbWU=");
+}
+
+#[test]
+fn a_stateful_set_that_is_recreated_keeps_its_count() {
+    let t = Test::start("sts-count");
+    let served_by = |service| {
+        let mut db = with(database(), json!({"spec": {"serviceName": service}}));
+        db["spec"].as_object_mut().unwrap().remove("replicas");
+        annotated(db, "core.rukpak.io/recreate", "true")
+    };
+    let app = t.install(&t.bundle(&[&served_by("a")]), json!({}));
+    app.tended();
+    t.kubectl(&["scale", "statefulset/db", "--replicas=3"]);
+    app.unready("Unhealthy");
+    app.upgrade(&t.bundle(&[&served_by("b")]));
+    app.tended();
+    let spec = &t.get(&database())["spec"];
+    assert_eq!(
+        json!([spec["serviceName"], spec["replicas"]]),
+        json!(["b", 3])
+    );
+}
+
+#[test]
 fn delete_all_takes_a_stateful_sets_claims_but_for_one_marked_keep() {
     let t = Test::start("sts-wipe");
     let (db, data) = (database(), claim("data-db-0"));

@@ -7,6 +7,22 @@ use crate::support::objects::*;
 use crate::support::test::Test;
 use crate::support::world::{WORLD, is_write};
 
+fn autoscaler() -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"spec": {"maxReplicas": 9, "scaleTargetRef": target}});
+    object("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec)
+}
+
+/// As Kubernetes does for an autoscaler.
+fn scale(t: &Test, workload: &Value, replicas: u32) {
+    let path = format!(
+        "{}/scale?fieldManager=kube-controller-manager",
+        t.path(workload)
+    );
+    let patch = json!({"spec": {"replicas": replicas}});
+    WORLD.api.send("PATCH", &path, MERGE, &patch).unwrap();
+}
+
 #[test]
 fn edits_by_kubectl_are_undone_and_deleted_objects_come_back() {
     let t = Test::start("edits");
@@ -148,15 +164,9 @@ fn an_autoscaler_and_an_injector_keep_their_fields_at_the_cost_of_no_write() {
     let web = deployment("web", 2);
     let app = t.install(&t.bundle(&[&web, &webhook(1)]), json!({}));
     app.tended();
+    t.create(&autoscaler());
     let start = t.quiet();
-    let scale = format!(
-        "{}/scale?fieldManager=kube-controller-manager",
-        t.path(&web)
-    );
-    WORLD
-        .api
-        .send("PATCH", &scale, MERGE, &json!({"spec": {"replicas": 7}}))
-        .unwrap();
+    scale(&t, &web, 7);
     let inject =
         json!({"webhooks": [{"name": "a.sharing.test", "clientConfig": {"caBundle": "Q0E="}}]});
     WORLD
@@ -279,15 +289,21 @@ fn a_false_that_is_removed_comes_back() {
 #[test]
 fn a_repair_puts_a_secrets_own_keys_right_and_removes_no_other() {
     let t = Test::start("added-key");
-    let login = secret("login", "ours");
+    let login = with(
+        secret("login", "ours"),
+        json!({"stringData": {"blank": ""}}),
+    );
     t.install(&t.bundle(&[&login]), json!({})).ready();
     t.edit(
         &login,
         "kubectl-patch",
-        json!({"stringData": {"key": "theirs", "added": "1"}}),
+        json!({"stringData": {"key": "theirs", "added": "1", "blank": "1"}}),
     );
     let live = t.wait(&login, |live| live["data"]["key"] == "b3Vycw==");
-    assert_eq!(live["data"]["added"], "MQ==");
+    assert_eq!(
+        live["data"],
+        json!({"key": "b3Vycw==", "added": "MQ==", "blank": "MQ=="})
+    );
 }
 
 #[test]
@@ -311,25 +327,31 @@ fn dropping_replicas_scales_nothing_down_and_leaves_the_field_to_people() {
 fn replicas_come_back_when_their_autoscaler_is_gone() {
     let t = Test::start("scaler-gone");
     let web = deployment("web", 2);
-    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    let spec = json!({"spec": {"maxReplicas": 9, "scaleTargetRef": target}});
-    let autoscaler = object("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec);
     let app = t.install(&t.bundle(&[&web]), json!({}));
     app.tended();
-    t.create(&autoscaler);
-    let scale = format!(
-        "{}/scale?fieldManager=kube-controller-manager",
-        t.path(&web)
-    );
-    (WORLD
-        .api
-        .send("PATCH", &scale, MERGE, &json!({"spec": {"replicas": 7}})))
-    .unwrap();
+    let replicas = || t.get(&web)["spec"]["replicas"].take();
+    t.create(&autoscaler());
+    scale(&t, &web, 7);
     app.unready("Unhealthy");
     app.tended();
-    assert_eq!(t.get(&web)["spec"]["replicas"], 7);
-    t.delete(&autoscaler);
+    assert_eq!(replicas(), 7);
+    t.delete(&autoscaler());
     t.wait(&web, |live| live["spec"]["replicas"] == 2);
+
+    // One that was gone before kitbag saw it gives way to the next rollout.
+    scale(&t, &web, 5);
+    app.upgrade(&t.bundle(&[&deployment("web", 3)]));
+    app.tended();
+    assert_eq!(replicas(), 3);
+
+    t.create(&autoscaler());
+    scale(&t, &web, 4);
+    app.unready("Unhealthy");
+    app.tended();
+    scale(&t, &web, 0);
+    app.unready("Unhealthy");
+    app.tended();
+    assert_eq!(replicas(), 0);
 }
 
 #[test]

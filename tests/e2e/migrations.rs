@@ -134,6 +134,13 @@ fn what_was_written_while_a_post_hook_ran_outlives_repairs() {
         let live = t.wait(object, |live| live["metadata"]["labels"]["stray"].is_null());
         assert_eq!(live["data"], written);
     }
+
+    // A Secret's key outlives upgrades too, until the bundle has a new value for it.
+    for (value, expected) in [("unset", "c2V0"), ("new", "bmV3")] {
+        app.upgrade(&t.chart(&[&annotated(secret("login", value), "version", "2")]));
+        app.ready();
+        assert_eq!(t.get(&login)["data"]["key"], expected);
+    }
 }
 
 #[test]
@@ -195,4 +202,55 @@ fn a_post_install_hook_is_neither_lost_nor_doubled_by_a_newer_spec() {
     t.heal(&task);
     assert_eq!(app.ready()["revision"], 4);
     assert_eq!(uid(&t, &task), retried["metadata"]["uid"]);
+}
+
+#[test]
+fn the_fix_of_an_install_runs_only_the_post_install_hooks_that_have_yet_to_succeed() {
+    let t = Test::start("mig-fixed");
+    let [first, second] = ["first", "second"].map(|name| hook(job(name), "post-install"));
+    let login = secret("login", "{{ randAlphaNum 16 }}");
+    let template = format!(
+        "{{{{ if .Release.IsInstall }}}}\n{first:#}\n---\n{second:#}\n{{{{ end }}}}\n---\n{login:#}"
+    );
+    let app = t.install(
+        &t.bundle_of("helm", &t.chart_folder(&template), "1.0.0"),
+        json!({}),
+    );
+    t.heal(&first);
+    t.set_status(&second, kubelet::failed_job());
+    app.unready("HookFailed");
+    let (done, failed, password) = (
+        uid(&t, &first),
+        uid(&t, &second),
+        t.get(&login)["data"].take(),
+    );
+
+    app.set(json!({"config": {"fixed": true}}));
+    app.tended();
+    assert_ne!(uid(&t, &second), failed);
+    assert_eq!(
+        (uid(&t, &first), t.get(&login)["data"].take()),
+        (done, password)
+    );
+}
+
+#[test]
+fn the_pod_of_a_deleted_hook_is_given_its_time_to_stop() {
+    let t = Test::start("mig-stopping");
+    let (app, task) = (migrating(&t, json!({})), job("migrate-2"));
+    let template = t.get(&task)["spec"]["template"].take();
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "migrate-2", "uid": uid(&t, &task)});
+    // With no kubelet, a pod on a node stays for its whole grace period.
+    let rest = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"nodeName": "a", "terminationGracePeriodSeconds": 600}});
+    let pod = object("v1", "Pod", "migration", with(template, rest));
+    t.appears(&service_account("default"));
+    t.create(&pod);
+    t.set_status(&pod, json!({"phase": "Running"}));
+    t.delete(&task);
+    app.unready("HookFailed");
+    app.set(json!({"config": {"n": 3}}));
+    t.let_it_work();
+    assert!(!t.has(&job("migrate-3")));
+    t.set_status(&pod, json!({"phase": "Failed"}));
+    assert_eq!(app.tended()["revision"], 3);
 }

@@ -6,12 +6,55 @@ use serde_json::{Value, json};
 use super::client::{self, Head};
 use super::engine::Engine;
 use super::fields::{self, Occasion};
-use super::inventory::Action;
-use super::live::Object;
+use super::inventory::{Action, Entry, Hash};
+use super::live::{Live, Object};
 use super::ownership::{MADE_FOR, annotation, without_controller};
 use super::plan::Desired;
+use super::replicas::{Scaler, Scaling};
+
+/// An object as it was read.
+pub struct Found<'a> {
+    pub meta: &'a ObjectMeta,
+    pub live: &'a Live,
+    pub json: &'a Value,
+}
 
 impl Engine<'_> {
+    /// What to apply over an object: its manifest, less the fields that stay with others. Also
+    /// returns whether another manager has a field that does not stay.
+    pub(super) async fn body_for(
+        &self,
+        object: &Desired,
+        entry: &Entry,
+        &Found { meta, live, json }: &Found<'_>,
+        occasion: Occasion,
+    ) -> (Value, bool) {
+        if object.create_only {
+            return (json!({}), false);
+        }
+        let mut body = object.body();
+        if object.id().is_secret() {
+            // What was filled in may exist nowhere else, so it stays until the bundle has a new value.
+            fields::cede_keys(&mut body, meta, |key, value| {
+                *value == "" || entry.data_at_hook.get(key) == Some(&Hash::of(value))
+            });
+        }
+        let replicas = body["spec"]["replicas"].clone();
+        let contested = fields::cede(&mut body, meta, &object.address, occasion);
+        let scaling = self.scaling(object, entry, live, occasion).await;
+        if let Some(spec) = body.get_mut("spec").and_then(Value::as_object_mut) {
+            match scaling {
+                Scaling::Reclaimed => drop(spec.insert("replicas".into(), replicas)),
+                Scaling::Autoscaled if live.scaler == Some(Scaler::Unknown) => {
+                    drop(spec.remove("replicas"))
+                }
+                _ => {}
+            }
+        }
+        fields::keep_replicas(&mut body, json, meta, occasion);
+        (body, contested)
+    }
+
     /// `body` has its marks, and lacks the fields that stay with others.
     pub(super) async fn change(
         &self,

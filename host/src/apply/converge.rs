@@ -8,6 +8,7 @@ use std::sync::Arc;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::change::Found;
 use super::client::{self, Reply};
 use super::engine::{ATTEMPTS, Access, Engine};
 use super::event::{Cause, Obstacle};
@@ -18,6 +19,7 @@ use super::live::{Live, Object};
 use super::ownership::{Verdict, annotation, keep_marks};
 use super::plan::{Desired, RECREATE};
 use super::remove::Removal;
+use super::replicas::Scaling;
 use super::watch::Watch;
 
 pub struct Converged {
@@ -60,10 +62,8 @@ struct Job<'a> {
     object: &'a Desired,
     entry: &'a Entry,
     watch: Arc<Watch>,
-    /// Whether an autoscaler has, or last had, the object's `replicas`.
-    autoscaled: bool,
-    /// That autoscaler is gone, and the manifest has `replicas` to put back.
-    reclaims_replicas: bool,
+    /// As a repair would find it.
+    scaling: Scaling,
 }
 
 impl Engine<'_> {
@@ -74,20 +74,16 @@ impl Engine<'_> {
     ) -> Result<Converged, Obstacle> {
         let watch = self.cluster.watches.of(&object.address, self.owner()).await;
         let cached = watch.get(object.id());
-        let has_autoscaler = match cached.as_ref().filter(|live| live.scaled_by_other) {
-            Some(_) => (self.cluster.autoscalers.scales(object.id(), self.owner())).await,
-            None => None,
+        let scaling = match &cached {
+            Some(live) => self.scaling(object, entry, live, Occasion::Repair).await,
+            None => Scaling::AsUsual,
         };
         let job = Job {
             engine: self,
             object,
             entry,
             watch,
-            autoscaled: entry.autoscaled || has_autoscaler == Some(true),
-            reclaims_replicas: entry.autoscaled
-                && has_autoscaler == Some(false)
-                && !object.create_only
-                && !object.manifest.value()["spec"]["replicas"].is_null(),
+            scaling,
         };
         if let Some(live) = cached.clone().filter(|live| job.is_in_sync(live)) {
             return Ok(job.unchanged(live).await);
@@ -140,6 +136,19 @@ impl Engine<'_> {
 }
 
 impl Desired {
+    /// The body to create, with its predecessor's count if the manifest has none.
+    fn body_with_replicas(&self, replicas: Option<i64>) -> Value {
+        let mut body = self.body();
+        if let Some((spec, replicas)) = body
+            .get_mut("spec")
+            .and_then(Value::as_object_mut)
+            .zip(replicas)
+        {
+            spec.entry("replicas").or_insert(replicas.into());
+        }
+        body
+    }
+
     /// Whether someone has marked the live object `keep`, where its manifest does not.
     pub(super) fn is_kept_by_hand(&self, live: &ObjectMeta) -> bool {
         let annotations = &self.manifest.value()["metadata"]["annotations"];
@@ -189,7 +198,7 @@ impl Job<'_> {
                 && [Some(written.fields), self.entry.verified].contains(&Some(live.fields))
         };
         !live.terminating
-            && !self.reclaims_replicas
+            && self.scaling != Scaling::Reclaimed
             && live.holder.inventory() == Some(self.engine.owner())
             && self.current_write().is_some_and(untouched)
     }
@@ -227,7 +236,8 @@ impl Job<'_> {
         let health = self.engine.health(self.object.id(), &live).await;
         Converged {
             action: Action::Unchanged,
-            autoscaled: self.autoscaled && live.scaled_by_other,
+            autoscaled: live.scaler.is_some()
+                && (self.entry.autoscaled || self.scaling == Scaling::Autoscaled),
             live: Some(live),
             health,
             written: None,
@@ -269,7 +279,8 @@ impl Job<'_> {
                 return Ok(Converged::absent(health));
             }
             self.guard_repair().await?;
-            return self.create(self.object.body(), Action::Created).await;
+            let body = self.object.body_with_replicas(self.entry.replicas);
+            return self.create(body, Action::Created).await;
         };
 
         let live = Arc::new(Live::of(id, &object));
@@ -283,18 +294,15 @@ impl Job<'_> {
             _ => Occasion::Adoption,
         };
         let meta = &object.metadata;
-        let mut body = if self.object.create_only {
-            json!({})
-        } else {
-            self.object.body()
-        };
         let (json, address): (Value, _) = (reply.parse().unwrap_or_default(), &self.object.address);
-        let replicas = body["spec"]["replicas"].clone();
-        let contested = fields::cede(&mut body, meta, address, occasion);
-        if self.reclaims_replicas {
-            body["spec"]["replicas"] = replicas;
-        }
-        fields::keep_replicas(&mut body, &json, meta, occasion);
+        let found = Found {
+            meta,
+            live: &live,
+            json: &json,
+        };
+        let (mut body, contested) = engine
+            .body_for(self.object, self.entry, &found, occasion)
+            .await;
         let anchored = engine.anchors_live(self.object, meta);
         engine.marks.put_on(&mut body, anchored);
 
@@ -348,13 +356,7 @@ impl Job<'_> {
     }
 
     async fn recreate(&self, old: &Object) -> Result<Converged, Failure> {
-        let mut successor = self.object.body();
-        if let (Some(spec), replicas @ Value::Number(_)) = (
-            successor.get_mut("spec").and_then(Value::as_object_mut),
-            old.spec()["replicas"].take(),
-        ) {
-            spec.entry("replicas").or_insert(replicas);
-        }
+        let successor = (self.object).body_with_replicas(old.spec()["replicas"].as_i64());
         // A manifest that the server would not create must not cost the object that works.
         let mut body = successor.clone();
         self.engine.marks.put_on(&mut body, false);

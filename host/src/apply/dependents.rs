@@ -4,7 +4,7 @@
 //! resource, or something that an operator made for one. A claim is also of no use without the
 //! Secrets that hold its passwords.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
@@ -12,6 +12,7 @@ use kube::api::ObjectMeta;
 use super::client::Error;
 use super::engine::Engine;
 use super::id::{Address, ObjectId, split_api_version};
+use super::ownership::is_kept;
 use super::workload;
 
 /// How far up a chain of owners is followed.
@@ -23,7 +24,7 @@ pub type IsRoot<'a> = &'a (dyn Fn(&ObjectId, &ObjectMeta) -> bool + Sync);
 /// What one namespace holds that must outlive the deletion.
 #[derive(Default)]
 pub struct Data {
-    /// Claims and Secrets that the garbage collector would take.
+    /// Claims and Secrets that the garbage collector would take with a root that is not kept.
     pub dependents: Vec<(Address, ObjectMeta)>,
     /// The names of Secrets, each with that of a claim that it may be needed to open.
     pub secrets: BTreeMap<String, String>,
@@ -43,6 +44,8 @@ pub struct Search<'a> {
     is_root: IsRoot<'a>,
     /// By an owner's uid, the root that it is or depends on.
     roots: HashMap<String, Option<Address>>,
+    /// The roots that are marked `keep`.
+    kept: HashSet<ObjectId>,
 }
 
 impl<'a> Search<'a> {
@@ -52,6 +55,7 @@ impl<'a> Search<'a> {
             namespace,
             is_root,
             roots: HashMap::new(),
+            kept: HashSet::new(),
         }
     }
 
@@ -71,8 +75,10 @@ impl<'a> Search<'a> {
         for claim in claims {
             if let Some(root) = self.root_of(&claim, OWNER_DEPTH).await? {
                 let address = self.address("PersistentVolumeClaim", &claim);
-                holders.insert(root.id.clone(), (root, address.id.name.clone()));
-                data.dependents.push((address, claim));
+                let name = address.id.name.clone();
+                data.dependents
+                    .extend((!self.kept.contains(&root.id)).then_some((address, claim)));
+                holders.insert(root.id.clone(), (root, name));
             }
         }
 
@@ -108,6 +114,7 @@ impl<'a> Search<'a> {
             let address = self.address("Secret", &secret);
             if !(self.is_root)(&address.id, &secret)
                 && let Some(root) = self.root_of(&secret, OWNER_DEPTH).await?
+                && !self.kept.contains(&root.id)
                 && (holders.contains_key(&root.id) || data.secrets.contains_key(&address.id.name))
             {
                 data.dependents.push((address, secret));
@@ -154,6 +161,7 @@ impl<'a> Search<'a> {
             if !self.roots.contains_key(&reference.uid) {
                 let root = match self.engine.find_owner(self.namespace, reference).await? {
                     Owner::Present(address, meta) if (self.is_root)(&address.id, &meta) => {
+                        self.kept.extend(is_kept(&meta).then(|| address.id.clone()));
                         Some(address)
                     }
                     Owner::Present(_, meta) => Box::pin(self.root_of(&meta, depth - 1)).await?,

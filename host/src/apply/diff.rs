@@ -6,6 +6,7 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::change::Found;
 use super::client::{self, Head};
 use super::converge::refusal;
 use super::engine::{ATTEMPTS, Engine, concurrently};
@@ -184,7 +185,8 @@ impl Engine<'_> {
                 _ => Ok(Some(Change::between(id, Effect::Create, Value::Null, body))),
             };
         };
-        let (occasion, effect) = match self.claim(&Live::of(id, &found), entry) {
+        let live = Live::of(id, &found);
+        let (occasion, effect) = match self.claim(&live, entry) {
             Ok(Verdict::Ours) if same_manifest => (Occasion::Repair, Effect::Change),
             Ok(Verdict::Ours) => (Occasion::Change, Effect::Change),
             Ok(_) => (Occasion::Adoption, Effect::Adopt),
@@ -197,8 +199,14 @@ impl Engine<'_> {
             }
         };
         let before: Value = reply.parse()?;
+        let present = Found {
+            meta: &found.metadata,
+            live: &live,
+            json: &before,
+        };
+        let (body, _) = self.body_for(object, entry, &present, occasion).await;
         let change = match self
-            .applied(object, &found.metadata, &before, occasion)
+            .applied(object, &found.metadata, &before, body, occasion)
             .await
         {
             Err(error) if error.is_immutable() && object.may_replace(&found.metadata) => {
@@ -220,15 +228,13 @@ impl Engine<'_> {
         object: &Desired,
         meta: &ObjectMeta,
         live: &Value,
+        mut body: Value,
         occasion: Occasion,
     ) -> Result<Value, client::Error> {
         if object.create_only {
             return Ok(live.clone());
         }
         let (address, writer) = (&object.address, self.writer.dry_run());
-        let mut body = object.body();
-        fields::cede(&mut body, meta, address, occasion);
-        fields::keep_replicas(&mut body, live, meta, occasion);
         // An instance that does not exist yet has no uid to refer to.
         self.marks.put_on(&mut body, false);
         if let Some(owner) = annotation(meta, MADE_FOR) {

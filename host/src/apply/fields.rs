@@ -143,13 +143,25 @@ pub fn has_edits(meta: &ObjectMeta, address: &Address, body: &Value) -> bool {
     })
 }
 
-/// Whether `spec.replicas` is with a controller, and not with us or with a person.
-pub fn is_scaled_by_other(meta: &ObjectMeta) -> bool {
-    let mut holders = entries(meta)
-        .filter(|(_, set)| field_set::has(set, &REPLICAS))
-        .peekable();
-    holders.peek().is_some()
-        && holders.all(|(entry, _)| manager(entry) != MANAGER && !is_taken(entry, Occasion::Repair))
+/// The managers that have `spec.replicas`, each with whether it is a controller other than us.
+pub fn replicas_holders(meta: &ObjectMeta) -> impl Iterator<Item = (&str, bool)> {
+    let is_other = |entry| manager(entry) != MANAGER && !is_taken(entry, Occasion::Repair);
+    let holders = entries(meta).filter(|(_, set)| field_set::has(set, &REPLICAS));
+    holders.map(move |(entry, _)| (manager(entry), is_other(entry)))
+}
+
+/// Drops from a Secret's `body` the keys that another manager has, and for which `stays` holds.
+pub fn cede_keys(body: &mut Value, meta: &ObjectMeta, stays: impl Fn(&str, &Value) -> bool) {
+    let Some(data) = body.get_mut("data").and_then(Value::as_object_mut) else {
+        return;
+    };
+    data.retain(|key, value| {
+        let path = ["f:data", &format!("f:{key}")];
+        let holders = || entries(meta).filter(|(_, set)| field_set::has(set, &path));
+        let is_anothers =
+            holders().next().is_some() && holders().all(|(it, _)| manager(it) != MANAGER);
+        !(is_anothers && stays(key, value))
+    });
 }
 
 /// Has `body` repeat the live `replicas` if it has none and the field is, or is about to be, ours.
@@ -215,6 +227,10 @@ pub fn credit_to_hooks(
     let is_news = gained != before;
     others.push(apply_entry(HOOK_MANAGER, address.api_version(), gained));
     is_news.then_some(others)
+}
+
+pub fn has_hook_writes(meta: &ObjectMeta) -> bool {
+    entries(meta).any(|(entry, _)| manager(entry) == HOOK_MANAGER)
 }
 
 fn with_fields(entry: &ManagedFieldsEntry, set: Set) -> Option<ManagedFieldsEntry> {

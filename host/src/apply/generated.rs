@@ -7,21 +7,28 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::engine::Engine;
-use super::event::Obstacle;
-use super::id::ObjectId;
+use super::event::{Cause, Obstacle};
+use super::id::{Address, ObjectId};
 use super::inventory::{Hash, Inventory};
 use super::manifest::Manifest;
+use super::ownership::NEEDED_BY;
 use super::plan::{Desired, Plan};
 use super::preflight::Survey;
 
 /// A shorter value could stand in another object by chance.
 const UNMISTAKABLE: usize = 8;
 
-/// The `data` of Secrets on the cluster.
-pub struct ExistingSecrets(BTreeMap<ObjectId, Value>);
+/// Secrets on the cluster.
+pub struct ExistingSecrets(BTreeMap<ObjectId, Existing>);
+
+struct Existing {
+    data: Value,
+    /// The claim that it was spared for, if that still exists.
+    claim: Option<ObjectId>,
+}
 
 impl ExistingSecrets {
     pub fn is_empty(&self) -> bool {
@@ -50,7 +57,18 @@ impl Engine<'_> {
             let secret = reply.and_then(|it| it.map(|reply| reply.parse::<Value>()).transpose());
             let unread = |error| Obstacle::request(format_args!("read {}", object.id()), &error);
             if let Some(mut secret) = secret.map_err(unread)? {
-                found.insert(object.id().clone(), secret["data"].take());
+                let mut claim = None;
+                if let Some(name) = secret["metadata"]["annotations"][NEEDED_BY].as_str() {
+                    let address =
+                        Address::core("PersistentVolumeClaim", &object.id().namespace, name);
+                    let found = self.cluster.client.get_metadata(&address.path()).await;
+                    claim = found
+                        .map_err(unread)?
+                        .filter(|it| it.deletion_timestamp.is_none())
+                        .map(|_| address.id);
+                }
+                let data = secret["data"].take();
+                found.insert(object.id().clone(), Existing { data, claim });
             }
         }
         Ok(ExistingSecrets(found))
@@ -73,33 +91,89 @@ fn contains(bytes: &[u8], part: &[u8]) -> bool {
     memchr::memmem::find(bytes, part).is_some()
 }
 
+/// A certificate and its key must fit a CA that other objects hold, so they are never kept.
+fn is_certificate_or_key(data: &Map<String, Value>, value: &[u8]) -> bool {
+    let mut values = data.values().filter_map(decoded);
+    contains(value, b"-----BEGIN") && values.any(|it| contains(&it, b"-----BEGIN CERTIFICATE"))
+}
+
+/// Its salt is random, though the password may be given.
+fn is_bcrypt(value: &[u8]) -> bool {
+    [b"$2a$", b"$2b$", b"$2y$"]
+        .iter()
+        .any(|mark| contains(value, *mark))
+}
+
+/// Whether `old` starts and ends with the text that two renders have around their random part.
+fn fits_template(old: &[u8], first: &[u8], second: &[u8]) -> bool {
+    // The random parts may agree in a character or two, so only whole words count.
+    fn shared<'a>(pairs: impl Iterator<Item = (&'a u8, &'a u8)>) -> usize {
+        let same: Vec<_> = pairs.take_while(|(a, b)| a == b).collect();
+        let end = same.iter().rposition(|(it, _)| !it.is_ascii_alphanumeric());
+        end.map(|at| at + 1)
+            .filter(|length| *length > 3)
+            .unwrap_or(0)
+    }
+    let start = shared(first.iter().zip(second));
+    let end = shared(first.iter().rev().zip(second.iter().rev()));
+    old.starts_with(&first[..start]) && old.ends_with(&first[first.len() - end..])
+}
+
 impl Plan {
+    fn secret_data(&self, id: &ObjectId) -> Option<Map<String, Value>> {
+        let object = self.all().find(|object| object.id() == id)?;
+        let data = object.manifest.value()["data"].as_object().cloned();
+        Some(data.unwrap_or_default())
+    }
+
+    /// Refuses to overwrite what a Secret was spared for, since that may be its only copy.
+    pub fn check_spared_secrets(&self, existing: &ExistingSecrets) -> Result<(), Obstacle> {
+        for (id, Existing { data: live, claim }) in &existing.0 {
+            let is_written = self.all().any(|it| it.id() == id && !it.create_only);
+            let (Some(claim), Some(data), true) = (claim, self.secret_data(id), is_written) else {
+                continue;
+            };
+            let is_lost = |(key, value): &(&String, &Value)| {
+                let old = decoded(&live[*key]).filter(|old| !old.is_empty());
+                **value != live[*key]
+                    && **value != ""
+                    && old
+                        .is_some_and(|old| !is_bcrypt(&old) && !is_certificate_or_key(&data, &old))
+            };
+            let keys: Vec<_> = data.iter().filter(is_lost).map(|(key, _)| key).collect();
+            if !keys.is_empty() {
+                let message = format!(
+                    "{id} was spared with {claim}, and this render would change its keys {keys:?}; give the values that it had, or remove its annotation {NEEDED_BY} to have them overwritten"
+                );
+                return Err(Obstacle::new(Cause::Refused, message));
+            }
+        }
+        Ok(())
+    }
+
     /// Puts the existing values in place of those in which the `second` render differs, wherever
     /// they stand. Returns a warning for each.
     pub fn keep_generated(&mut self, second: &Self, existing: &ExistingSecrets) -> Vec<String> {
         let mut kept = Vec::new();
-        for (id, live) in &existing.0 {
-            let data_in = |plan: &Self| {
-                let object = plan.all().find(|object| object.id() == id)?;
-                object.manifest.value()["data"].as_object().cloned()
-            };
-            let (Some(first), Some(second)) = (data_in(self), data_in(second)) else {
+        for (id, Existing { data: live, .. }) in &existing.0 {
+            let (Some(first), Some(second)) = (self.secret_data(id), second.secret_data(id)) else {
                 continue;
             };
-            // A certificate and its key must fit a CA that other objects hold, so they are renewed.
-            let mut values = first.values().filter_map(decoded);
-            let has_certificate = values.any(|it| contains(&it, b"-----BEGIN CERTIFICATE"));
-            for (key, value) in first
-                .iter()
-                .filter(|(key, value)| second.get(*key) != Some(value))
-            {
-                if let (Some(new), Some(old)) = (decoded(value), decoded(&live[key]))
-                    && !(has_certificate && contains(&new, b"-----BEGIN"))
+            for (key, value) in &first {
+                if let [Some(new), Some(other), Some(old)] =
+                    [value, second.get(key).unwrap_or(&Value::Null), &live[key]].map(decoded)
+                    && new != other
+                    && !is_certificate_or_key(&first, &new)
+                    && fits_template(&old, &new, &other)
                 {
                     let key = key.clone();
                     kept.push(Kept { id, key, new, old });
                 }
             }
+        }
+        // A hash is kept only beside a generated password, of which it may be the hash.
+        if kept.iter().all(|it| is_bcrypt(&it.new)) {
+            kept.clear();
         }
         // A value that holds another, as a URL holds a password, changes only in that part.
         let parts: Vec<_> = kept.iter().map(|it| it.new.clone()).collect();
@@ -164,7 +238,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::apply::{Address, Draft, Input, Kinds, Lifecycle};
+    use crate::apply::{Draft, Input, Kinds, Lifecycle};
 
     fn render(password: &str, host: &str) -> Plan {
         let url = format!("db://{password}@{host}");
@@ -191,6 +265,20 @@ mod tests {
     }
 
     #[test]
+    fn a_value_is_kept_only_if_the_text_around_its_random_part_is_the_same() {
+        let fits = |old: &str| {
+            fits_template(
+                old.as_bytes(),
+                b"host=a key=abc1;\nend",
+                b"host=a key=abd2;\nend",
+            )
+        };
+        assert!(fits("host=a key=xyz;\nend"));
+        assert!(!fits("host=b key=xyz;\nend") && !fits("host=a key=xyz;\nother"));
+        assert!(fits_template(b"zzzz", b"a+bc==", b"a+cd=="));
+    }
+
+    #[test]
     fn only_generated_values_are_kept_and_wherever_they_stand() {
         let id = Address::core("Secret", "shop", "db").id;
         let old = render("old-password", "old-host");
@@ -200,7 +288,16 @@ mod tests {
             .unwrap()
             .manifest
             .value();
-        let existing = ExistingSecrets([(id, live["data"].clone())].into());
+        let existing = ExistingSecrets(
+            [(
+                id,
+                Existing {
+                    data: live["data"].clone(),
+                    claim: None,
+                },
+            )]
+            .into(),
+        );
         let mut plan = render("first-password", "new-host");
         let warnings = plan.keep_generated(&render("second-password", "new-host"), &existing);
         assert_eq!(plan, render("old-password", "new-host"));

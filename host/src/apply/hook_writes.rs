@@ -18,45 +18,60 @@ impl Engine<'_> {
         &self,
         plan: &Plan,
         moment: Moment,
-        inventory: &Inventory,
+        inventory: &mut Inventory,
     ) -> Result<(), Obstacle> {
         let is_before = match moment {
             Moment::PreDelete | Moment::PostDelete => return Ok(()),
             Moment::PreInstall | Moment::PreUpgrade | Moment::PreRollback => true,
             Moment::PostInstall | Moment::PostUpgrade | Moment::PostRollback => false,
         };
+        let known = &*inventory;
         let installed = (plan.objects.iter())
             .filter(|object| !object.create_only)
-            .filter_map(|object| Some((object, inventory.get(object.id())?.written?)));
+            .filter_map(|object| Some((object, known.get(object.id())?.written?)));
         let jobs = installed.map(|(object, written)| async move {
             let mut attempt = 1;
             loop {
                 match self.keep_writes_to(object, written, is_before).await {
                     Err(error) if error.is_race() && attempt < ATTEMPTS => attempt += 1,
                     // The rollout may be what brings this version, or mends its webhook.
-                    Err(client::Error::NotServed) => return Ok(()),
-                    Err(error) if is_before && error.is_webhook_down() => return Ok(()),
+                    Err(client::Error::NotServed) => return Ok(None),
+                    Err(error) if is_before && error.is_webhook_down() => return Ok(None),
                     result => {
                         let what = format!("keep what a hook wrote to {}", object.id());
-                        return result.map_err(|error| Obstacle::request(what, &error));
+                        let written_to = result.map(|has_writes| has_writes.then_some(object));
+                        return written_to.map_err(|error| Obstacle::request(what, &error));
                     }
                 }
             }
         });
-        concurrently(jobs).await.into_iter().collect()
+        let results: Result<Vec<_>, _> = concurrently(jobs).await.into_iter().collect();
+        for secret in results?
+            .into_iter()
+            .flatten()
+            .filter(|it| !is_before && it.id().is_secret())
+        {
+            let manifest = secret.manifest.value();
+            let data = manifest["data"].as_object().into_iter().flatten();
+            inventory.get_or_add(&secret.address).data_at_hook = data
+                .map(|(key, value)| (key.clone(), Hash::of(value)))
+                .collect();
+        }
+        Ok(())
     }
 
+    /// Returns whether a hook has ever written to the object.
     async fn keep_writes_to(
         &self,
         object: &Desired,
         written: Written,
         is_before: bool,
-    ) -> Result<(), client::Error> {
+    ) -> Result<bool, client::Error> {
         // The object's watch may be behind the hook's, so the server is asked.
         let path = object.address.path();
         let found = self.cluster.client.get_metadata(&path).await?;
         let Some(meta) = found.filter(|meta| Hash::of(&meta.uid) == written.uid) else {
-            return Ok(());
+            return Ok(false);
         };
         let manifest = object.body();
         let writes = match is_before {
@@ -70,7 +85,8 @@ impl Engine<'_> {
             self.writer
                 .merge(&path, &json!({"metadata": metadata}))
                 .await?;
+            return Ok(true);
         }
-        Ok(())
+        Ok(fields::has_hook_writes(&meta))
     }
 }

@@ -51,7 +51,11 @@ impl Engine<'_> {
             }
             while let Some(hook) = hooks.get(run.done).filter(|_| run.failure.is_none()) {
                 match self.run_hook(plan, hook, moment, run, pass).await {
-                    Ok(Step::Succeeded) => run.done += 1,
+                    Ok(Step::Succeeded) => {
+                        run.done += 1;
+                        run.succeeded
+                            .extend(hook.id().is_task().then(|| hook.id().clone()));
+                    }
                     Ok(Step::Failed(why)) => {
                         run.failure = Some(format!("{moment:?} hook {}: {why}", hook.id()))
                     }
@@ -91,6 +95,7 @@ impl Engine<'_> {
         );
         if obstacles.is_empty() {
             run.done = 0;
+            run.succeeded.clear();
         }
         obstacles.into()
     }
@@ -203,6 +208,8 @@ impl Engine<'_> {
             }
         } else if started {
             return Ok(Start::Vanished);
+        } else if (pass.inventory.get(id)).is_some_and(|entry| entry.last_action.is_some()) {
+            self.await_pods_of_deleted(id).await?;
         }
 
         let mut body = hook.body();

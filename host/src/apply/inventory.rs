@@ -47,6 +47,12 @@ pub struct Entry {
     /// Its `replicas` are with an autoscaler, and come back to us when that is gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) autoscaled: bool,
+    /// For a StatefulSet: its last count, since a smaller successor would shed claims.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) replicas: Option<i64>,
+    /// For a Secret that a post-hook has written to: the bundle's own values at that time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) data_at_hook: BTreeMap<String, Hash>,
     /// For a Secret: a claim that it may be needed to open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) needed_by: Option<String>,
@@ -174,6 +180,8 @@ impl Entry {
             last_action: None,
             guards_data: false,
             autoscaled: false,
+            replicas: None,
+            data_at_hook: BTreeMap::new(),
             needed_by: None,
             shielded: false,
             found: false,

@@ -14,6 +14,7 @@ use super::id::ObjectId;
 use super::inventory::Hash;
 use super::order::is_built_in;
 use super::ownership::{self, Holder, annotation};
+use super::replicas::{self, Scaler};
 
 /// Tells the object of this run of a hook from what an earlier run left.
 pub const HOOK_RUN: &str = "core.rukpak.io/hook-run";
@@ -89,8 +90,9 @@ pub struct Live {
     pub terminating: bool,
     pub health: Health,
     pub hook_run: Option<String>,
-    /// Whether `spec.replicas` is with another controller.
-    pub scaled_by_other: bool,
+    pub replicas: Option<i64>,
+    /// Set if `spec.replicas` is with another controller.
+    pub scaler: Option<Scaler>,
     /// The namespace and name of the Helm release that it belongs to.
     pub helm_release: Option<Box<[String; 2]>>,
     /// The class of a claim for which no node has been chosen.
@@ -117,7 +119,8 @@ impl Live {
             terminating: meta.deletion_timestamp.is_some(),
             health: health::assess(id, meta.generation, &spec, &object.status),
             hook_run: annotation(meta, HOOK_RUN).map(Into::into),
-            scaled_by_other: fields::is_scaled_by_other(meta),
+            replicas: spec["replicas"].as_i64(),
+            scaler: replicas::scaler(meta, &spec),
             helm_release: helm_release(meta),
             unconsumed_class: spec["storageClassName"].as_str().filter(|_| unconsumed).map(Into::into),
             json: (!is_built_in(&id.group)).then(|| {

@@ -187,6 +187,12 @@ mod tests {
         );
     }
 
+    #[test]
+    fn a_url_is_masked_whatever_its_key() {
+        let url = "https://ci:token@git.example/shop";
+        assert_eq!(mask(&json!({"repository": url}), &[]).apply(url), "***");
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

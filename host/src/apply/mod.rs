@@ -40,6 +40,7 @@ mod preflight;
 mod progress;
 mod recall;
 mod remove;
+mod replicas;
 mod rollout;
 mod running_hook;
 mod schema;

@@ -15,6 +15,8 @@ const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
 pub const OWNER_NAME: &str = "core.rukpak.io/owner-name";
 const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
 pub const RELEASED_BY: &str = "core.rukpak.io/released-by";
+/// On a Secret that was spared: the claim that it may be needed to open.
+pub const NEEDED_BY: &str = "core.rukpak.io/needed-by";
 /// On an install namespace that was made for an owner. Its bundle may come to ship it.
 pub const MADE_FOR: &str = "core.rukpak.io/made-for";
 /// On an owner and on its objects: which controller serves them.

@@ -4,7 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Moment;
+use super::id::ObjectId;
+use super::plan::{Moment, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
@@ -45,19 +46,22 @@ pub struct Rollout {
     pub hooks: HookRun,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) post_hooks_done: bool,
-    /// It interrupted an install before that had run its post-hooks, and runs them with its own.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) finishes_install: bool,
+    /// Set while an install has post-hooks that have yet to succeed. An upgrade that interrupts it
+    /// runs them with its own, but for these Jobs and Pods, which have succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) install_hooks_done: Option<Vec<ObjectId>>,
 }
 
 impl Rollout {
     /// `run` must differ from that of any earlier rollout or uninstall of these objects. `earlier`
     /// is the rollout that this one follows or interrupts.
-    pub fn new(operation: Operation, run: String, earlier: Option<&Self>) -> Self {
-        let owes_hooks = |earlier: &Self| {
-            (earlier.operation == Operation::Install || earlier.finishes_install)
-                && earlier.stage < Stage::Prune
-                && !earlier.post_hooks_done
+    pub fn new(plan: &Plan, operation: Operation, run: String, earlier: Option<&Self>) -> Self {
+        let carried = |earlier: &Self| {
+            let mut done = earlier.install_hooks_done.clone()?;
+            if earlier.stage == Stage::PostHooks {
+                done.extend_from_slice(&earlier.hooks.succeeded);
+            }
+            Some(done)
         };
         Self {
             operation,
@@ -67,8 +71,23 @@ impl Rollout {
                 ..HookRun::new(run)
             },
             post_hooks_done: false,
-            finishes_install: operation != Operation::Install && earlier.is_some_and(owes_hooks),
+            install_hooks_done: match operation {
+                Operation::Install => plan
+                    .hooks_at(Moment::PostInstall)
+                    .next()
+                    .map(|_| Vec::new()),
+                _ => earlier.and_then(carried),
+            },
         }
+    }
+
+    /// Whether post-install hooks have yet to succeed.
+    pub fn owes_install_hooks(&self) -> bool {
+        self.install_hooks_done.is_some()
+    }
+
+    pub(super) fn finish_post_hooks(&mut self) {
+        (self.stage, self.post_hooks_done, self.install_hooks_done) = (Stage::Health, true, None);
     }
 
     pub fn is_at_hooks(&self) -> bool {
@@ -108,6 +127,9 @@ pub struct HookRun {
     pub(super) name: String,
     /// How many hooks of the present moment have succeeded.
     pub(super) done: usize,
+    /// The Jobs and Pods among them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) succeeded: Vec<ObjectId>,
     /// Why the next one did not.
     pub(super) failure: Option<String>,
     /// The next one's Job or Pod has been created, and must not be created again.
@@ -123,6 +145,7 @@ impl HookRun {
         Self {
             name,
             done: 0,
+            succeeded: Vec::new(),
             failure: None,
             started: false,
             may_have_written: false,

@@ -15,7 +15,7 @@ use super::id::Address;
 use super::inventory::{Entry, Inventory};
 use super::live::{self, Live, Object};
 use super::order::{Rank, is_built_in};
-use super::ownership::{Holder, is_kept};
+use super::ownership::{Holder, NEEDED_BY, is_kept};
 use super::plan::{Moment, Plan};
 use super::progress::{HookRun, Uninstall, UninstallStage as Stage};
 use super::shield::DEPENDENT_DATA;
@@ -241,12 +241,11 @@ impl Engine<'_> {
             .reason_to_spare(entry, &object, inventory, &BTreeSet::new())
             .await?
         {
-            self.releaser()
-                .merge(
-                    &address.path(),
-                    &self.marks.release(&address.id.group, meta, entry.keep),
-                )
-                .await?;
+            let mut patch = self.marks.release(&address.id.group, meta, entry.keep);
+            if let Some(claim) = &entry.needed_by {
+                patch["metadata"]["annotations"][NEEDED_BY] = claim.as_str().into();
+            }
+            self.releaser().merge(&address.path(), &patch).await?;
             return Ok(Some(Fate::Spared(reason)));
         }
         Ok(

@@ -60,7 +60,7 @@ impl Engine<'_> {
             let outcome =
                 (self.run_hooks(plan, &post_hooks, after, &mut rollout.hooks, pass)).await;
             match outcome {
-                Outcome::Done => (rollout.stage, rollout.post_hooks_done) = (Stage::Health, true),
+                Outcome::Done => rollout.finish_post_hooks(),
                 Outcome::Checkpoint => {}
                 Outcome::Blocked(_) => {
                     // The hook may have changed objects on purpose, so only their health is read.
@@ -95,7 +95,7 @@ impl Engine<'_> {
                 rollout.stage = Stage::PostHooks;
                 return Outcome::Checkpoint;
             }
-            rollout.post_hooks_done = true;
+            rollout.finish_post_hooks();
         }
         if !obstacles.is_empty() {
             return obstacles.into();
@@ -259,10 +259,17 @@ impl Plan {
     /// The hooks that follow a rollout's objects, each once.
     fn post_hooks(&self, rollout: &Rollout) -> Vec<&Desired> {
         let [_, after] = rollout.operation.moments();
-        let is_due = |moment: &Moment| {
-            *moment == after || (rollout.finishes_install && *moment == Moment::PostInstall)
+        let runs = |object: &&Desired| {
+            let runs_at = |moment| {
+                object
+                    .hook
+                    .iter()
+                    .any(|hook| hook.moments.contains(&moment))
+            };
+            let is_owed =
+                |done: &Vec<_>| runs_at(Moment::PostInstall) && !done.contains(object.id());
+            runs_at(after) || rollout.install_hooks_done.as_ref().is_some_and(is_owed)
         };
-        let runs = |object: &&Desired| object.hook.iter().flat_map(|it| &it.moments).any(is_due);
         self.hooks.iter().filter(runs).collect()
     }
 }
@@ -300,6 +307,9 @@ fn note(object: &Desired, converged: &Converged, pass: &mut Pass<'_>) {
     }
     entry.written = converged.written.or(entry.written);
     entry.autoscaled = converged.autoscaled;
+    if let Some(live) = converged.live.as_ref().filter(|_| id.kind == "StatefulSet") {
+        entry.replicas = live.replicas;
+    }
     entry.verified = converged.live.as_ref().map(|live| live.fields);
     if id.is_task() {
         entry.ending = converged.health.ending();

@@ -5,12 +5,13 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::client;
 use super::engine::Engine;
-use super::event::Obstacle;
-use super::id::{Address, escape};
+use super::event::{Cause, Event, Obstacle};
+use super::id::{Address, ObjectId, escape};
 use super::inventory::Inventory;
 use super::live::{Live, Object};
 use super::progress::Rollout;
@@ -42,6 +43,7 @@ impl Engine<'_> {
         &self,
         rollout: &Rollout,
         inventory: &Inventory,
+        events: &mut Vec<Event>,
     ) -> Result<Option<StuckHook>, Obstacle> {
         let tasks = (inventory.entries())
             .filter(|entry| rollout.is_at_hooks() && entry.hook && entry.address.id.is_task());
@@ -51,6 +53,7 @@ impl Engine<'_> {
             self.cluster.watches.of(address, self.owner()).await;
             // The watch may not show a Job whose create lost its reply, so the server is asked.
             let Some((reply, object)) = self.read(address).await.map_err(unread)? else {
+                self.await_pods_of_deleted(id).await?;
                 continue;
             };
             let live = Live::of(id, &object);
@@ -68,9 +71,39 @@ impl Engine<'_> {
                 return Ok(Some(StuckHook(address.clone(), Box::new(object))));
             }
             let health = self.health(id, &live).await;
-            return Err(Obstacle::hook_running(format_args!("hook {id}"), &health));
+            let obstacle = Obstacle::hook_running(format_args!("hook {id}"), &health);
+            let id = id.clone();
+            events.push(Event::Waited { id, health });
+            return Err(obstacle);
         }
         Ok(None)
+    }
+
+    /// The pods of a Job that has been deleted run on until their grace period ends.
+    pub(super) async fn await_pods_of_deleted(&self, job: &ObjectId) -> Result<(), Obstacle> {
+        if job.kind != "Job" {
+            return Ok(());
+        }
+        let query = format!("labelSelector=job-name%3D{}", escape(&job.name));
+        let pods = self.find("Pod", &job.namespace, &query).await;
+        let pods = pods
+            .map_err(|error| Obstacle::request(format_args!("list the pods of {job}"), &error))?;
+        let is_stopping = |pod: &&Value| {
+            let deadline = pod["metadata"]["deletionTimestamp"].as_str();
+            let deadline = deadline.and_then(|text| text.parse::<Timestamp>().ok());
+            // Nothing will stop one that was cut loose, so waiting for it would have no end.
+            pod["status"]["phase"] == "Running"
+                && pod["metadata"]["ownerReferences"].is_array()
+                && deadline.is_none_or(|deadline| Timestamp::now() < deadline)
+        };
+        match pods.iter().find(is_stopping) {
+            Some(pod) => {
+                let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+                let message = format!("waiting for the pod {name} of the deleted {job} to stop");
+                Err(Obstacle::new(Cause::Terminating, message))
+            }
+            None => Ok(()),
+        }
     }
 
     pub async fn delete_hook(&self, StuckHook(address, object): StuckHook) -> Result<(), Obstacle> {
@@ -83,7 +116,7 @@ impl Engine<'_> {
 
     async fn cannot_start(&self, address: &Address, task: &Value) -> Result<bool, client::Error> {
         let namespace = &address.id.namespace;
-        let mut pods = vec![task.clone()];
+        let (mut pods, template) = (vec![task.clone()], &task["spec"]["template"]["spec"]);
         if address.id.kind == "Job" {
             let uid = &task["metadata"]["uid"];
             let mut selector = Vec::new();
@@ -110,7 +143,7 @@ impl Engine<'_> {
             }
         }
         for pod in &pods {
-            let is_stuck = match progress_of(pod) {
+            let is_stuck = match progress_of(pod, template) {
                 PodProgress::Runs => false,
                 PodProgress::Stuck => true,
                 // A volume that cannot be mounted shows only in an Event.
@@ -158,15 +191,32 @@ enum PodProgress {
     Waits,
 }
 
-fn progress_of(pod: &Value) -> PodProgress {
-    let status = &pod["status"];
+/// `template` is the pod's spec as its Job has it, or null. An injected container, or a sidecar
+/// among the init containers, does not do the hook's work.
+fn progress_of(pod: &Value, template: &Value) -> PodProgress {
+    let (status, spec) = (
+        &pod["status"],
+        if template.is_null() {
+            &pod["spec"]
+        } else {
+            template
+        },
+    );
     let list = |field: &str| status[field].as_array().into_iter().flatten();
-    let states =
-        || (list("initContainerStatuses").chain(list("containerStatuses"))).map(|it| &it["state"]);
+    let containers = || list("initContainerStatuses").chain(list("containerStatuses"));
+    let states = || containers().map(|it| &it["state"]);
+    let works = |container: &Value| {
+        let mut own = ["initContainers", "containers"]
+            .into_iter()
+            .flat_map(|field| spec[field].as_array())
+            .flatten();
+        container["state"]["running"].is_object()
+            && own.any(|it| it["name"] == container["name"] && it["restartPolicy"] != "Always")
+    };
     let has_failed = |state: &Value| {
         (state["waiting"]["reason"].as_str()).is_some_and(|reason| START_FAILURES.contains(&reason))
     };
-    if states().any(|state| state["running"].is_object()) {
+    if containers().any(works) {
         PodProgress::Runs
     } else if states().any(has_failed)
         || list("conditions").any(|it| it["reason"] == "Unschedulable")
@@ -189,7 +239,9 @@ mod tests {
     #[test]
     fn a_pod_is_stuck_only_if_no_container_runs_and_one_cannot_start() {
         let waiting = |reason| json!([{"state": {"waiting": {"reason": reason}}}]);
-        let running = json!([{"state": {"running": {}}}]);
+        let running = |name| json!([{"name": name, "state": {"running": {}}}]);
+        let template = json!({"initContainers": [{"name": "init"}, {"name": "sidecar", "restartPolicy": "Always"}]});
+        let beside = |name| json!({"phase": "Pending", "initContainerStatuses": running(name), "containerStatuses": waiting("ErrImagePull")});
         let unschedulable =
             json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
         for (status, expected) in [
@@ -205,10 +257,9 @@ mod tests {
                 json!({"phase": "Pending", "containerStatuses": waiting("ContainerCreating")}),
                 Waits,
             ),
-            (
-                json!({"phase": "Pending", "initContainerStatuses": running, "containerStatuses": waiting("ErrImagePull")}),
-                Runs,
-            ),
+            (beside("init"), Runs),
+            (beside("sidecar"), Stuck),
+            (beside("injected"), Stuck),
             (
                 json!({"phase": "Running", "containerStatuses": waiting("CrashLoopBackOff")}),
                 Runs,
@@ -216,7 +267,7 @@ mod tests {
             (json!({"phase": "Unknown"}), Runs),
         ] {
             assert_eq!(
-                progress_of(&json!({"status": status})),
+                progress_of(&json!({"status": status}), &template),
                 expected,
                 "{status}"
             );

@@ -38,9 +38,15 @@ impl SecretValues {
     /// Adds the strings and the long numbers of a config that was read from a Secret.
     pub fn add_config(&mut self, config: &Value) {
         match config {
-            Value::Object(map) => (map.iter())
-                .filter(|(key, value)| value.is_object() || !NAMING_KEYS.contains(&key.as_str()))
-                .for_each(|(_, value)| self.add_config(value)),
+            Value::Object(map) => {
+                let is_name = |key: &str, value: &Value| match value {
+                    // A URL may hold a login.
+                    Value::String(text) => NAMING_KEYS.contains(&key) && !text.contains("://"),
+                    _ => NAMING_KEYS.contains(&key) && value.is_number(),
+                };
+                let others = map.iter().filter(|(key, value)| !is_name(key, value));
+                others.for_each(|(_, value)| self.add_config(value));
+            }
             Value::Array(items) => items.iter().for_each(|item| self.add_config(item)),
             Value::String(text) => drop(self.0.insert(text.clone())),
             Value::Number(number) if number.as_f64() >= Some(SMALLEST_PIN) => {

@@ -11,7 +11,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::client::Error;
-use super::dependents::{OWNER_DEPTH, Owner, Search};
+use super::dependents::{Data, OWNER_DEPTH, Owner, Search};
 use super::engine::Engine;
 use super::event::{Cause, Obstacle};
 use super::id::{Address, ObjectId};
@@ -47,32 +47,23 @@ impl Engine<'_> {
         let may_have_data = |entry: &&Entry| {
             let id = &entry.address.id;
             self.deletion != Deletion::Orphan
-                && !(entry.keep
-                    || entry.shielded
-                    || id.may_hold_data()
-                    || (entry.hook && id.is_task()))
+                && !(entry.shielded || id.may_hold_data() || (entry.hook && id.is_task()))
         };
-        let candidates: Vec<_> = (removed.iter().filter(may_have_data))
-            .map(|entry| &entry.address)
-            .collect();
-        let ids: HashSet<_> = candidates.iter().map(|it| &it.id).collect();
-        let mut found = Vec::new();
-        for (namespace, mut claims) in self.claims_near(&candidates).await? {
-            let is_root = |id: &ObjectId, meta: &ObjectMeta| {
-                let written = inventory.get(id).and_then(|entry| entry.written);
-                let is_ours = Holder::of(meta).inventory() == Some(self.owner())
-                    || written.is_some_and(|written| written.uid == Hash::of(&meta.uid));
-                ids.contains(id) && is_ours && !is_kept(meta)
+        let ids: HashSet<_> = removed.iter().map(|entry| &entry.address.id).collect();
+        let going = self.find_data(removed.iter().filter(may_have_data).collect(), inventory);
+        let mut found = going.await?;
+        // A workload that stays may still read a Secret that the bundle no longer has.
+        if ids.iter().any(|id| id.is_secret()) {
+            let stays = |entry: &&Entry| {
+                let id = &entry.address.id;
+                !ids.contains(id) && (workload::makes_pods(id) || workload::is_operated(id))
             };
-            claims.retain(|claim| {
-                let name = claim.name.as_deref().unwrap_or_default();
-                let id = Address::core("PersistentVolumeClaim", &namespace, name).id;
-                self.spares_claim(claim, inventory.get(&id))
-            });
-            if !claims.is_empty() {
-                let mut search = Search::new(self, &namespace, &is_root);
-                let data = search.data(claims, &candidates).await?;
-                found.push((namespace.clone(), data));
+            let staying = inventory.entries().filter(may_have_data).filter(stays);
+            for (namespace, mut data) in self.find_data(staying.collect(), inventory).await? {
+                data.dependents.clear();
+                (data.secrets)
+                    .retain(|name, _| ids.contains(&Address::core("Secret", &namespace, name).id));
+                found.push((namespace, data));
             }
         }
 
@@ -91,6 +82,36 @@ impl Engine<'_> {
             endangered.dependents.extend(data.dependents);
         }
         Ok(endangered)
+    }
+
+    /// By namespace, the data that hangs on these objects.
+    async fn find_data(
+        &self,
+        entries: Vec<&Entry>,
+        inventory: &Inventory,
+    ) -> Result<Vec<(String, Data)>, Error> {
+        let candidates: Vec<_> = entries.iter().map(|entry| &entry.address).collect();
+        let ids: HashSet<_> = candidates.iter().map(|it| &it.id).collect();
+        let is_root = |id: &ObjectId, meta: &ObjectMeta| {
+            let written = inventory.get(id).and_then(|entry| entry.written);
+            let is_ours = Holder::of(meta).inventory() == Some(self.owner())
+                || written.is_some_and(|written| written.uid == Hash::of(&meta.uid));
+            ids.contains(id) && is_ours
+        };
+        let mut found = Vec::new();
+        for (namespace, mut claims) in self.claims_near(&candidates).await? {
+            claims.retain(|claim| {
+                let name = claim.name.as_deref().unwrap_or_default();
+                let id = Address::core("PersistentVolumeClaim", &namespace, name).id;
+                self.spares_claim(claim, inventory.get(&id))
+            });
+            if !claims.is_empty() {
+                let mut search = Search::new(self, &namespace, &is_root);
+                let data = search.data(claims, &candidates).await?;
+                found.push((namespace.clone(), data));
+            }
+        }
+        Ok(found)
     }
 
     /// `entry` is the claim's, if the inventory has one.

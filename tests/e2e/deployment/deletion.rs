@@ -116,7 +116,9 @@ fn a_missed_orphaning_is_honoured_even_if_the_bundles_are_deleted_too() {
     let bundle = ours("Bundle", &app.bundles()[0], json!({}));
     WORLD.kill_controller();
     app.delete(&["--cascade=orphan", "--wait=false"]);
-    t.wait(&app.object, |live| live["metadata"]["finalizers"][1].is_null());
+    t.wait(&app.object, |live| {
+        live["metadata"]["finalizers"][1].is_null()
+    });
     t.delete(&bundle);
     WORLD.start_controller(&[]);
     app.gone();

@@ -125,7 +125,11 @@ fn damaged(rig: &mut Rig) -> (Vec<Case>, Vec<Stored>) {
 
 /// Waits for the end of a step, and compares these parts of its outcome with the clean one's.
 fn assert_ends_as(rig: &mut Rig, step: Step, cases: &mut [Case], mark: usize, parts: &[&str]) {
-    let (clean, mut differences) = (&clean(rig)[&step].outcome, Differences::default());
+    let (mut clean, mut differences) = (clean(rig)[&step].outcome.clone(), Differences::default());
+    // Unlike an ordinary upgrade, a render in place of lost state keeps the password.
+    if step == Step::Upgrade {
+        clean["objects"]["secrets/login"]["data"]["password"] = "of step 0".into();
+    }
     for (index, mut outcome) in step.finish(rig, cases, mark).into_iter().enumerate() {
         // With the record lost, nobody knows whether the claim was to be kept for ever.
         let marks =

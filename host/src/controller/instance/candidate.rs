@@ -13,7 +13,8 @@ use super::record::{HelmRelease, Identity, Record};
 use super::storage::Content;
 use crate::api::{BundleInstance, ConditionKind, Reason};
 use crate::apply::{
-    Adoption, Client, Engine, Inventory, Kinds, Mask, Obstacle, Operation, Plan, SecretValues, Survey,
+    Adoption, Client, Engine, Inventory, Kinds, Mask, Obstacle, Operation, Plan, SecretValues,
+    Survey,
 };
 use crate::files::Files;
 use crate::plugin::Request;
@@ -58,9 +59,11 @@ pub async fn prepare<'a, E>(
     render: impl Fn(History) -> BoxFuture<'a, Result<Rendered, E>>,
     blocked: impl Fn(Obstacle) -> E,
 ) -> Result<Candidate, E> {
+    // A chart may have its post-install hooks only in the render of an install.
+    let owes_hooks = (record.rolling()).is_some_and(|it| it.rollout.owes_install_hooks());
     let history = |operation, release: Option<HelmRelease>| History {
         revision: (record.next_number()).saturating_add(release.map_or(0, |it| it.revision)),
-        installed: operation != Operation::Install,
+        installed: operation != Operation::Install && !owes_hooks,
     };
     // Another package, namespace or release name is an install, unless it has objects of the old one.
     let installed = record.revision(record.installed);
@@ -88,9 +91,10 @@ pub async fn prepare<'a, E>(
     }
 
     let plan = &mut rendered.content.plan;
-    // A render in place of a revision that is lost must keep that one's passwords too.
-    let degraded = (instance.status.as_ref()).and_then(|it| ConditionKind::Degraded.holding(&it.conditions));
-    let written = match degraded.is_some_and(|it| Reason::StorageFailed.is_of(it)) {
+    // A second install, or a render in place of a lost revision, must keep the passwords too.
+    let degraded =
+        (instance.status.as_ref()).and_then(|it| ConditionKind::Degraded.holding(&it.conditions));
+    let written = match owes_hooks || degraded.is_some_and(|it| Reason::StorageFailed.is_of(it)) {
         true => &Inventory::default(),
         false => &record.inventory,
     };
@@ -100,6 +104,7 @@ pub async fn prepare<'a, E>(
         let second = render(history(operation, helm_release)).await?.content.plan;
         let kept = plan.keep_generated(&second, &existing);
         rendered.warnings.extend(kept);
+        plan.check_spared_secrets(&existing).map_err(&blocked)?;
     }
     Ok(Candidate {
         rendered,

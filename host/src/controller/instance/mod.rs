@@ -62,6 +62,7 @@ const WORKERS: u16 = 32;
 struct Known {
     /// Of all that calls for a reconcile when it changes. The status does not.
     inputs: Option<Hash>,
+    is_deleting: bool,
     memory: Arc<tokio::sync::Mutex<Memory>>,
     /// The memory's own, for use while a reconcile holds that.
     deletion: Arc<DeletionSigns>,
@@ -75,6 +76,7 @@ impl Known {
         Self {
             moved: CancellationToken::new(),
             inputs: None,
+            is_deleting: false,
             deletion: memory.deletion.clone(),
             memory: Arc::new(memory.into()),
         }
@@ -133,13 +135,17 @@ pub async fn run(
             if let Ok(mut memory) = known.memory.try_lock() {
                 memory.catch_up(instance);
             }
-            let is_unobserved =
-                meta.deletion_timestamp.is_some() && (is_listed || known.inputs.is_none());
-            (known.deletion.unobserved).fetch_or(is_unobserved, Ordering::Relaxed);
+            let is_deleting = meta.deletion_timestamp.is_some();
+            let was_present = known.inputs.is_some() && !known.is_deleting;
+            known.is_deleting = is_deleting;
             (known.deletion.orphaning).fetch_or(has("orphan"), Ordering::Relaxed);
+            // A list skips the time in which the `orphan` finalizer may have come and gone.
+            if is_listed || (is_deleting && was_present) {
+                (known.deletion.is_complete).store(!is_listed, Ordering::Relaxed);
+            }
             if std::mem::replace(&mut known.inputs, inputs) != inputs
                 || !has(FINALIZER)
-                || is_unobserved
+                || (is_listed && is_deleting)
             {
                 queue.push(&name);
             }

@@ -106,8 +106,15 @@ impl Preview<'_> {
                 ));
                 let clients = (&cluster, &engine.writer);
                 let render = |history| self.render(&offer, &config, clients, history).boxed();
-                let candidate =
-                    candidate::prepare(&engine, self.instance, &identity, self.record, render, blocked).await?;
+                let candidate = candidate::prepare(
+                    &engine,
+                    self.instance,
+                    &identity,
+                    self.record,
+                    render,
+                    blocked,
+                )
+                .await?;
                 forecast.warnings = candidate.rendered.warnings;
                 (candidate.rendered.content.plan, candidate.operation)
             }

@@ -55,8 +55,8 @@ pub struct Memory {
 pub struct DeletionSigns {
     /// It had the `orphan` finalizer, however briefly.
     pub orphaning: AtomicBool,
-    /// It was being deleted when a list showed it, so that finalizer may have come and gone unseen.
-    pub unobserved: AtomicBool,
+    /// The watch has covered the whole time since the deletion, or the objects have been asked.
+    pub is_complete: AtomicBool,
 }
 
 impl Memory {

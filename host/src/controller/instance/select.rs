@@ -227,9 +227,11 @@ impl Reconcile<'_> {
         let Some(serving) = self.record.rolling() else {
             return Ok(None);
         };
+        let (inventory, mut events) = (&self.record.inventory, Vec::new());
         let found = engine
-            .await_hook(&serving.rollout, &self.record.inventory)
+            .await_hook(&serving.rollout, inventory, &mut events)
             .await;
+        self.absorb(events);
         // No watch tells when the hook's pod turns out not to start.
         found.map_err(|obstacle| {
             self.retry();
@@ -278,7 +280,15 @@ impl Reconcile<'_> {
             Wanted::Rendered { source, config, .. } => {
                 self.check_version(source)?;
                 let render = |history| self.render(source, config, &engine.writer, history).boxed();
-                candidate::prepare(engine, &self.instance, &source.identity, &self.record, render, blocked).await?
+                candidate::prepare(
+                    engine,
+                    &self.instance,
+                    &source.identity,
+                    &self.record,
+                    render,
+                    blocked,
+                )
+                .await?
             }
         };
         let safety = if self.instance.spec.skip_crd_upgrade_safety {
@@ -424,7 +434,7 @@ impl Reconcile<'_> {
         );
         let run = self.record.next_run();
         let earlier = self.record.serving.as_ref().map(|serving| &serving.rollout);
-        let rollout = Rollout::new(operation, run, earlier);
+        let rollout = Rollout::new(&content.plan, operation, run, earlier);
         self.record.helm_release = helm_release;
         self.record.serving = Some(Serving {
             revision: number,

@@ -191,7 +191,9 @@ impl Reconcile<'_> {
     /// for a time that the watch did not cover, only the objects tell of `--cascade=orphan`.
     async fn is_orphaned(&mut self, engine: &Engine<'_>) -> Result<bool, Error> {
         let signs = self.memory.deletion.clone();
-        if signs.unobserved.swap(false, Ordering::Relaxed)
+        let has_finalizer = self.instance.finalizers().iter().any(|it| it == "orphan");
+        signs.orphaning.fetch_or(has_finalizer, Ordering::Relaxed);
+        if !signs.is_complete.swap(true, Ordering::Relaxed)
             && !signs.orphaning.load(Ordering::Relaxed)
         {
             let looking = async {
@@ -203,7 +205,7 @@ impl Reconcile<'_> {
                 })
             };
             let found = looking.await;
-            let found = found.inspect_err(|_| signs.unobserved.store(true, Ordering::Relaxed))?;
+            let found = found.inspect_err(|_| signs.is_complete.store(false, Ordering::Relaxed))?;
             signs.orphaning.fetch_or(found, Ordering::Relaxed);
         }
         Ok(signs.orphaning.load(Ordering::Relaxed))
