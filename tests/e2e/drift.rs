@@ -149,7 +149,7 @@ fn an_object_that_someone_put_in_place_of_ours_is_not_adopted_by_a_repair() {
 }
 
 #[test]
-fn an_autoscaler_and_an_injector_keep_their_fields_at_the_cost_of_no_write() {
+fn an_autoscaler_and_an_injector_keep_their_fields_with_no_write_to_the_objects() {
     let t = Test::alone("sharing");
     let webhook = |timeout: u32| {
         let client = json!({"url": "https://127.0.0.1:1", "caBundle": "Cg=="});
@@ -184,12 +184,14 @@ fn an_autoscaler_and_an_injector_keep_their_fields_at_the_cost_of_no_write() {
     let requests = WORLD.requests().split_off(start);
     let about_status =
         |request: &&String| request.contains("/status") || request.contains("/events");
-    assert_eq!(
-        requests
-            .iter()
-            .filter(is_write)
-            .find(|request| !about_status(request)),
-        None
+    let writes = requests
+        .iter()
+        .filter(is_write)
+        .filter(|it| !about_status(it));
+    // The record notes once that an autoscaler has the field.
+    assert!(
+        matches!(Vec::from_iter(writes)[..], [only] if only.contains(".record?")),
+        "{requests:#?}"
     );
 
     app.upgrade(&t.bundle(&[&annotated(deployment("web", 3), "new", "1"), &webhook(2)]));

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use kube::api::ObjectMeta;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::change::Found;
 use super::client::{self, Reply};

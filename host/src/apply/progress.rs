@@ -134,7 +134,7 @@ pub struct HookRun {
     pub(super) failure: Option<String>,
     /// The next one's Job or Pod has been created, and must not be created again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) started: bool,
+    pub started: bool,
     /// A Job or Pod has started, and what it may have written is not safe from a repair yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_written: bool,

@@ -23,6 +23,7 @@ mod report;
 mod select;
 mod serve;
 mod source;
+mod start;
 mod status;
 mod storage;
 mod uninstall;

@@ -14,9 +14,9 @@ use super::config::Config;
 use super::problem::Problem;
 use super::record::Record;
 use super::recovery::Interruptions;
-use super::select::Refusal;
 use super::serve::RepairBudget;
 use super::source::{self, Source};
+use super::start::Refusal;
 use super::storage::{self, Content, Saved, Storage};
 use crate::api::{AdoptionPolicy, BundleInstance, DeletionPolicy, Operator, Reason};
 use crate::apply::{
