@@ -18,7 +18,7 @@ use super::source::Source;
 use super::storage::Content;
 use super::version;
 use crate::api::Reason;
-use crate::apply::{CrdSafety, Engine, Hash, Obstacle, Operation, Pass, Rollout, Stage, StuckHook};
+use crate::apply::{CrdSafety, Engine, Hash, Obstacle, Pass, Rollout, Stage, StuckHook};
 use crate::controller::events::Level;
 use crate::controller::interests::Topic;
 use crate::controller::retry;
