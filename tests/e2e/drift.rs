@@ -135,7 +135,7 @@ fn a_changed_value_is_put_right_whoever_changed_it_but_a_controllers_additions_s
 
 #[test]
 fn an_object_that_someone_put_in_place_of_ours_is_not_adopted_by_a_repair() {
-    let t = Test::alone("swapped");
+    let t = Test::alone("impostor");
     let map = config_map("a", "ours");
     let app = t.install(&t.bundle(&[&map]), json!({"adoptionPolicy": "AdoptAll"}));
     app.ready();
