@@ -11,7 +11,7 @@ use super::id::{OWN_GROUP as GROUP, split_api_version};
 use super::plan::{KEEP_MARKS, LIFECYCLE, says_keep};
 use super::progress::Adoption;
 
-const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
+pub const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
 pub const OWNER_NAME: &str = "core.rukpak.io/owner-name";
 const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
 pub const RELEASED_BY: &str = "core.rukpak.io/released-by";

@@ -20,11 +20,11 @@ use crate::api::{
 };
 use crate::apply::{self, Client, Hash};
 use crate::controller::events::Level;
+use crate::controller::instance::FINALIZER;
 use crate::controller::interests::Topic;
 use crate::controller::objects::{self, Kind, Queue};
 use crate::controller::{Context, Record, Storage, retry};
 
-const FINALIZER: &str = "core.rukpak.io/uninstall";
 /// With rukpak gone, nobody else would take these off.
 const RUKPAKS_FINALIZERS: [&str; 2] = [
     "core.rukpak.io/delete-cached-bundle",

@@ -13,7 +13,7 @@ use super::encoding::{compress, open, wrap};
 use super::storage::{Cause, Error, INSTANCE, KEY, Storage, failure};
 use super::{config, select};
 use crate::api::{BundleInstance, InstanceSpec};
-use crate::apply::{self, Address, Hash, Head};
+use crate::apply::{self, Address, Hash};
 use crate::values;
 
 /// The label that sets these Secrets apart from the instance's others.
@@ -112,19 +112,10 @@ impl Storage<'_> {
 
     /// The names of the instance's values Secrets.
     pub async fn list_values(&self) -> Result<Vec<String>, apply::Error> {
-        #[derive(Deserialize)]
-        struct List {
-            items: Vec<Head>,
-        }
         let collection = self.address(PREFIX).collection();
-        let path = format!(
-            "{collection}?labelSelector={LABEL},{INSTANCE}%3D{}",
-            self.instance
-        );
-        let Some(reply) = self.client.get(&path).await? else {
-            return Ok(Vec::new());
-        };
-        let names = (reply.parse::<List>()?.items.into_iter()).filter_map(|it| it.metadata.name);
+        let selector = format!("{LABEL},{INSTANCE}={}", self.instance);
+        let found = self.client.select_metadata(&collection, &selector).await?;
+        let names = found.into_iter().filter_map(|meta| meta.name);
         Ok(names.filter(|name| self.is_values_secret(name)).collect())
     }
 

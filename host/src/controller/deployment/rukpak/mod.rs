@@ -19,18 +19,16 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, ObjectMeta};
 use serde_json::{Value, json};
 
+use self::search::Findings;
 pub use self::search::Searches;
-use self::search::{Findings, OWNER_KIND};
 use super::reconcile::{Error, Reconcile, during};
-use crate::apply::{self, Address, ObjectId};
+use crate::apply::{self, ATTEMPTS, Address, MANAGER, OWNER_KIND, ObjectId};
 use crate::controller::events::Level;
 use crate::controller::objects;
 use crate::plugin::builtin_name;
 
 /// On the Secrets of rukpak's release, once no other object has the deployment as its owner.
 const TAKEN_OVER: &str = "core.rukpak.io/taken-over";
-/// The field manager of all that the controller writes.
-const MANAGER: &str = "kitbag";
 
 /// How far the takeover of one deployment has come.
 pub enum Takeover {
@@ -255,7 +253,7 @@ impl Reconcile<'_> {
             attempts += 1;
             match (self.client.merge(&path, &json!({"metadata": metadata}))).await {
                 // A busy workload's status changes between the read and the write.
-                Err(error) if error.is_race() && attempts < 5 => {}
+                Err(error) if error.is_race() && attempts < ATTEMPTS => {}
                 reply => return reply.map(drop),
             }
         }

@@ -11,10 +11,8 @@ use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::discovery::{ApiGroup, Discovery, verbs};
 
-use crate::apply::{Address, Client, Error, ObjectId};
+use crate::apply::{Address, Client, Error, OWNER_KIND, OWNER_NAME, ObjectId};
 
-pub const OWNER_KIND: &str = "core.rukpak.io/owner-kind";
-const OWNER_NAME: &str = "core.rukpak.io/owner-name";
 const KIND: &str = "BundleDeployment";
 const LISTS_AT_ONCE: usize = 8;
 const DEADLINE: Duration = Duration::from_secs(30);
