@@ -11,18 +11,13 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../host/src/source/archive.rs"]
+#[path = "../../crates/kitbag-source/src/archive.rs"]
 mod archive;
 #[allow(dead_code)]
-#[path = "../../host/src/source/budget.rs"]
+#[path = "../../crates/kitbag-source/src/budget.rs"]
 mod budget;
 #[allow(dead_code)]
-#[path = "../../host/src/files.rs"]
-mod files;
-#[path = "../../host/src/size.rs"]
-mod size;
-#[allow(dead_code)]
-#[path = "../../host/src/source/tree.rs"]
+#[path = "../../crates/kitbag-source/src/tree.rs"]
 mod tree;
 
 /// The part of the host's error that unpacking uses. The rest names the clients of each source.
@@ -31,7 +26,7 @@ mod error {
     #[derive(Debug)]
     pub enum Cause {
         Archive(std::io::Error),
-        TooLarge(crate::size::Size),
+        TooLarge(kitbag_types::Size),
         TooManyFiles(u64),
         Headers,
         PathEscapes(String),
@@ -67,7 +62,7 @@ use tar::{Builder, EntryType, Header};
 
 use crate::archive::{is_residue, unpack_measured};
 use crate::budget::Limits;
-use crate::size::Size;
+use kitbag_types::Size;
 
 /// Small enough for a short script to pass them.
 const LIMITS: Limits = Limits {

@@ -4,21 +4,16 @@
 
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../host/src/values/mod.rs"]
-mod values;
-
-use kitbag_sdk::yaml;
 use libfuzzer_sys::Corpus;
 use serde_json::{Value, json};
 
-use crate::values::{Config, Flag};
+use kitbag_values::{Config, Flag};
 
 libfuzzer_sys::fuzz_target!(|input: &str| -> Corpus {
     if makes_long_list(input) {
         return Corpus::Reject;
     }
-    let mut config = Config::new();
+    let mut config = Config::default();
     for (letter, text) in input.lines().filter_map(|line| line.split_at_checked(1)) {
         let flag = match letter {
             "j" => Flag::Json,
@@ -66,7 +61,7 @@ fn survives_the_api(config: Config) {
 fn escaped_text_stays_text(key: &str, value: &str) {
     let escaped = |text: &str| String::from_iter(text.chars().flat_map(|c| ['\\', c]));
     let assigned = |flag, text: String| {
-        let mut config = Config::new();
+        let mut config = Config::default();
         config.assign(flag, &text).unwrap();
         config.into_parts().0
     };

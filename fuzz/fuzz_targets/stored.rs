@@ -4,46 +4,16 @@
 //! line, from which a revision is made.
 
 #![no_main]
-#![allow(dead_code)]
-
-#[path = "../../host/src/controller/instance/encoding.rs"]
-mod encoding;
-#[path = "../../host/src/apply/id.rs"]
-mod id;
-#[path = "../../host/src/apply/inventory.rs"]
-mod inventory;
-#[path = "../../host/src/apply/kinds.rs"]
-mod kinds;
-#[path = "../../host/src/apply/manifest.rs"]
-mod manifest;
-#[path = "../../host/src/apply/order.rs"]
-mod order;
-// rustfmt would look for its tests in the wrong folder.
-#[rustfmt::skip]
-#[path = "../../host/src/apply/plan.rs"]
-mod plan;
-#[path = "../../host/src/apply/progress.rs"]
-mod progress;
-#[path = "../../host/src/controller/instance/record.rs"]
-mod record;
-#[path = "../../host/src/apply/secret_values.rs"]
-mod secret_values;
-#[path = "../../host/src/apply/workload.rs"]
-mod workload;
-
-mod apply {
-    pub use crate::{inventory::*, plan::*, progress::*};
-}
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::encoding::{Content, compress, open, parse, wrap};
-use crate::id::Address;
-use crate::kinds::{Kinds, Resource};
-use crate::plan::{Draft, Input, Lifecycle, Plan};
-use crate::record::Record;
+use kitbag_lifecycle::encoding::{Content, compress, open, parse, wrap};
+use kitbag_lifecycle::record::Record;
+use kitbag_plan::Address;
+use kitbag_plan::kinds::{Kinds, Resource};
+use kitbag_plan::{Draft, Input, Lifecycle, Plan};
 
 libfuzzer_sys::fuzz_target!(|json: &str| {
     if let Ok(record) = parse::<Record>(json.as_bytes()) {

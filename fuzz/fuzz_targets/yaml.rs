@@ -2,13 +2,7 @@
 
 #![no_main]
 
-#[expect(dead_code)]
-#[path = "../../host/src/text.rs"]
-mod text;
-#[path = "../../host/src/cli/yaml.rs"]
-mod writer;
-
-use kitbag_sdk::yaml::{self, Node, View};
+use kitbag_yaml::{self as yaml, Node, View};
 use serde_json::Value;
 
 /// What the reader promises of a tree.
@@ -60,7 +54,7 @@ fn check_tree(root: Node<'_>) {
 /// The writer is given only objects.
 fn reads_back(json: String) {
     let mut written = Vec::new();
-    writer::write(&json, &mut written).unwrap();
+    yaml::write(&json, &mut written).unwrap();
     let written = String::from_utf8(written).unwrap();
     assert_eq!(read(&written), [Ok(json)], "written as {written:?}");
 }

@@ -56,7 +56,7 @@ fn commands(headings: &[&str]) -> String {
 }
 
 fn example(name: &str) -> PathBuf {
-    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/plugins");
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/plugins");
     examples.join(name)
 }
 
@@ -182,7 +182,7 @@ fn the_python_example_installs_its_bundle() {
 #[test]
 fn install_follows_a_tag_keeps_other_settings_and_reports_a_failure() {
     let t = Test::start("reinstall");
-    let components = Path::new(env!("CARGO_MANIFEST_DIR")).join("components");
+    let components = Path::new(env!("CARGO_MANIFEST_DIR")).join("../kitbag-render/components");
     let plugin = |line: &str| {
         shell(
             Toolchain::None,

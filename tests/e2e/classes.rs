@@ -18,7 +18,7 @@ pub const WITNESS: &[u8] = include_bytes!("fixtures/witness-1.0.0.wasm");
 pub fn guest(body: &str, text: &str) -> Vec<u8> {
     let place = format!("(i32.const 1024) (i32.const {})", text.len());
     let escaped: String = text.bytes().map(|byte| format!("\\{byte:02x}")).collect();
-    let wat = include_str!("../../host/tests/cli/guest.wat")
+    let wat = include_str!("../../crates/kitbag/tests/cli/guest.wat")
         .replace("BODY", &body.replace("$text", &place))
         .replace("TEXT", &escaped);
     wat::parse_str(wat).unwrap()

@@ -70,7 +70,7 @@ fn tended(line: &str) -> Ran {
 }
 
 fn snapshot(name: &str) -> String {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/snapshots");
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/snapshots");
     std::fs::read_to_string(format!("{folder}/{name}.txt")).unwrap()
 }
 
@@ -120,7 +120,7 @@ fn a_chart_goes_from_push_to_uninstall() {
     let t = Test::start("tour");
     let chart = publish(
         &t,
-        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/helm"),
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/helm"),
     );
     assert_has(
         &kitbag(1, &format!("diff tour {chart} -n tour")).out,

@@ -13,7 +13,7 @@ const HOST: &str = env!("CARGO_MANIFEST_DIR");
 #[test]
 fn the_crds_folder_is_fresh() {
     let generated = tools::output(Command::new(KITBAG).args(["manifests", "--crds-only"])).unwrap();
-    let checked_in = fs::read_to_string(Path::new(HOST).join("../crds/kitbag.yaml")).unwrap();
+    let checked_in = fs::read_to_string(Path::new(HOST).join("../../crds/kitbag.yaml")).unwrap();
     assert!(generated == checked_in, "run `cargo xtask crds`");
 }
 

@@ -18,7 +18,7 @@ use crate::support::{eventually, until};
 
 const FIXTURES: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/../tests/e2e/fixtures/released"
+    "/../../tests/e2e/fixtures/released"
 );
 /// Each is also its installation's namespace.
 const NAMES: [&str; 2] = ["installed", "deployed"];

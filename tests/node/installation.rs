@@ -16,7 +16,7 @@ pub struct Installation {
 impl Installation {
     /// Pushes the bundle, and installs nothing yet.
     pub fn of(bundle: &str, name: &'static str) -> Self {
-        let bundles = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/node/bundles");
+        let bundles = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/node/bundles");
         let source = format!("oci://{REGISTRY}/{name}:1.0.0 --plain-http {REGISTRY}");
         let mut push = kitbag("push");
         push.arg(bundles.join(bundle)).args(source.split(' ')).run();

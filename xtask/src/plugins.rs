@@ -1,4 +1,4 @@
-//! Builds the built-in plugins into `host/components`, or checks what is there against the source.
+//! Builds the built-in plugins into `crates/kitbag-render/components`, or checks what is there against the source.
 //!
 //! The bytes depend on the source, `Cargo.lock` and the pinned compiler, and not on where the
 //! checkout or cargo's home lies, on the machine, or on the caller's environment.
@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result<()> {
         root: crate::workspace_root()?,
         toolchain: tools::environment("wasm", TOOLCHAIN)?,
     };
-    let folder = builder.root.join("host/components");
+    let folder = builder.root.join("crates/kitbag-render/components");
     let mut stale = Vec::new();
     for name in &args.names {
         let component = builder.component(name)?;
@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     ensure!(
         stale.is_empty(),
-        "out of date in host/components: {}; run `cargo xtask plugins`",
+        "out of date in crates/kitbag-render/components: {}; run `cargo xtask plugins`",
         stale.join(", ")
     );
     Ok(())

@@ -11,9 +11,9 @@ pub mod manifests;
 mod output;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
-pub mod yaml;
 
 pub use host::Host;
+pub use kitbag_yaml as yaml;
 pub use output::{Failure, Hook, HookCleanup, HookEvent, Lifecycle, Metadata, Object, Rendered};
 pub use serde_json;
 

@@ -19,7 +19,9 @@ use crate::support::until;
 use crate::support::world::{KITBAG, WORLD};
 
 fn checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
 }
 
 fn manifests(flags: &[&str]) -> Command {

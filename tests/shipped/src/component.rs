@@ -1,4 +1,4 @@
-//! Runs a component of `host/components`, and gives its results in the SDK's types.
+//! Runs a component of `crates/kitbag-render/components`, and gives its results in the SDK's types.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -86,7 +86,8 @@ impl Component {
 
 /// Keeps the machine code beside the test programs, so that only the first of them compiles it.
 fn compile(engine: &Engine, name: &str) -> Result<wasmtime::component::Component> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../host/components");
+    let folder =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../crates/kitbag-render/components");
     let wasm = fs::read(folder.join(format!("{name}.wasm")))?;
     let mut hasher = DefaultHasher::new();
     (&wasm, engine.precompile_compatibility_hash()).hash(&mut hasher);

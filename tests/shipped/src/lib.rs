@@ -2,7 +2,7 @@
 //!
 //! A test builds a plugin natively and without optimisation. What ships is optimised 32-bit code
 //! from another compiler, and can behave differently. So each provisioner here calls the native one
-//! and notes what it asks of the host. It then calls the component in `host/components` with the
+//! and notes what it asks of the host. It then calls the component in `crates/kitbag-render/components` with the
 //! same answers, random bytes included, and panics unless that asks and returns the same.
 //!
 //! With `KITBAG_NATIVE_ONLY=1` the components are left out, so that a change to a plugin can be

@@ -1,36 +1,17 @@
 //! Versions and ranges as Masterminds/semver reads them, which is looser than the specification.
 
-mod constraints;
-mod version;
-
 use std::cmp::Ordering;
 
 use kitbag_gotmpl::Param::{self, String};
 use kitbag_gotmpl::{Context, Function, Kind, Object, Type, Value};
 
-pub use constraints::Constraints;
-pub use version::Version;
-
-/// Text that is not a version, or not a range of them.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    #[error("invalid semantic version {0:?}")]
-    Version(std::string::String),
-    #[error("improper constraint: {0:?}")]
-    Constraint(std::string::String),
-}
-
-impl From<Error> for kitbag_gotmpl::Error {
-    fn from(error: Error) -> Self {
-        Self::new(error)
-    }
-}
+pub use kitbag_semver::{Constraints, Error, Version};
 
 type Outcome<T = Value> = kitbag_gotmpl::Result<T>;
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Function] = &[
-    Function::new("semver", &[String], |_, a| Ok(Value::object(Version::parse(&a[0].as_text()?)?))),
+    Function::new("semver", &[String], |_, a| parse(&a[0].as_text()?)),
     Function::new("semverCompare", &[String, String], satisfies),
 ];
 
@@ -59,33 +40,42 @@ static METHODS: [Function; 18] = [
     Function::new("SetMetadata", &[String], |_, a| relabel(a, |v| &mut v.metadata)),
 ];
 
-impl Object for Version {
+/// A version as a template's value.
+#[derive(Debug)]
+struct Semver(Version);
+
+impl Object for Semver {
     fn type_of(&self) -> &'static Type {
         &VERSION
     }
 
     fn string(&self) -> Option<std::string::String> {
-        Some(self.to_string())
+        Some(self.0.to_string())
     }
 
     fn json(&self) -> Option<Value> {
-        Some(self.to_string().into())
+        Some(self.0.to_string().into())
     }
 }
 
+fn parse(text: &str) -> Outcome {
+    let version = Version::parse(text).map_err(kitbag_gotmpl::Error::new)?;
+    Ok(Value::object(Semver(version)))
+}
+
 fn satisfies(_: &Context, args: &[Value]) -> Outcome {
-    let constraints = Constraints::parse(&args[0].as_text()?)?;
+    let constraints = Constraints::parse(&args[0].as_text()?).map_err(kitbag_gotmpl::Error::new)?;
     Ok(constraints
-        .matches(&Version::parse(&args[1].as_text()?)?)
+        .matches(&Version::parse(&args[1].as_text()?).map_err(kitbag_gotmpl::Error::new)?)
         .into())
 }
 
 fn this(args: &[Value]) -> Outcome<&Version> {
-    args[0].as_object()
+    Ok(&args[0].as_object::<Semver>()?.0)
 }
 
 fn order(args: &[Value]) -> Outcome<Ordering> {
-    Ok(this(args)?.cmp(args[1].as_object()?))
+    Ok(this(args)?.cmp(this(&args[1..])?))
 }
 
 /// The patch after a prerelease is the release that it led up to.
@@ -116,5 +106,5 @@ fn derived(origin: &Version, text: &str) -> Outcome {
     } else {
         ""
     };
-    Ok(Value::object(Version::parse(&format!("{prefix}{text}"))?))
+    parse(&format!("{prefix}{text}"))
 }

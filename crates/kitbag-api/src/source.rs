@@ -1,0 +1,313 @@
+//! Where a bundle's content is, in rukpak's words. Bundles and BundleDeployments share the type.
+//!
+//! Go clients write an unset field as `""` or `{}`, so an empty value means the same as none.
+
+use kube::KubeSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use kitbag_types::without_secrets;
+
+/// An object's name, or nothing.
+const OPTIONAL_NAME: &str = r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$";
+const DIGEST: &str = r"^sha256:[0-9a-fA-F]{64}$";
+const WEB_URL: &str = r"^[hH][tT][tT][pP][sS]?://";
+
+#[derive(Clone, Debug, Default, PartialEq, KubeSchema, Serialize, Deserialize)]
+#[x_kube(
+    validation = Rule::new("has(self.image) == (self.type == 'image')").message("set image if, and only if, type is image"),
+    validation = Rule::new("has(self.git) == (self.type == 'git')").message("set git if, and only if, type is git"),
+    validation = Rule::new("has(self.http) == (self.type == 'http')").message("set http if, and only if, type is http"),
+    validation = Rule::new("has(self.configMaps) == (self.type == 'configMaps')").message("set configMaps if, and only if, type is configMaps"),
+    validation = Rule::new("has(self.helm) == (self.type == 'helm')").message("set helm if, and only if, type is helm"),
+    // An object that rukpak has stored must still take a status. The server excuses an unchanged
+    // value by itself, but not one with undeclared fields, as local has.
+    validation = Rule::new("!has(self.local) || (oldSelf.hasValue() && has(oldSelf.value().local))").message("local is not supported; use configMaps").optional_old_self(true),
+    validation = Rule::new("!has(self.upload)").message("upload is not supported; push the bundle with `kitbag push` and use image")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    /// Which one of the other fields is set.
+    #[serde(rename = "type")]
+    pub kind: SourceKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<ImageSource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<GitSource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http: Option<HttpSource>,
+    /// Immutable ConfigMaps in the system namespace. Each key is a file.
+    #[schemars(length(min = 1, max = 256))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_maps: Option<Vec<ConfigMapSource>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub helm: Option<HelmSource>,
+    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local: Option<Unsupported>,
+    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upload: Option<Unsupported>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SourceKind {
+    #[default]
+    Image,
+    Git,
+    Http,
+    ConfigMaps,
+    Helm,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unsupported {}
+
+impl JsonSchema for Unsupported {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Unsupported".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+/// An image or artifact in an OCI registry.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ImageSource {
+    /// A reference by tag or digest.
+    #[schemars(length(min = 1, max = 1024))]
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// A Secret of Docker credentials in the system namespace.
+    #[schemars(length(max = 253), pattern(OPTIONAL_NAME))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_secret: Option<String>,
+    /// Accept any certificate from the registry.
+    #[serde(rename = "insecureSkipTLSVerify")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub insecure_skip_tls_verify: Option<bool>,
+    /// CA certificates in PEM, trusted for this registry besides the controller's.
+    #[schemars(length(max = 524_288))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_data: Option<String>,
+}
+
+/// A directory of a git repository, at one commit.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+pub struct GitSource {
+    /// An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+    #[schemars(length(min = 1, max = 2048))]
+    pub repository: String,
+    /// The bundle's root within the repository. The default is the repository's root.
+    #[schemars(length(max = 1024))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
+    #[serde(rename = "ref")]
+    pub reference: GitRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Authorization>,
+}
+
+/// Exactly one of branch, tag and commit.
+#[derive(Clone, Debug, Default, PartialEq, KubeSchema, Serialize, Deserialize)]
+#[x_kube(validation = Rule::new(
+    "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
+).message("set exactly one of branch, tag and commit"))]
+pub struct GitRef {
+    #[schemars(length(max = 255))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[schemars(length(max = 255))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    /// A commit's full hash.
+    #[schemars(length(max = 64))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+/// A tar archive, with or without gzip, on a web server.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+pub struct HttpSource {
+    /// An https:// or http:// URL.
+    #[schemars(length(max = 4096), pattern(WEB_URL))]
+    pub url: String,
+    /// What the archive must hash to, as sha256:HEX.
+    #[schemars(length(max = 71), pattern(DIGEST))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Authorization>,
+}
+
+/// A chart in a Helm repository that has an index.yaml.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+pub struct HelmSource {
+    /// The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+    #[schemars(length(max = 2048), pattern(WEB_URL))]
+    pub repository: String,
+    /// The chart's name in the index.
+    #[schemars(length(min = 1, max = 253))]
+    pub chart: String,
+    /// A version, or a range that is resolved once. The default is the newest release.
+    #[schemars(length(max = 253))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Authorization>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigMapSource {
+    pub config_map: ConfigMapRef,
+    /// The directory of the bundle that holds its files. The default is the bundle's root.
+    #[schemars(length(max = 1024))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+pub struct ConfigMapRef {
+    #[schemars(length(max = 253), pattern(super::NAME))]
+    pub name: String,
+}
+
+/// How to log in to the server, and how to know it.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Authorization {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<AuthSecret>,
+    /// Accept any TLS certificate or SSH host key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub insecure_skip_verify: Option<bool>,
+}
+
+/// A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AuthSecret {
+    #[schemars(length(max = 253), pattern(OPTIONAL_NAME))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The same as auth.insecureSkipVerify. rukpak's examples write it here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub insecure_skip_verify: Option<bool>,
+}
+
+/// The value of a field that is set and not empty.
+pub fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}
+
+impl Authorization {
+    pub fn secret_name(&self) -> Option<&str> {
+        given(&self.secret.as_ref()?.name)
+    }
+}
+
+impl Source {
+    pub fn of_image(image: ImageSource) -> Self {
+        Self {
+            image: Some(image),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the field that its type names is set, and no other. The CRD's rules see to that.
+    pub(super) fn fits_its_type(&self) -> bool {
+        let fields = [
+            (SourceKind::Image, self.image.is_some()),
+            (SourceKind::Git, self.git.is_some()),
+            (SourceKind::Http, self.http.is_some()),
+            (SourceKind::ConfigMaps, self.config_maps.is_some()),
+            (SourceKind::Helm, self.helm.is_some()),
+        ];
+        (fields.into_iter()).all(|(kind, is_set)| is_set == (kind == self.kind))
+    }
+
+    /// The `auth` of a git, http or helm source.
+    pub fn auth(&self) -> Option<&Authorization> {
+        (self.git.as_ref().and_then(|git| git.auth.as_ref()))
+            .or_else(|| self.http.as_ref()?.auth.as_ref())
+            .or_else(|| self.helm.as_ref()?.auth.as_ref())
+    }
+
+    /// The URL of a git, http or helm source.
+    pub fn url(&self) -> Option<&str> {
+        (self.git.as_ref().map(|git| git.repository.as_str()))
+            .or_else(|| Some(&self.http.as_ref()?.url))
+            .or_else(|| Some(&self.helm.as_ref()?.repository))
+    }
+
+    /// Whether any certificate or host key will do.
+    pub fn is_insecure(&self) -> bool {
+        let auth = self.auth();
+        let flags = [
+            (self.image.as_ref()).and_then(|image| image.insecure_skip_tls_verify),
+            auth.and_then(|auth| auth.insecure_skip_verify),
+            auth.and_then(|auth| auth.secret.as_ref()?.insecure_skip_verify),
+        ];
+        flags.contains(&Some(true))
+    }
+
+    /// The same source, fixed to a revision: the digest of an image or archive, a commit, or a
+    /// chart's version. ConfigMaps are fixed already.
+    #[must_use]
+    pub fn pinned(mut self, revision: &str) -> Self {
+        if let Some(image) = &mut self.image {
+            // The tag stays, because it may be all that tells the bundle's version.
+            let name = image.reference.split('@').next().unwrap_or_default();
+            image.reference = format!("{name}@{revision}");
+        }
+        if let Some(git) = &mut self.git {
+            git.reference = GitRef {
+                commit: Some(revision.to_owned()),
+                ..GitRef::default()
+            };
+        }
+        if let Some(http) = &mut self.http {
+            http.digest = Some(revision.to_owned());
+        }
+        if let Some(helm) = &mut self.helm {
+            helm.version = Some(revision.to_owned());
+        }
+        self
+    }
+
+    /// The same source as a status may show it, without the login or the query of its URL.
+    #[must_use]
+    pub fn redacted(mut self) -> Self {
+        let urls = [
+            self.git.as_mut().map(|git| &mut git.repository),
+            self.http.as_mut().map(|http| &mut http.url),
+            self.helm.as_mut().map(|helm| &mut helm.repository),
+        ];
+        for url in urls.into_iter().flatten() {
+            *url = without_secrets(url);
+        }
+        self
+    }
+}
+
+/// Names the source in a message, with no secret.
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(image) = &self.image {
+            f.write_str(&image.reference)
+        } else if let Some(helm) = &self.helm {
+            write!(f, "{} of {}", helm.chart, without_secrets(&helm.repository))
+        } else if let Some(url) = self.url() {
+            f.write_str(&without_secrets(url))
+        } else {
+            let maps = self.config_maps.iter().flatten();
+            let names: Vec<_> = maps.map(|map| map.config_map.name.as_str()).collect();
+            write!(f, "the ConfigMaps {}", names.join(", "))
+        }
+    }
+}

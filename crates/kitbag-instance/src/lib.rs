@@ -1,0 +1,1 @@
+//! Observes an installation and acts on it.

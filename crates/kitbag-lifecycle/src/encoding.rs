@@ -1,0 +1,111 @@
+//! The stored form of records and revisions: JSON that names its format, gzipped.
+
+use std::io::Read;
+
+use flate2::Compression;
+use flate2::bufread::{GzDecoder, GzEncoder};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use kitbag_plan::Plan;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug)]
+pub enum Fault {
+    Damaged,
+    /// With the format that it has.
+    Newer(u32),
+}
+
+/// What a render gave.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Content {
+    pub plan: Plan,
+    pub notes: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    format: u32,
+    content: T,
+}
+
+pub fn wrap(content: &impl Serialize) -> Result<Vec<u8>, Fault> {
+    serde_json::to_vec(&Envelope {
+        format: FORMAT,
+        content,
+    })
+    .map_err(|_| Fault::Damaged)
+}
+
+pub fn compress(json: &[u8]) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::new();
+    GzEncoder::new(json, Compression::new(3))
+        .read_to_end(&mut bytes)
+        .map_err(|_| Fault::Damaged)?;
+    Ok(bytes)
+}
+
+pub fn open<T: DeserializeOwned>(compressed: &[u8]) -> Result<T, Fault> {
+    let mut json = Vec::new();
+    GzDecoder::new(compressed)
+        .read_to_end(&mut json)
+        .map_err(|_| Fault::Damaged)?;
+    parse(&json)
+}
+
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
+    let envelope: Envelope<&serde_json::value::RawValue> =
+        serde_json::from_slice(json).map_err(|_| Fault::Damaged)?;
+    if envelope.format > FORMAT {
+        return Err(Fault::Newer(envelope.format));
+    }
+    serde_json::from_str(envelope.content.get()).map_err(|_| Fault::Damaged)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::super::record::Record;
+    use super::*;
+
+    /// Whether `written` has all of `sample`. Later releases may add fields.
+    fn keeps(written: &Value, sample: &Value) -> bool {
+        match (written, sample) {
+            (_, Value::Object(map)) => map.iter().all(|(key, value)| keeps(&written[key], value)),
+            (Value::Array(written), Value::Array(sample)) => {
+                written.len() == sample.len()
+                    && written.iter().zip(sample).all(|(a, b)| keeps(a, b))
+            }
+            _ => written == sample,
+        }
+    }
+
+    fn opens_whole<T: Serialize + DeserializeOwned>(sample: &[u8]) -> bool {
+        let opened: T = open(&compress(sample).unwrap()).unwrap();
+        let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap()["content"].take();
+        keeps(&json(&wrap(&opened).unwrap()), &json(sample))
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        assert!(opens_whole::<Record>(include_bytes!(
+            "formats/record-1.json"
+        )));
+        assert!(opens_whole::<Content>(include_bytes!(
+            "formats/revision-1.json"
+        )));
+    }
+
+    #[test]
+    fn a_newer_format_is_told_from_damage() {
+        let newer = compress(br#"{"format": 2, "content": "other"}"#).unwrap();
+        assert!(matches!(open::<Record>(&newer), Err(Fault::Newer(2))));
+        assert!(matches!(
+            open::<Record>(&newer[..newer.len() - 1]),
+            Err(Fault::Damaged)
+        ));
+    }
+}

@@ -1,0 +1,152 @@
+//! The little that is remembered of an object on the cluster.
+
+use std::borrow::Cow;
+
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::fields;
+use crate::health::{self, Health};
+use crate::id::ObjectId;
+use crate::inventory::Hash;
+use crate::order::is_built_in;
+use crate::ownership::{self, Holder, annotation};
+use crate::scaler::{self, Scaler};
+
+/// Tells the object of this run of a hook from what an earlier run left.
+pub const HOOK_RUN: &str = "core.rukpak.io/hook-run";
+
+/// An object from the server, without its data. The spec stays text, since a CRD's is huge.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Object {
+    #[serde(default)]
+    pub metadata: ObjectMeta,
+    spec: Option<Box<RawValue>>,
+    #[serde(default)]
+    status: Value,
+}
+
+impl Object {
+    pub fn spec(&self) -> Value {
+        let parsed = self
+            .spec
+            .as_ref()
+            .and_then(|spec| serde_json::from_str(spec.get()).ok());
+        parsed.unwrap_or_default()
+    }
+
+    pub fn is_established(&self) -> bool {
+        health::is_established(&self.status)
+    }
+}
+
+impl From<ObjectMeta> for Object {
+    fn from(metadata: ObjectMeta) -> Self {
+        Self {
+            metadata,
+            ..Self::default()
+        }
+    }
+}
+
+impl kube::Resource for Object {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.kind).into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.group).into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.version).into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.plural).into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// Two are equal if nothing that matters to their owner differs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Live {
+    pub uid: Hash,
+    pub holder: Holder,
+    pub fields: Hash,
+    pub terminating: bool,
+    pub health: Health,
+    pub hook_run: Option<String>,
+    pub replicas: Option<i64>,
+    /// Set if `spec.replicas` is with another controller.
+    pub scaler: Option<Scaler>,
+    /// The namespace and name of the Helm release that it belongs to.
+    pub helm_release: Option<Box<[String; 2]>>,
+    /// The class of a claim for which no node has been chosen.
+    pub unconsumed_class: Option<String>,
+    /// A custom resource as JSON, for health checks.
+    pub json: Option<String>,
+}
+
+impl Live {
+    pub fn of(id: &ObjectId, object: &Object) -> Self {
+        let meta = &object.metadata;
+        let spec_matters = health::needs_status(&id.group, &id.kind) && !id.is_crd();
+        let spec = if spec_matters {
+            object.spec()
+        } else {
+            Value::Null
+        };
+        let unconsumed =
+            id.is_claim() && annotation(meta, "volume.kubernetes.io/selected-node").is_none();
+        Self {
+            uid: Hash::of(&meta.uid),
+            holder: Holder::of(meta),
+            fields: fields::fingerprint(meta),
+            terminating: meta.deletion_timestamp.is_some(),
+            health: health::assess(id, meta.generation, &spec, &object.status),
+            hook_run: annotation(meta, HOOK_RUN).map(Into::into),
+            replicas: spec["replicas"].as_i64(),
+            scaler: scaler::scaler(meta, &spec),
+            helm_release: helm_release(meta),
+            unconsumed_class: spec["storageClassName"].as_str().filter(|_| unconsumed).map(Into::into),
+            json: (!is_built_in(&id.group)).then(|| {
+                let metadata = ObjectMeta { managed_fields: None, resource_version: None, ..meta.clone() };
+                json!({"kind": id.kind, "metadata": metadata, "spec": spec, "status": object.status})
+                    .to_string()
+            }),
+        }
+    }
+}
+
+fn helm_release(meta: &ObjectMeta) -> Option<Box<[String; 2]>> {
+    let namespace = annotation(meta, "meta.helm.sh/release-namespace")?;
+    let name = annotation(meta, "meta.helm.sh/release-name")?;
+    Some(Box::new([namespace.into(), name.into()]))
+}
+
+/// `None` for a server whose resource versions are not numbers.
+pub fn version(text: Option<&str>) -> Option<u64> {
+    text?.parse().ok()
+}
+
+/// Whether the garbage collector would delete the object with its inventory's owner.
+pub fn is_anchored(meta: &ObjectMeta) -> bool {
+    meta.owner_references
+        .iter()
+        .flatten()
+        .any(ownership::is_anchor)
+}

@@ -1,0 +1,99 @@
+//! Why a plugin gave no result. Each message is complete without its source.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::bindings::types;
+use super::output::shorten;
+use kitbag_types::Size;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("start the WASM engine: {0}")]
+    Engine(String),
+    #[error("the plugin is larger than the limit of {0} (--max-plugin-size)")]
+    TooLarge(Size),
+    #[error("the plugin is not a valid WASM component: {0}")]
+    Compile(String),
+    #[error("the plugin does not fit the kitbag:provisioner world: {0}")]
+    Link(String),
+    /// The plugin ran, and refused the bundle or its config.
+    #[error("{0}")]
+    Refused(Failure),
+    #[error("the bundle is in no known format:{}", list(.0))]
+    UnknownFormat(Vec<(&'static str, Failure)>),
+    #[error("the plugin crashed: {0}")]
+    Trap(String),
+    #[error("read {path}: {cause}")]
+    Read { path: String, cause: String },
+    #[error("the plugin timed out: it ran past the time limit of {0:?} (--render-timeout)")]
+    Timeout(Duration),
+    #[error("the plugin needs more memory than the limit of {0} (--max-render-memory)")]
+    Memory(Size),
+    #[error("the plugin's output is larger than the limit of {0} (--max-output-size)")]
+    OutputSize(Size),
+    #[error("the plugin's output has more objects than the limit of {0} (--max-output-objects)")]
+    OutputObjects(usize),
+    #[error("{origin}: the plugin's output is not a JSON object: {cause}")]
+    NotAnObject { origin: String, cause: String },
+    #[error("the plugin names a file that the bundle does not have: {0}")]
+    UnknownFile(String),
+    #[error("{0}; it said: {1}")]
+    WithStderr(Box<Error>, String),
+}
+
+impl Error {
+    /// Adds what the plugin wrote to stderr, if anything.
+    pub(super) fn with_stderr(self, stderr: &str) -> Self {
+        match (self, stderr.trim()) {
+            // A crash has it already.
+            (error, "") | (error @ Self::Trap(_), _) => error,
+            (Self::Refused(mut failure), stderr) => {
+                failure.message = format!("{}; it said: {stderr}", failure.message);
+                Self::Refused(failure)
+            }
+            (error, stderr) => Self::WithStderr(Box::new(error), stderr.to_owned()),
+        }
+    }
+
+    /// The error without the plugin's stderr.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::WithStderr(cause, _) => cause,
+            _ => self,
+        }
+    }
+}
+
+/// A plugin's own account of what is wrong, and where.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub message: String,
+    pub path: Option<String>,
+    pub line: Option<u32>,
+}
+
+impl From<types::Failure> for Error {
+    fn from(failure: types::Failure) -> Self {
+        Self::Refused(Failure {
+            message: shorten(failure.message),
+            path: failure.path.map(shorten),
+            line: failure.line,
+        })
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = &self.path {
+            let line = self.line.map(|line| format!(":{line}"));
+            write!(f, "{path}{}: ", line.unwrap_or_default())?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+fn list(refusals: &[(&str, Failure)]) -> String {
+    let line = |(name, failure): &(&str, Failure)| format!("\n  {name}: {failure}");
+    refusals.iter().map(line).collect()
+}

@@ -1,0 +1,192 @@
+//! What a plugin returns, checked against the limits and freed of wasmtime's types.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::IgnoredAny;
+
+use super::bindings::types;
+use super::{Error, Limits};
+use kitbag_bundle::Files;
+
+/// The most that is kept of one message from a plugin.
+const MAX_MESSAGE: usize = 16 << 10;
+
+/// What a bundle says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Metadata {
+    pub package: Option<String>,
+    pub name: Option<String>,
+    pub version: Option<String>,
+}
+
+pub struct Rendered {
+    pub objects: Vec<Object>,
+    pub notes: Option<String>,
+    pub warnings: Vec<String>,
+    /// When the render must be made again, with the same inputs. It may lie in the past.
+    pub expires: Option<jiff::Timestamp>,
+}
+
+/// What a plugin has told the host through its imports during one call.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub warnings: Vec<String>,
+    pub expires: Option<jiff::Timestamp>,
+}
+
+#[derive(Clone)]
+pub struct Object {
+    /// The text of a JSON object.
+    pub json: String,
+    /// The bundle file that it came from.
+    pub origin: String,
+    pub lifecycle: Lifecycle,
+}
+
+/// What the controller may do to an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lifecycle {
+    Managed,
+    Keep,
+    CreateOnly,
+    Hook {
+        events: Vec<HookEvent>,
+        weight: i32,
+        cleanup: Vec<HookCleanup>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HookEvent {
+    PreInstall,
+    PostInstall,
+    PreUpgrade,
+    PostUpgrade,
+    PreRollback,
+    PostRollback,
+    PreDelete,
+    PostDelete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HookCleanup {
+    BeforeCreation,
+    OnSuccess,
+    OnFailure,
+}
+
+impl From<types::Metadata> for Metadata {
+    fn from(metadata: types::Metadata) -> Self {
+        Self {
+            package: metadata.package.map(shorten),
+            name: metadata.name.map(shorten),
+            version: metadata.version.map(shorten),
+        }
+    }
+}
+
+impl Rendered {
+    pub(super) fn check(
+        types::Rendered { objects, notes }: types::Rendered,
+        Remarks { warnings, expires }: Remarks,
+        limits: &Limits,
+    ) -> Result<Self, Error> {
+        if objects.len() > limits.objects {
+            return Err(Error::OutputObjects(limits.objects));
+        }
+        let texts = objects.iter().flat_map(|o| [&o.json, &o.origin]);
+        let size: usize = texts.chain(&notes).map(String::len).sum();
+        if size as u64 > limits.output.0 {
+            return Err(Error::OutputSize(limits.output));
+        }
+        let objects = objects.into_iter().map(Object::check);
+        Ok(Self {
+            objects: objects.collect::<Result<_, _>>()?,
+            notes,
+            warnings,
+            expires,
+        })
+    }
+}
+
+/// The files at the paths that a plugin has named.
+pub(super) fn select(files: &Files, paths: Vec<String>) -> Result<Files, Error> {
+    let all: BTreeMap<_, _> = files.iter().collect();
+    let pick = |path: String| match all.get(path.as_str()) {
+        Some(&content) => Ok((path, content.clone())),
+        None => Err(Error::UnknownFile(shorten(path))),
+    };
+    let mut selected: Files = paths.into_iter().map(pick).collect::<Result<_, _>>()?;
+    selected.wrapper.clone_from(&files.wrapper);
+    Ok(selected)
+}
+
+impl Object {
+    fn check(object: types::Object) -> Result<Self, Error> {
+        let cause = match serde_json::from_str::<IgnoredAny>(&object.json) {
+            Ok(_) if object.json.trim_start().starts_with('{') => {
+                return Ok(Self {
+                    json: object.json,
+                    origin: object.origin,
+                    lifecycle: object.lifecycle.into(),
+                });
+            }
+            Ok(_) => "it does not start with `{`".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        let origin = shorten(object.origin);
+        Err(Error::NotAnObject { origin, cause })
+    }
+}
+
+/// Shows no content, which may be a Secret's.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} object from {}", self.lifecycle, self.origin)
+    }
+}
+
+impl From<types::Lifecycle> for Lifecycle {
+    fn from(lifecycle: types::Lifecycle) -> Self {
+        use types::{HookCleanup as Cleanup, HookEvents as Events};
+        let hook = match lifecycle {
+            types::Lifecycle::Managed => return Self::Managed,
+            types::Lifecycle::Keep => return Self::Keep,
+            types::Lifecycle::CreateOnly => return Self::CreateOnly,
+            types::Lifecycle::Hook(hook) => hook,
+        };
+        let events = [
+            (Events::PRE_INSTALL, HookEvent::PreInstall),
+            (Events::POST_INSTALL, HookEvent::PostInstall),
+            (Events::PRE_UPGRADE, HookEvent::PreUpgrade),
+            (Events::POST_UPGRADE, HookEvent::PostUpgrade),
+            (Events::PRE_ROLLBACK, HookEvent::PreRollback),
+            (Events::POST_ROLLBACK, HookEvent::PostRollback),
+            (Events::PRE_DELETE, HookEvent::PreDelete),
+            (Events::POST_DELETE, HookEvent::PostDelete),
+        ];
+        let cleanup = [
+            (Cleanup::BEFORE_CREATION, HookCleanup::BeforeCreation),
+            (Cleanup::ON_SUCCESS, HookCleanup::OnSuccess),
+            (Cleanup::ON_FAILURE, HookCleanup::OnFailure),
+        ];
+        Self::Hook {
+            events: (events.into_iter())
+                .filter_map(|(flag, event)| hook.events.contains(flag).then_some(event))
+                .collect(),
+            weight: hook.weight,
+            cleanup: (cleanup.into_iter())
+                .filter_map(|(flag, moment)| hook.cleanup.contains(flag).then_some(moment))
+                .collect(),
+        }
+    }
+}
+
+/// Cuts a plugin's text down to what a person might read.
+pub(super) fn shorten(text: String) -> String {
+    if text.len() <= MAX_MESSAGE {
+        return text;
+    }
+    format!("{}...", &text[..text.floor_char_boundary(MAX_MESSAGE)])
+}

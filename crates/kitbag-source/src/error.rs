@@ -1,0 +1,175 @@
+//! Why a bundle could not be had. Each message is complete without its source.
+
+use std::io;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::signature::Refusal;
+use kitbag_types::Digest;
+use kitbag_types::Size;
+
+/// A step, the thing that it was done to, and what went wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("{step} {subject}: {cause}")]
+pub struct Error {
+    step: &'static str,
+    subject: String,
+    cause: Box<Cause>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("the archive is damaged: {0}")]
+    Archive(io::Error),
+    #[error("the bundle is larger than the limit of {0} (--max-bundle-size)")]
+    TooLarge(Size),
+    #[error("the plugin is larger than the limit of {0} (--max-plugin-size)")]
+    PluginTooLarge(Size),
+    #[error("the bundle has more files than the limit of {0} (--max-bundle-files)")]
+    TooManyFiles(u64),
+    #[error(
+        "the archive's headers and ignored entries are larger than the limit (--max-bundle-files)"
+    )]
+    Headers,
+    #[error("the path {0:?} leaves the bundle")]
+    PathEscapes(String),
+    #[error("the link {path:?} to {target:?} {fault}")]
+    Link {
+        path: String,
+        target: String,
+        fault: LinkFault,
+    },
+    #[error("the file name {0:?} is not UTF-8, or is longer than 4096 bytes")]
+    FileName(String),
+    #[error("{0:?} is stored as a sparse file in the pax format; pack it without --sparse")]
+    Sparse(String),
+    #[error("it holds no files")]
+    Empty,
+    #[error("not a valid image reference: {0}")]
+    Reference(String),
+    #[error("{0}")]
+    Credentials(String),
+    #[error("it holds no PEM certificate")]
+    NoCertificate,
+    #[error("set up TLS, which needs the system's CA certificates or SSL_CERT_FILE: {0}")]
+    Tls(String),
+    #[error("not found in the registry: {0}")]
+    NotFound(String),
+    #[error("unauthorized: {0}")]
+    Unauthorized(String),
+    #[error("the registry is unreachable: {0}")]
+    Unreachable(String),
+    #[error("the registry's TLS certificate is not trusted (--ca-file adds a CA): {0}")]
+    Untrusted(String),
+    #[error(
+        "the server's TLS certificate is marked as a CA's, and cannot be trusted as a server's; issue it with basicConstraints=CA:FALSE"
+    )]
+    CaAsServer,
+    #[error("the registry does not speak TLS (--plain-http allows that): {0}")]
+    NoTls(String),
+    #[error("the registry answered {status}: {message}")]
+    Status { status: u16, message: String },
+    #[error("timed out after {0:?} (--registry-timeout)")]
+    Timeout(Duration),
+    #[error("the content that the registry sent does not match the digest {0}")]
+    Mismatch(Digest),
+    #[error("{0}")]
+    Key(&'static str),
+    #[error("signature verification failed for {digest}: {}", unverified(*refusal, failure.as_deref()))]
+    Signature {
+        digest: Digest,
+        refusal: Refusal,
+        failure: Option<Box<Cause>>,
+    },
+    #[error("the image is not usable: {0}")]
+    Image(String),
+    #[error("{0}")]
+    Client(String),
+    #[error("not a valid URL: {0}")]
+    Url(String),
+    #[error("{0}: {1}")]
+    At(String, Box<Cause>),
+    #[error("the server is unreachable: {0}")]
+    Connection(String),
+    #[error("timed out: the server sent nothing for {0:?}")]
+    Stalled(Duration),
+    #[error("the server's TLS certificate is not trusted (--ca-file adds a CA): {0}")]
+    UntrustedServer(String),
+    #[error("{server} answered {status}")]
+    Answer { server: String, status: StatusCode },
+    #[error("the server redirected more than {0} times")]
+    Redirects(usize),
+    #[error("what the server sent is not a .tgz or .tar archive")]
+    NotArchive,
+    #[error("the archive has the digest {found}, which does not match {by}, {expected}")]
+    WrongDigest {
+        found: Digest,
+        expected: Digest,
+        by: &'static str,
+    },
+    #[error(
+        "the content has changed since it was first fetched: its digest was {pinned} and is now {found}; a Bundle that is made anew would take that"
+    )]
+    Changed { found: Digest, pinned: Digest },
+    #[error("{} and {} both have the path {path:?}", origins[0], origins[1])]
+    Clash { path: String, origins: [String; 2] },
+    #[error(transparent)]
+    Git(#[from] super::git::Error),
+    #[error(transparent)]
+    Index(#[from] super::charts::Fault),
+    #[error("it has no versions")]
+    NoVersions,
+    #[error("a signature is required (--verify-key), and only an image can have one")]
+    Unsignable,
+}
+
+fn unverified(refusal: Refusal, failure: Option<&Cause>) -> String {
+    match failure {
+        Some(cause) => format!("its signatures could not all be fetched: {cause}"),
+        None => refusal.to_string(),
+    }
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum LinkFault {
+    #[error("leaves the bundle")]
+    Escapes,
+    #[error("leads to nothing in the bundle")]
+    Dangles,
+    #[error("is part of a loop")]
+    Loops,
+}
+
+impl Error {
+    /// Whether another login may fare better. Some registries deny that a private image exists.
+    pub fn may_want_login(&self) -> bool {
+        match &*self.cause {
+            Cause::Unauthorized(_) | Cause::NotFound(_) => true,
+            Cause::Answer { status, .. } => *status == StatusCode::NOT_FOUND,
+            _ => false,
+        }
+    }
+}
+
+impl Cause {
+    pub fn during(self, step: &'static str, subject: impl ToString) -> Error {
+        Error {
+            step,
+            subject: subject.to_string(),
+            cause: Box::new(self),
+        }
+    }
+
+    /// Whether the same request may succeed in a moment, with nobody's help.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Unreachable(_) | Self::Connection(_) | Self::Timeout(_) => true,
+            Self::Answer { status, .. } => matches!(status.as_u16(), 408 | 429 | 500..),
+            Self::Status { status, .. } => matches!(status, 408 | 429 | 500..),
+            _ => false,
+        }
+    }
+}

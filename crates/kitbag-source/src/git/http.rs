@@ -1,0 +1,145 @@
+//! Carries git's smart HTTP protocol over [`Web`], which sees to logins, redirects and retries.
+
+use std::cell::RefCell;
+use std::io::{self, Cursor, Write};
+use std::rc::Rc;
+
+use bytes::Bytes;
+use futures::{Stream, TryFutureExt, stream};
+use gix_transport::Protocol;
+use gix_transport::client::blocking_io::Transport;
+use gix_transport::client::blocking_io::http::{
+    GetResponse, Http, PostBodyDataKind, PostResponse, connect_http,
+};
+use http::{HeaderMap, HeaderName, Method, header};
+use reqwest::{Response, Url};
+
+use super::Error;
+use super::tether::{Inflow, Tether};
+use crate::error::Cause;
+use crate::web::{Web, next_chunk, web_url};
+
+const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
+const RESULT: &str = "application/x-git-upload-pack-result";
+
+pub fn connect<'t>(web: &'t Web, tether: &'t Tether) -> Result<impl Transport + 't, Cause> {
+    let url = gix_url::parse(web.home().as_str())
+        .map_err(|_| Cause::Url("git cannot use it".to_owned()))?;
+    let client = Client {
+        web,
+        tether,
+        moved_to: None,
+    };
+    Ok(connect_http(client, url, Protocol::V2, false))
+}
+
+struct Client<'t> {
+    web: &'t Web,
+    tether: &'t Tether,
+    /// Where the first request's redirects ended, and so where the others go.
+    moved_to: Option<String>,
+}
+
+impl<'t> Http for Client<'t> {
+    type Headers = Cursor<String>;
+    type ResponseBody = Inflow<'t>;
+    type PostBody = Draft;
+
+    fn get(
+        &mut self,
+        url: &str,
+        _base_url: &str,
+        headers: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> gix_error::Result<GetResponse<Self::Headers, Inflow<'t>>> {
+        let request = send(self.web, url.to_owned(), header_map(headers), None);
+        let response = (self.tether.wait(request))
+            .map_err(|cause| gix_error::Error::from_error(self.tether.fail(cause)))?;
+        let base = response.url().as_str().rsplit_once("/info/refs?");
+        self.moved_to = base.map(|(base, _)| base.to_owned());
+        Ok(GetResponse {
+            headers: content_type(ADVERTISEMENT),
+            body: Inflow::new(self.tether, chunks(response)),
+        })
+    }
+
+    /// The request is sent when gix, having written its body, first reads the answer.
+    fn post(
+        &mut self,
+        url: &str,
+        _base_url: &str,
+        headers: impl IntoIterator<Item = impl AsRef<str>>,
+        _kind: PostBodyDataKind,
+    ) -> gix_error::Result<PostResponse<Self::Headers, Inflow<'t>, Draft>> {
+        let (web, url, headers) = (self.web, url.to_owned(), header_map(headers));
+        let draft = Draft::default();
+        let body = draft.0.clone();
+        let request = async move { send(web, url, headers, Some(body.take().into())).await };
+        Ok(PostResponse {
+            post_body: draft,
+            headers: content_type(RESULT),
+            body: Inflow::new(self.tether, request.map_ok(chunks).try_flatten_stream()),
+        })
+    }
+
+    fn configure(&mut self, _config: &dyn std::any::Any) -> gix_error::Result {
+        Ok(())
+    }
+
+    fn redirected_base_url(&self) -> Option<String> {
+        self.moved_to.clone()
+    }
+}
+
+async fn send(
+    web: &Web,
+    url: String,
+    headers: HeaderMap,
+    body: Option<Bytes>,
+) -> Result<Response, Cause> {
+    let (method, expected) = match body {
+        None => (Method::GET, ADVERTISEMENT),
+        Some(_) => (Method::POST, RESULT),
+    };
+    let url = web_url(Url::parse(&url))?;
+    let response = web.send(method, &url, &headers, body).await?;
+    match response.headers().get(header::CONTENT_TYPE) {
+        Some(kind) if kind.as_bytes().starts_with(expected.as_bytes()) => Ok(response),
+        _ => Err(Error::NotGit.into()),
+    }
+}
+
+fn chunks(response: Response) -> impl Stream<Item = Result<Bytes, Cause>> {
+    stream::try_unfold(response, |mut response| async move {
+        let chunk = next_chunk(&mut response).await?;
+        Ok(chunk.map(|chunk| (chunk, response)))
+    })
+}
+
+fn header_map(lines: impl IntoIterator<Item = impl AsRef<str>>) -> HeaderMap {
+    let parse = |line: &str| {
+        let (name, value) = line.split_once(": ")?;
+        Some((name.parse::<HeaderName>().ok()?, value.parse().ok()?))
+    };
+    (lines.into_iter())
+        .filter_map(|line| parse(line.as_ref()))
+        .collect()
+}
+
+/// The one header that gix looks for. [`send`] lets no answer of another type through.
+fn content_type(kind: &str) -> Cursor<String> {
+    Cursor::new(format!("Content-Type: {kind}"))
+}
+
+/// The body of a request that is yet to be sent.
+#[derive(Default)]
+struct Draft(Rc<RefCell<Vec<u8>>>);
+
+impl Write for Draft {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(data)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

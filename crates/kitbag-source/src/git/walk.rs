@@ -1,0 +1,186 @@
+//! Turns a directory of a commit into a bundle's files.
+//!
+//! A folder that a commit lists many times counts each time, so a small pack cannot stand for
+//! more work than the limits allow.
+
+use std::collections::{HashMap, HashSet};
+
+use bytes::Bytes;
+use gix_hash::ObjectId;
+use gix_object::tree::EntryKind;
+use gix_object::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
+
+use super::Error;
+use super::layout::Layout;
+use super::objects::{HASH, Objects, PER_OBJECT, damaged};
+use crate::archive::{MAX_PATH, path_text};
+use crate::budget::Budget;
+use crate::error::Cause;
+use crate::tree::{Node, Tree};
+use crate::{Limits, is_residue};
+use kitbag_bundle::{Absence, Files};
+
+/// How each file starts that Git LFS commits in place of the real one.
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1";
+const MAX_LFS_POINTER: usize = 1024;
+
+/// A file or a link.
+pub struct Entry {
+    path: String,
+    pub id: ObjectId,
+    is_link: bool,
+}
+
+/// What lies below a directory.
+#[derive(Default)]
+pub struct Listed {
+    pub entries: Vec<Entry>,
+    submodules: Vec<String>,
+}
+
+/// The commit that `start` is or leads to, and what lies below its directory. It reads no file.
+pub fn list(
+    objects: &Objects,
+    start: ObjectId,
+    directory: &str,
+    limits: Limits,
+) -> Result<(ObjectId, Listed), Cause> {
+    let (commit, root) = peel(objects, start)?;
+    let top = descend(objects, root, directory)?;
+    let top = top.ok_or_else(|| Error::NoDirectory(commit, directory.to_owned()))?;
+    let mut listing = Listing {
+        budget: Budget::new(limits),
+        overhead_left: limits.overhead(),
+        folders: vec![(String::new(), top)],
+        listed: Listed::default(),
+    };
+    while let Some((prefix, id)) = listing.folders.pop() {
+        listing.folder(&prefix, &objects.read_as(Kind::Tree, &id)?)?;
+    }
+    Ok((commit, listing.listed))
+}
+
+pub fn files(objects: &Objects, listed: &Listed, limits: Limits) -> Result<Files, Cause> {
+    let Listed {
+        entries,
+        submodules,
+    } = listed;
+    let mut budget = Budget::new(limits);
+    for entry in entries {
+        match objects.size(&entry.id)? {
+            size if !entry.is_link => budget.add_file(size)?,
+            size if size > MAX_PATH as u64 => {
+                return Err(damaged(format!("the link {:?} is too long", entry.path)).into());
+            }
+            _ => {}
+        }
+    }
+    let tree = read(objects, entries)?;
+    let paths = entries.iter().map(|entry| &entry.path).chain(submodules);
+    let layout = Layout::of(
+        tree.wrapper().unwrap_or_default(),
+        paths.map(String::as_str),
+    );
+    if let Some(path) = submodules.iter().find(|path| layout.is_searched(path)) {
+        return Err(Error::Submodule(path.clone()).into());
+    }
+    tree.files_needing("", &mut budget, &|path| layout.is_searched(path))
+}
+
+fn read(objects: &Objects, entries: &[Entry]) -> Result<Tree, Cause> {
+    let (mut tree, mut contents) = (Tree::default(), HashMap::<_, Bytes>::new());
+    for Entry { path, id, is_link } in entries {
+        let content = match contents.get(id) {
+            Some(content) => content.clone(),
+            None => objects.read_as(Kind::Blob, id)?.into(),
+        };
+        contents.insert(*id, content.clone());
+        let node = if *is_link {
+            Node::Link(path_text(&content)?.to_owned())
+        } else if content.len() < MAX_LFS_POINTER && content.starts_with(LFS_POINTER) {
+            Node::Absent(Absence::Lfs)
+        } else {
+            Node::File(content)
+        };
+        tree.insert(path.clone(), node);
+    }
+    Ok(tree)
+}
+
+/// The commit behind any tags, and its root folder.
+fn peel(objects: &Objects, mut id: ObjectId) -> Result<(ObjectId, ObjectId), Cause> {
+    loop {
+        match objects.read(&id)? {
+            (Kind::Tag, tag) => {
+                id = TagRefIter::from_bytes(&tag, HASH)
+                    .target_id()
+                    .map_err(damaged)?
+            }
+            (Kind::Commit, commit) => {
+                let root = CommitRefIter::from_bytes(&commit, HASH).tree_id();
+                return Ok((id, root.map_err(damaged)?));
+            }
+            (kind, _) => return Err(Error::NotCommit(id, kind).into()),
+        }
+    }
+}
+
+fn descend(objects: &Objects, root: ObjectId, directory: &str) -> Result<Option<ObjectId>, Cause> {
+    let (mut id, mut passed) = (root, Vec::new());
+    for name in directory.split_terminator('/') {
+        passed.push(name);
+        let folder = objects.read_as(Kind::Tree, &id)?;
+        let entries = TreeRefIter::from_bytes(&folder, HASH).entries();
+        let entries = entries.map_err(damaged)?;
+        let Some(entry) = entries.iter().find(|entry| entry.filename == name) else {
+            return Ok(None);
+        };
+        let path = passed.join("/");
+        id = match entry.mode.kind() {
+            EntryKind::Tree => Ok(entry.oid.to_owned()),
+            EntryKind::Commit => Err(Error::Submodule(path)),
+            EntryKind::Link => Err(Error::NotDirectory(path, "link")),
+            EntryKind::Blob | EntryKind::BlobExecutable => Err(Error::NotDirectory(path, "file")),
+        }?;
+    }
+    Ok(Some(id))
+}
+
+struct Listing {
+    /// Counts files only; their sizes may not be known yet.
+    budget: Budget,
+    overhead_left: u64,
+    /// Those yet to be read, each with its path's final slash.
+    folders: Vec<(String, ObjectId)>,
+    listed: Listed,
+}
+
+impl Listing {
+    fn folder(&mut self, prefix: &str, content: &[u8]) -> Result<(), Cause> {
+        let mut names = HashSet::new();
+        for entry in TreeRefIter::from_bytes(content, HASH) {
+            let entry = entry.map_err(damaged)?;
+            let path = path_text(&[prefix.as_bytes(), entry.filename].concat())?.to_owned();
+            let (name, id) = (&path[prefix.len()..], entry.oid.to_owned());
+            let left = (self.overhead_left).checked_sub(PER_OBJECT + path.len() as u64);
+            self.overhead_left = left.ok_or(Error::LargeTree)?;
+            if matches!(name, "" | "." | "..") || name.contains('/') {
+                return Err(Cause::PathEscapes(path));
+            }
+            if !names.insert(entry.filename) {
+                return Err(damaged(format!("{path:?} is listed twice")).into());
+            }
+            match entry.mode.kind() {
+                _ if is_residue(name) => {}
+                EntryKind::Tree => self.folders.push((path + "/", id)),
+                EntryKind::Commit => self.listed.submodules.push(path),
+                kind => {
+                    self.budget.add_file(0)?;
+                    let is_link = kind == EntryKind::Link;
+                    self.listed.entries.push(Entry { path, id, is_link });
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Gets a bundle's files from a folder, an archive or a server, and puts them in a registry.
+//!
+//! Whatever the source, no file comes from outside the bundle, nothing is unpacked to disk, and
+//! the work stops where [`Limits`] are passed. Start at [`read_path`] or [`Remote::fetch`].
+
+mod archive;
+mod budget;
+mod charts;
+mod component;
+mod credentials;
+mod error;
+mod git;
+mod images;
+mod layers;
+mod local;
+mod manifest;
+mod pack;
+mod progress;
+mod range;
+mod remote;
+mod session;
+mod signature;
+mod snapshot;
+mod tags;
+mod tree;
+mod web;
+
+use self::archive::is_residue;
+pub use self::budget::Limits;
+pub use self::charts::Chart;
+pub use self::component::{Component, World};
+pub use self::credentials::Credentials;
+pub use self::error::Error;
+pub use self::images::{Fetcher, Pulled, parse_authorities, read_authorities};
+pub use self::local::read_path;
+pub use self::progress::{Progress, observe};
+pub use self::range::Range;
+pub use self::remote::{GitRef, Pin, Remote};
+pub use self::session::Network;
+pub use self::signature::Keys;
+pub use self::snapshot::Folder;
+pub use self::web::{Access, Login};
+
+/// Does file and CPU work away from the async runtime's threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, error::Cause> + Send + 'static,
+) -> Result<T, error::Cause> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(std::io::Error::other)?
+}

@@ -1,1 +1,0 @@
-../../../../plugins/sprig/src/semver/constraints.rs
