@@ -13,7 +13,7 @@ use crate::support::test::Test;
 use crate::support::world::{KITBAG, WORLD};
 use crate::support::{assert_has, commands_under};
 
-const TUTORIAL: &str = include_str!("../../docs/plugin-tutorial.md");
+const TUTORIAL: &str = include_str!("../../docs/guides/write-a-plugin.md");
 const RUST: &str = include_str!("../../xtask/toolchain.yml");
 const PYTHON: &str = include_str!("../harness/python.yml");
 

@@ -1,4 +1,4 @@
-//! The process's Prometheus metrics. Their names and labels are promises: see docs/monitoring.md.
+//! The process's Prometheus metrics. Their names and labels are promises: see docs/reference/metrics.md.
 //!
 //! The gauges of instances are read from the store at each scrape, so none outlives its instance.
 

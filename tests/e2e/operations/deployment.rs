@@ -36,7 +36,7 @@ impl Cluster {
 
     /// Runs the first block of commands under a heading of the manual.
     fn follow(&self, heading: &str) {
-        let manual = fs::read_to_string(checkout("docs/deployment.md")).unwrap();
+        let manual = fs::read_to_string(checkout("docs/guides/run-the-controller.md")).unwrap();
         let (_, section) = manual.split_once(&format!("\n## {heading}\n")).unwrap();
         let (_, block) = section.split_once("```sh\n").unwrap();
         let (script, _) = block.split_once("```").unwrap();

@@ -84,7 +84,7 @@ fn metrics_and_json_logs_tell_what_happened() {
             .args(["check", "metrics"])
             .stdin(scrape),
     );
-    let manual = fs::read_to_string(checkout("docs/monitoring.md")).unwrap();
+    let manual = fs::read_to_string(checkout("docs/reference/metrics.md")).unwrap();
     for declared in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
         assert_has(&manual, &[declared.split(' ').next().unwrap()]);
     }

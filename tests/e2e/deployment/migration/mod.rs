@@ -1,4 +1,4 @@
-//! The commands of docs/migration.md, on what rukpak, Helm and OLM leave in a cluster.
+//! The commands of docs/guides/migrate.md, on what rukpak, Helm and OLM leave in a cluster.
 
 mod helm;
 mod olm;
@@ -16,7 +16,7 @@ use crate::support::objects::{object, with};
 use crate::support::world::WORLD;
 use crate::support::{commands_under, kubelet};
 
-const PAGE: &str = include_str!("../../../../docs/migration.md");
+const PAGE: &str = include_str!("../../../../docs/guides/migrate.md");
 
 /// Runs a section, with a kubelet for the installation that it makes.
 fn follow(heading: &str, name: &str, variables: &[(&str, &str)]) -> anyhow::Result<String> {
