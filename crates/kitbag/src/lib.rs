@@ -2,4 +2,9 @@
 //!
 //! This library is the body of the `kitbag` program. Start reading at [`cli::main`].
 
+mod args;
 pub mod cli;
+mod commands;
+mod install_request;
+mod installation;
+mod output;

@@ -1,0 +1,4 @@
+pub mod cluster;
+pub mod render;
+pub mod source;
+pub mod values;

@@ -1,0 +1,88 @@
+//! The flags that make up an installation's config.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::args::source::is_web;
+use kitbag_values::{Config, Flag};
+
+/// Each kind of flag wins over those before it, whatever their order on the command line.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Values")]
+pub struct Values {
+    /// A YAML or JSON file of values, or - for standard input; later files win
+    #[arg(
+        short = 'f',
+        long = "values",
+        value_name = "FILE",
+        value_delimiter = ','
+    )]
+    files: Vec<PathBuf>,
+
+    /// Set JSON values: a.b=[1,2],c={"d":true} or a whole object
+    #[arg(long, value_name = "KEY=JSON")]
+    set_json: Vec<String>,
+
+    /// Set values: a.b=1,list[0].name=x,tags={p,q}
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+
+    /// Like --set, but every value is a string
+    #[arg(long, value_name = "KEY=VALUE")]
+    set_string: Vec<String>,
+
+    /// Set values to the text of files
+    #[arg(long, value_name = "KEY=FILE")]
+    set_file: Vec<String>,
+
+    /// Set one string, with no escapes and no splitting at commas
+    #[arg(long, value_name = "KEY=VALUE")]
+    set_literal: Vec<String>,
+}
+
+impl Values {
+    pub fn reads_stdin(&self) -> bool {
+        self.files.iter().any(|file| file == "-")
+            || self.set_file.iter().any(|text| text.ends_with("=-"))
+    }
+
+    /// The config, as the text of a JSON object.
+    pub fn config(&self) -> Result<String> {
+        Ok(self.merged()?.to_json())
+    }
+
+    pub fn merged(&self) -> Result<Config> {
+        let mut config = Config::default();
+        for file in &self.files {
+            ensure!(
+                !is_web(&file.to_string_lossy()),
+                "--values takes a file, not a URL; pipe it in with `curl URL | kitbag ... -f -`"
+            );
+            config.merge(read(file).with_context(|| format!("read {}", file.display()))?);
+        }
+        for (name, flag, texts) in [
+            ("--set-json", Flag::Json, &self.set_json),
+            ("--set", Flag::Typed, &self.set),
+            ("--set-string", Flag::String, &self.set_string),
+            ("--set-file", Flag::File, &self.set_file),
+            ("--set-literal", Flag::Literal, &self.set_literal),
+        ] {
+            for text in texts {
+                config.assign(flag, text).context(name)?;
+            }
+        }
+        Ok(config)
+    }
+}
+
+fn read(file: &Path) -> Result<serde_json::Value> {
+    let mut content = Vec::new();
+    if file == "-" {
+        io::stdin().read_to_end(&mut content)?;
+    } else {
+        content = std::fs::read(file)?;
+    }
+    Ok(kitbag_values::parse(&content)?)
+}

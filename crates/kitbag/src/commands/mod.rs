@@ -1,0 +1,13 @@
+pub mod completions;
+pub mod controller;
+pub mod diff;
+pub mod history;
+pub mod install;
+pub mod manifests;
+pub mod plugin;
+pub mod push;
+pub mod render;
+pub mod rollback;
+pub mod status;
+pub mod suspend;
+pub mod uninstall;

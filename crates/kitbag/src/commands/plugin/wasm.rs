@@ -1,0 +1,131 @@
+//! A plugin's bytes, from a file or a registry, and why they are no plugin if they are not.
+//!
+//! The runtime alone decides what loads. This module only words its refusals for an author.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use wasmparser::{Parser, Payload};
+
+use crate::args::render::RenderOptions;
+use crate::cli::block_on;
+use kitbag_render::{Plugin, Runtime};
+use kitbag_source::{Credentials, World};
+
+const EXPORTS: [&str; 2] = ["inspect", "render"];
+const INTERFACES: [&str; 6] = ["bundle", "cluster", "expiry", "instance", "system", "types"];
+const WASI_PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
+
+pub struct Wasm {
+    /// The path or reference, for messages.
+    origin: String,
+    pub bytes: Bytes,
+}
+
+impl Wasm {
+    /// Reads a file, or pulls `oci://REF`.
+    pub fn read(place: &Path, options: &RenderOptions) -> Result<Self> {
+        let (origin, limit) = (place.display().to_string(), options.max_plugin_size);
+        let bytes = if origin.starts_with("oci://") {
+            let images = options.images()?;
+            block_on(images.pull_component(&origin, None, &Credentials::Docker, limit))??.wasm
+        } else {
+            let mut bytes = Vec::new();
+            // One byte past the limit is enough for the runtime to refuse it.
+            File::open(place)
+                .and_then(|file| file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes))
+                .with_context(|| format!("load {origin}"))?;
+            bytes.into()
+        };
+        Ok(Self { origin, bytes })
+    }
+
+    pub fn load(&self, runtime: &Runtime) -> Result<Arc<Plugin>> {
+        let loaded = runtime
+            .load(&self.bytes)
+            .map_err(|error| self.explain(error));
+        loaded.with_context(|| format!("load {}", self.origin))
+    }
+
+    /// The component's own imports and exports, without those of the parts inside it.
+    pub fn world(&self) -> Result<World> {
+        let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+        for payload in Parser::new(0).parse_all(&self.bytes) {
+            match payload? {
+                Payload::Version { .. } => depth += 1,
+                Payload::End(_) => depth -= 1,
+                Payload::ComponentImportSection(section) if depth == 1 => {
+                    for import in section {
+                        imports.push(import?.name.name.to_owned());
+                    }
+                }
+                Payload::ComponentExportSection(section) if depth == 1 => {
+                    for export in section {
+                        exports.push(export?.name.name.to_owned());
+                    }
+                }
+                _ => {}
+            }
+        }
+        // Types that the world uses are imported by plain names, and ask nothing of the host.
+        imports.retain(|name| name.contains(':'));
+        Ok(World { exports, imports })
+    }
+
+    fn explain(&self, error: kitbag_render::Error) -> anyhow::Error {
+        let invalid = |why| kitbag_render::Error::Compile(String::from(why)).into();
+        match error {
+            kitbag_render::Error::Compile(_) if Parser::is_core_wasm(&self.bytes) => invalid(
+                "it is a core module; build it with `kitbag plugin build`, or wrap it with `wasm-tools component new`",
+            ),
+            kitbag_render::Error::Compile(_) if !self.bytes.starts_with(b"\0asm") => {
+                invalid("it is not WebAssembly")
+            }
+            kitbag_render::Error::Link(_) => match self.world().map(|world| misfits(&world)) {
+                Ok(misfits) if !misfits.is_empty() => anyhow!(
+                    "the plugin does not fit the kitbag:provisioner world:\n  {}",
+                    misfits.join("\n  ")
+                ),
+                _ => error.into(),
+            },
+            _ => error.into(),
+        }
+    }
+}
+
+/// All that is wrong with a world's names. The runtime stops at the first, and also checks types.
+fn misfits(world: &World) -> Vec<String> {
+    let mut misfits: Vec<_> = (world.imports.iter())
+        .filter_map(|name| Some(format!("it imports {name}, {}", refusal(name)?)))
+        .collect();
+    for export in EXPORTS {
+        if !world.exports.iter().any(|name| name == export) {
+            misfits.push(format!("it does not export the function `{export}`"));
+        }
+    }
+    let is_foreign =
+        |name: &&String| name.contains(':') && !name.starts_with("kitbag:provisioner/");
+    let foreign = world.exports.iter().filter(is_foreign);
+    if !misfits.is_empty() {
+        misfits.extend(foreign.map(|name| format!("it exports {name}, which is of another world")));
+    }
+    misfits
+}
+
+fn refusal(import: &str) -> Option<&'static str> {
+    let (name, version) = import.split_once('@').unwrap_or((import, ""));
+    let (package, interface) = name.split_once('/').unwrap_or((name, ""));
+    let is_wasi = (package.strip_prefix("wasi:")).is_some_and(|p| WASI_PACKAGES.contains(&p));
+    if package == "kitbag:provisioner" {
+        let is_offered = INTERFACES.contains(&interface) && version.starts_with("1.");
+        (!is_offered).then_some("which this version of kitbag does not offer")
+    } else if is_wasi {
+        (!version.starts_with("0.2.")).then_some("but only WASI 0.2 is offered")
+    } else {
+        Some("which is not offered: a plugin has its bundle and config, and no network")
+    }
+}

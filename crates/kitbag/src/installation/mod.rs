@@ -1,0 +1,3 @@
+pub mod handle;
+pub mod owning_deployment;
+pub mod wait;

@@ -1,0 +1,3 @@
+pub mod instance;
+pub mod log;
+pub mod style;
