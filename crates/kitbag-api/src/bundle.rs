@@ -1,7 +1,7 @@
-//! Bundle: immutable content.
+//! A Bundle names immutable content and the provisioner that reads it.
 //!
-//! Bundles that rukpak stored under its CRD have passed none of these rules, and one that did not
-//! decode would stop the watch. So what rukpak left open is read whatever it holds.
+//! Fields that rukpak's CRD left open are decoded leniently. A Bundle stored under that CRD has
+//! passed none of these rules, and a single one that failed to decode would stop the watch.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{ImageSource, Source};
+use crate::schema::NAME;
+use crate::{BundlePhase, ImageSource, Source};
 
-/// Where the content is, and which provisioner reads it. It cannot change.
+/// The spec says where the content is and which provisioner reads it. It is immutable.
 #[derive(Clone, Debug, CustomResource, KubeSchema, Serialize, Deserialize)]
 #[kube(
     group = "core.rukpak.io",
@@ -38,15 +39,15 @@ pub struct BundleSpec {
     /// The bundle's format: plain, helm, registry or the name of a ProvisionerClass.
     #[schemars(length(min = 1, max = 253))]
     pub provisioner_class_name: String,
-    /// Short for source.image.ref.
+    /// An image reference. This is short for source.image.ref.
     #[schemars(length(min = 1, max = 1024))]
     #[serde(skip_serializing_if = "Option::is_none")]
     image: Option<String>,
-    /// Where the content is.
+    /// The location of the bundle's content.
     #[schemars(with = "Option<Source>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<StoredSource>,
-    /// Unpack the image only if cosign has signed it with a trusted key.
+    /// If set, the image is unpacked only if it has a cosign signature from a trusted key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verify>,
 }
@@ -61,8 +62,8 @@ enum StoredSource {
 #[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verify {
-    /// A Secret in the system namespace. Every entry named *.pub is a trusted key.
-    #[schemars(length(max = 253), pattern(super::NAME))]
+    /// The name of a Secret in the system namespace. Each of its entries named *.pub is a trusted public key.
+    #[schemars(length(max = 253), pattern(NAME))]
     pub secret_name: String,
 }
 
@@ -76,7 +77,7 @@ impl BundleSpec {
         }
     }
 
-    /// The source, in its long form. One that cannot be read names no image.
+    /// Returns the source in its long form. An unreadable source gives an empty image reference.
     pub fn source(&self) -> Source {
         match &self.source {
             Some(StoredSource::Known(source)) => (**source).clone(),
@@ -87,7 +88,7 @@ impl BundleSpec {
         }
     }
 
-    /// The refusal of a source that came in under rukpak's CRD.
+    /// Returns the refusal of an unsupported source that was stored under rukpak's CRD.
     pub fn unsupported(&self) -> Option<String> {
         let why = match self.source.as_ref()? {
             StoredSource::Known(source) if source.fits_its_type() => return None,
@@ -102,7 +103,7 @@ impl BundleSpec {
     }
 }
 
-/// For a part of the status, which the next unpack writes anew.
+/// Reads an undecodable part of the status as its default. The next unpack writes it again.
 fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
@@ -116,28 +117,19 @@ where
 pub struct BundleStatus {
     #[serde(default, deserialize_with = "or_default")]
     pub phase: BundlePhase,
-    /// The hash of the content. Later fetches give that content or fail, even if a tag or branch moves.
+    /// The digest of the content. Later fetches return that content or fail, even if a tag or branch moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// The source with the digest, commit or chart version that it resolved to, and without the login or query of its URL.
+    /// The source with the digest, commit or chart version to which it resolved. The credentials and the query of a URL are left out.
     #[serde(default, deserialize_with = "or_default")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_source: Option<Source>,
-    /// What the bundle says of itself.
+    /// The metadata that the bundle declares.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub info: Option<BundleInfo>,
-    /// Unpacked.
+    /// The only condition is Unpacked.
     #[serde(default)]
     pub conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
-pub enum BundlePhase {
-    #[default]
-    Pending,
-    Unpacking,
-    Unpacked,
-    Failing,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]

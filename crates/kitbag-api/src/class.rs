@@ -1,4 +1,4 @@
-//! ProvisionerClass: a third-party plugin.
+//! A ProvisionerClass registers a third-party plugin for a bundle format.
 
 use std::time::Duration;
 
@@ -7,10 +7,11 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Verify;
+use crate::Verify;
+use crate::schema::{NAME, parse_duration};
 use kitbag_types::Size;
 
-/// Where the plugin is, and what it may do. Changes apply to later renders only.
+/// The spec says where the plugin is and what it may do. A change affects only later renders.
 #[derive(Clone, Debug, CustomResource, KubeSchema, Serialize, Deserialize)]
 #[kube(
     group = "core.rukpak.io",
@@ -30,68 +31,67 @@ use kitbag_types::Size;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ClassSpec {
-    /// A WASM component in an OCI registry. A tag is resolved once for each value of this field.
+    /// The OCI reference of the plugin's WASM component. A tag is resolved once, and again only when this field changes.
     #[schemars(length(min = 1, max = 1024))]
     pub image: String,
-    /// A Secret of Docker credentials in the system namespace.
-    #[schemars(length(max = 253), pattern(super::NAME))]
+    /// The name of a Secret in the system namespace that holds Docker credentials for the registry.
+    #[schemars(length(max = 253), pattern(NAME))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_secret: Option<String>,
-    /// Load the plugin only if cosign has signed it with a trusted key.
+    /// If set, the plugin is loaded only if it has a cosign signature from a trusted key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verify>,
-    /// What the plugin may do besides reading the bundle and its config.
+    /// The rights that the plugin has beyond reading the bundle and its config.
     #[serde(default)]
     pub permissions: Permissions,
-    /// For one call of the plugin. The controller's flags are the defaults and the caps.
+    /// The limits of one call of the plugin. The controller's flags give both the defaults and the maximums.
     #[serde(default)]
     pub limits: ClassLimits,
 }
 
 #[derive(Clone, Copy, Debug, Default, JsonSchema, Serialize, Deserialize)]
 pub struct Permissions {
-    /// Read objects on the cluster, with the rights of the instance's service account.
+    /// If true, the plugin may read objects from the cluster, with the rights of the instance's service account.
     #[serde(default)]
     pub lookup: bool,
 }
 
 #[derive(Clone, Debug, Default, JsonSchema, Serialize, Deserialize)]
 pub struct ClassLimits {
-    /// A whole number with a unit, such as 64Mi or 1G.
+    /// The memory that a call may use, as a whole number with a unit, such as 64Mi or 1G.
     #[schemars(pattern(r"^[1-9][0-9]{0,8}(Ki|Mi|Gi|k|M|G)$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     memory: Option<String>,
-    /// Wall time, such as 500ms or 10s.
+    /// The wall-clock time that a call may take, such as 500ms or 10s.
     #[schemars(length(max = 32), pattern(r"^([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h))+$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     timeout: Option<String>,
 }
 
-// The schema's patterns let through only what parses.
+// Every value that matches the schema's patterns also parses.
 impl ClassLimits {
     pub fn memory(&self) -> Option<Size> {
         self.memory.as_ref()?.parse().ok()
     }
 
     pub fn timeout(&self) -> Option<Duration> {
-        let timeout = self.timeout.as_ref()?.parse::<kube::core::Duration>();
-        timeout.ok().map(Into::into)
+        parse_duration(self.timeout.as_ref()?)
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClassStatus {
-    /// Of the last image that loaded, which serves until another one does.
+    /// The digest of the last image that loaded. That plugin stays in use until another image loads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// The reference that resolved to the digest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// The Secret that it was pulled with.
+    /// The name of the Secret with which that image was pulled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_secret: Option<String>,
-    /// Ready.
+    /// The only condition is Ready.
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }

@@ -1,133 +1,82 @@
-//! The one place where conditions are set.
+//! Reads and sets the conditions of a status.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-/// Room for every unknown kind or missing permission of a real bundle.
+use crate::{ConditionKind, Reason};
+
+/// This many bytes can name every unknown kind or missing permission of a real bundle.
 const MAX_MESSAGE: usize = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConditionKind {
-    Unpacked,
-    HasValidBundle,
-    Installed,
-    Available,
-    Progressing,
-    Degraded,
-    Ready,
-    Healthy,
-    Resolved,
-}
-
-/// Programs match on these names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    UnpackPending,
-    Unpacking,
-    UnpackSuccessful,
-    UnpackFailed,
-    BundleLookupFailed,
-    BundleLoadFailed,
-    ProvisionerNotFound,
-    ProvisionerBusy,
-    Loading,
-    Loaded,
-    LoadFailed,
-    InstallationSucceeded,
-    InstallFailed,
-    UpgradeFailed,
-    RenderFailed,
-    OwnershipConflict,
-    DowngradeRefused,
-    UnsafeCRDUpgrade,
-    DependencyNotReady,
-    HookFailed,
-    Unhealthy,
-    WebhookNotReady,
-    RepairFailed,
-    StorageFailed,
-    DeletionFailed,
-    Progressing,
-    Suspended,
-    Deleting,
-    Healthy,
-    NeverHealthy,
-    AsExpected,
-    InvalidSpec,
-    ReconcileFailed,
-    InstallationStatusFalse,
-    Resolving,
-    ResolveSucceeded,
-    ResolveFailed,
-    NoMatchingVersion,
-    VersionMissing,
-}
 
 impl Reason {
     pub fn is_of(self, condition: &Condition) -> bool {
-        condition.reason == format!("{self:?}")
+        condition.reason == self.as_str()
     }
 }
 
 impl ConditionKind {
     pub fn find(self, conditions: &[Condition]) -> Option<&Condition> {
-        let name = format!("{self:?}");
+        let name = self.as_str();
         conditions.iter().find(|condition| condition.type_ == name)
     }
 
-    /// The condition, if it is True.
+    /// Returns the condition if its status is True.
     pub fn holding(self, conditions: &[Condition]) -> Option<&Condition> {
         self.find(conditions)
             .filter(|condition| condition.status == "True")
     }
 }
 
-/// The conditions of a new status. One whose truth has not changed keeps its time, so that an
-/// unchanged state gives an equal status.
+/// Builds the conditions of a new status. A condition whose status has not changed keeps its
+/// `lastTransitionTime`, so that an unchanged state gives an equal status.
 pub struct Conditions {
     generation: Option<i64>,
+    now: Time,
     all: Vec<Condition>,
 }
 
 impl Conditions {
     pub fn after(previous: &[Condition], generation: Option<i64>) -> Self {
+        Self::at(previous, generation, Timestamp::now())
+    }
+
+    /// Uses `now` as the time of any transition. The API server keeps only whole seconds.
+    pub fn at(previous: &[Condition], generation: Option<i64>, now: Timestamp) -> Self {
         Self {
             generation,
+            now: Time(Timestamp::from_second(now.as_second()).unwrap_or_default()),
             all: previous.to_vec(),
         }
     }
 
     pub fn set(&mut self, kind: ConditionKind, holds: bool, reason: Reason, message: &str) {
-        self.say(kind, holds, &format!("{reason:?}"), message);
+        self.say(kind, holds, reason.as_str(), message);
     }
 
-    /// For a reason that another object's condition has given.
+    /// Sets a condition whose reason is copied from a condition of another object.
     pub fn say(&mut self, kind: ConditionKind, holds: bool, reason: &str, message: &str) {
         let status = if holds { "True" } else { "False" };
         let same = kind
             .find(&self.all)
             .filter(|previous| previous.status == status);
-        let now = || Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
         let condition = Condition {
-            type_: format!("{kind:?}"),
+            type_: kind.as_str().into(),
             status: status.into(),
             reason: reason.into(),
             message: shorten(message, MAX_MESSAGE),
             observed_generation: self.generation,
-            last_transition_time: same.map_or_else(now, |same| same.last_transition_time.clone()),
+            last_transition_time: same
+                .map_or(&self.now, |it| &it.last_transition_time)
+                .clone(),
         };
-        match self
-            .all
-            .iter_mut()
-            .find(|previous| previous.type_ == condition.type_)
-        {
+        match (self.all.iter_mut()).find(|previous| previous.type_ == kind.as_str()) {
             Some(previous) => *previous = condition,
             None => self.all.push(condition),
         }
     }
 
     pub fn remove(&mut self, kind: ConditionKind) {
-        let name = format!("{kind:?}");
+        let name = kind.as_str();
         self.all.retain(|condition| condition.type_ != name);
     }
 
@@ -136,8 +85,8 @@ impl Conditions {
     }
 }
 
-/// One line of at most `limit` bytes that is safe to print. The middle goes, since a server
-/// names the field first and the fault last.
+/// Makes one printable line of at most `limit` bytes. The middle of a longer text is cut out,
+/// because the API server names the field first and the fault last.
 pub fn shorten(text: &str, limit: usize) -> String {
     const GAP: &str = " ... ";
     let words = text
@@ -172,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn the_time_moves_only_with_the_truth() {
+    fn the_transition_time_changes_only_with_the_status() {
         let set = |previous: &[Condition], holds| {
             let mut conditions = Conditions::after(previous, Some(2));
             conditions.set(ConditionKind::Ready, holds, Reason::Healthy, "");

@@ -1,8 +1,8 @@
-//! BundleDeployment: rukpak's last API, which keeps a Bundle and a BundleInstance of its name.
+//! A BundleDeployment manages a Bundle and a BundleInstance. It is the last API that rukpak had.
 //!
-//! The instance's own fields are copied into the schema and handed on as JSON, so that the two
-//! kinds cannot drift apart. Objects that rukpak stored under its CRD have passed none of these
-//! rules, and one that did not decode would stop the watch; so the source stays JSON here too.
+//! The fields of an instance are copied into this schema and passed on as JSON, so that the two
+//! kinds cannot drift apart. The source stays JSON too: an object stored under rukpak's CRD has
+//! passed none of these rules, and a single one that failed to decode would stop the watch.
 
 use std::time::Duration;
 
@@ -16,14 +16,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::instance::any_object;
-use super::{BundleInstance, Source, Verify};
+use crate::schema::{DURATION, any_object, parse_duration};
+use crate::{BundleInstance, Source, Verify};
 
 const TEMPLATE: &str = "template, of rukpak's v1alpha1, is not supported; use core.rukpak.io/v1alpha2, and move template.spec.source and template.spec.provisionerClassName up into spec";
 const WATCH_NAMESPACES: &str =
     "watchNamespaces is not supported; config.watchNamespace takes one namespace";
 
-/// What to install, where, and by which rules.
+/// The spec says what to install, where, and by which rules.
 #[derive(Clone, Debug, CustomResource, KubeSchema, Serialize, Deserialize)]
 #[kube(
     group = "core.rukpak.io",
@@ -33,7 +33,7 @@ const WATCH_NAMESPACES: &str =
     shortname = "bds",
     category = "kitbag",
     status = "DeploymentStatus",
-    doc = "A BundleDeployment keeps a Bundle for its source, and a BundleInstance of its own name.",
+    doc = "A BundleDeployment installs a source. It manages a Bundle for the source, and a BundleInstance with the same name as its own.",
     validation = Rule::new("size(self.metadata.name) <= 63").message("the name is used as a label value, so it may have at most 63 characters"),
     printcolumn = r#"{"name": "Install State", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Installed\")].reason"}"#,
     printcolumn = r#"{"name": "Version", "type": "string", "jsonPath": ".status.observedVersion"}"#,
@@ -45,10 +45,11 @@ const WATCH_NAMESPACES: &str =
     printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[x_kube(
-    // An object that rukpak has stored must still take a status and a finalizer.
+    // An object that rukpak stored must still accept a status and a finalizer.
     validation = Rule::new("!has(self.template) || (oldSelf.hasValue() && has(oldSelf.value().template))").message(TEMPLATE).optional_old_self(true),
     validation = Rule::new("!has(self.watchNamespaces) || (oldSelf.hasValue() && has(oldSelf.value().watchNamespaces))").message(WATCH_NAMESPACES).optional_old_self(true),
-    // The server tries no rule on an object that lacks a required field, as one with a template does.
+    // The API server runs no rule on an object that lacks a required field. If `source` were one, a
+    // manifest with a template would never get the advice above.
     validation = Rule::new("has(self.source) || has(self.template)").message("source is required"),
     validation = Rule::new("!has(self.verify) || !has(self.source) || self.source.type == 'image'").message("verify needs a source of type image"),
     validation = Rule::new("!has(self.follow) || !has(self.source) || self.source.type != 'configMaps'").message("follow needs a source that can change, and ConfigMaps cannot"),
@@ -59,24 +60,24 @@ pub struct DeploymentSpec {
     /// The bundle's format: plain, helm, registry or the name of a ProvisionerClass.
     #[schemars(length(min = 1, max = 253))]
     pub provisioner_class_name: String,
-    /// Where the content is. Change it to upgrade.
+    /// The location of the bundle's content. Change it to upgrade.
     #[schemars(with = "Option<Source>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Value>,
-    /// Unpack an image only if cosign has signed it with a trusted key.
+    /// If set, an image is unpacked only if it has a cosign signature from a trusted key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verify>,
-    /// Look at the source again and again, and upgrade to what is new.
+    /// If set, the controller polls the source and upgrades to each new version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub follow: Option<Follow>,
-    /// The checks before a rollout.
+    /// Settings of the checks that run before a rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preflight: Option<Preflight>,
-    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    /// This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
     #[schemars(schema_with = "any_object")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     template: Option<Value>,
-    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    /// This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
     #[serde(skip_serializing_if = "Option::is_none")]
     watch_namespaces: Option<Vec<String>>,
     #[schemars(skip)]
@@ -87,12 +88,12 @@ pub struct DeploymentSpec {
 #[derive(Clone, Debug, KubeSchema, Serialize, Deserialize)]
 #[x_kube(validation = Rule::new("duration(self.interval) >= duration('1s')").message("interval must be at least 1s"))]
 pub struct Follow {
-    /// A range such as 1.2.x. Its newest version takes the place of the source's tag or version. Without it, the tag, branch or URL is followed as it moves.
+    /// A range of versions, such as 1.2.x. The newest version in it replaces the source's tag or version. Without a range, the tag, branch or URL is followed as it moves.
     #[schemars(length(min = 1, max = 256))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub semver: Option<String>,
-    /// The time between two looks, such as 90s or 1h30m. At least 1s.
-    #[schemars(length(max = 32), pattern(r"^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$"))]
+    /// The time between two polls, such as 90s or 1h30m. It must be at least 1s.
+    #[schemars(length(max = 32), pattern(DURATION))]
     #[serde(default = "default_interval")]
     interval: String,
 }
@@ -103,9 +104,7 @@ fn default_interval() -> String {
 
 impl Follow {
     pub fn interval(&self) -> Duration {
-        // The schema lets through only what parses.
-        let parsed = self.interval.parse::<kube::core::Duration>();
-        parsed.map_or(Duration::from_secs(300), Into::into)
+        parse_duration(&self.interval).unwrap_or(Duration::from_secs(300))
     }
 }
 
@@ -119,7 +118,7 @@ pub struct Preflight {
 
 #[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
 struct Check {
-    /// The same as skipCRDUpgradeSafety.
+    /// If true, the check is skipped, as with skipCRDUpgradeSafety.
     #[serde(default)]
     disabled: bool,
 }
@@ -130,7 +129,7 @@ impl DeploymentSpec {
         check.is_some_and(|check| check.disabled)
     }
 
-    /// The refusal of a field that came in under rukpak's CRD.
+    /// Returns the refusal of an unsupported field that was stored under rukpak's CRD.
     pub fn unsupported(&self) -> Option<&'static str> {
         let template = self.template.as_ref().map(|_| TEMPLATE);
         template.or(self.watch_namespaces.as_ref().map(|_| WATCH_NAMESPACES))
@@ -140,7 +139,7 @@ impl DeploymentSpec {
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DeploymentStatus {
-    /// The generation of the spec that this status is about.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The source as it was unpacked, with its digest, commit or version.
@@ -153,10 +152,10 @@ pub struct DeploymentStatus {
     /// The version that was last seen healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_version: Option<String>,
-    /// What spec.follow has chosen.
+    /// The version that spec.follow has chosen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub followed: Option<Followed>,
-    /// Unpacked, HasValidBundle, Installed, Healthy, Ready, and with spec.follow, Resolved.
+    /// The conditions are Unpacked, HasValidBundle, Installed, Healthy and Ready. With spec.follow there is also Resolved.
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }
@@ -167,19 +166,19 @@ pub struct Followed {
     /// The tag or chart version, as the source spells it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// The digest, commit or chart version that it stood for.
+    /// The digest, commit or chart version to which it resolved.
     pub revision: String,
-    /// Tells which source it was chosen from.
+    /// A hash of the source from which the version was chosen.
     pub source_hash: String,
 }
 
 impl BundleDeployment {
-    /// Names the deployment on its Bundles and its instance. Nothing without it is touched.
+    /// This label names the deployment on its Bundles and its instance. It changes no others.
     pub const LABEL: &str = "core.rukpak.io/deployment";
 
-    /// Whether an object bears the label of the deployment with this name.
+    /// Whether an object has the label of the deployment with this name.
     pub fn keeps(name: &str, object: &impl ResourceExt) -> bool {
-        (object.labels().get(Self::LABEL)).is_some_and(|keeper| keeper == name)
+        (object.labels().get(Self::LABEL)).is_some_and(|owner| owner == name)
     }
 }
 
@@ -204,7 +203,7 @@ fn spec_schema(crd: &mut CustomResourceDefinition) -> Option<&mut JSONSchemaProp
     fields.get_mut("spec")
 }
 
-/// Served only to tell the author of an older manifest what to change.
+/// This version is served only to tell the author of an older manifest what to change.
 fn refused_version() -> CustomResourceDefinitionVersion {
     let refusal = ValidationRule {
         rule: "false".into(),

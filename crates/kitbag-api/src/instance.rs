@@ -1,14 +1,17 @@
-//! BundleInstance: one installation of a Bundle.
+//! A BundleInstance is one installation of a Bundle.
 
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, KubeSchema};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What to install, where, and by which rules.
+use crate::InstancePhase;
+use crate::schema::{DURATION, NAME, any_object, parse_duration};
+
+/// The spec says what to install, where, and by which rules.
 #[derive(Clone, Debug, CustomResource, JsonSchema, Serialize, Deserialize)]
 #[kube(
     group = "core.rukpak.io",
@@ -31,70 +34,70 @@ use serde_json::Value;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct InstanceSpec {
-    /// The Bundle to install. Point it at another to upgrade.
-    #[schemars(length(max = 253), pattern(super::NAME))]
+    /// The name of the Bundle to install. Name another Bundle to upgrade.
+    #[schemars(length(max = 253), pattern(NAME))]
     pub bundle_name: String,
-    /// If set, it must agree with the Bundle's.
+    /// If set, this must name the same provisioner class as the Bundle does.
     pub provisioner_class_name: Option<String>,
-    /// For objects that name no namespace. It is made if missing, and then never deleted.
+    /// The namespace for objects that name none. If it is missing, kitbag creates it and never deletes it.
     #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     #[serde(default = "default_namespace")]
     pub install_namespace: String,
-    /// The name that the provisioner is told, such as a Helm release's. By default it is this object's name.
-    #[schemars(length(max = 63), pattern(super::NAME))]
+    /// The release name that the provisioner receives, such as the name of a Helm release. The default is this object's name.
+    #[schemars(length(max = 63), pattern(NAME))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release_name: Option<String>,
-    /// Handed to the provisioner, such as Helm values. It wins over configFrom and valuesSecretName.
+    /// The configuration for the provisioner, such as Helm values. It overrides configFrom and valuesSecretName.
     #[schemars(schema_with = "any_object")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<Value>,
-    /// JSON pointers to the numbers in config that are integers, as those of --set are to Helm.
+    /// JSON pointers to the numbers in config that are integers. A chart sees them as it would see numbers from helm --set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub config_integers: Vec<String>,
-    /// YAML from Secrets and ConfigMaps in the install namespace. Later entries win.
+    /// Secrets and ConfigMaps in the install namespace that hold more configuration as YAML. Later entries override earlier ones.
     #[schemars(length(max = 64))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub config_from: Vec<ConfigSource>,
-    /// The Secret of the system namespace in which kitbag install keeps this installation's values. It wins over configFrom.
-    #[schemars(length(max = 253), pattern(super::NAME))]
+    /// The Secret in the system namespace in which kitbag install stores this installation's values. It overrides configFrom.
+    #[schemars(length(max = 253), pattern(NAME))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values_secret_name: Option<String>,
-    /// A ServiceAccount in the install namespace, impersonated for writes, lookups and configFrom.
-    #[schemars(length(max = 253), pattern(super::NAME))]
+    /// A ServiceAccount in the install namespace that the controller impersonates for writes, lookups and configFrom.
+    #[schemars(length(max = 253), pattern(NAME))]
     pub service_account_name: Option<String>,
-    /// Which existing objects a rollout may take.
+    /// This policy says which existing objects a rollout may adopt.
     #[serde(default)]
     pub adoption_policy: AdoptionPolicy,
-    /// What becomes of objects that are pruned or uninstalled.
+    /// This policy says what happens to objects that are pruned or uninstalled.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
-    /// BundleInstances that must be Ready before a rollout, and that are deleted after this one.
+    /// The names of BundleInstances that must be Ready before a rollout starts. They are uninstalled only after this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
-    /// How to tell the health of custom kinds.
+    /// Rules that determine the health of objects of custom kinds.
     #[schemars(length(max = 64))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub health_checks: Vec<HealthCheck>,
-    /// How long a rollout may take before it counts as failed, such as 90s or 1h30m.
-    #[schemars(length(max = 32), pattern(r"^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$"))]
+    /// The time that a rollout may take before it counts as failed, such as 90s or 1h30m.
+    #[schemars(length(max = 32), pattern(DURATION))]
     #[serde(default = "default_timeout")]
     timeout: String,
-    /// Go back to the last healthy revision when an upgrade fails.
+    /// If true, the controller returns to the last healthy revision when an upgrade fails.
     #[serde(default)]
     pub rollback_on_failure: bool,
-    /// Start post-hooks only once the objects are healthy. rollbackOnFailure implies it.
+    /// If true, the hooks that follow an install, upgrade or rollback start only once the objects are healthy. rollbackOnFailure implies this.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wait_before_post_hooks: bool,
-    /// Allow a version below status.observedVersion.
+    /// If true, a version lower than status.observedVersion may be installed.
     #[serde(default)]
     pub allow_downgrade: bool,
-    /// Change CRDs even where existing resources would suffer.
+    /// If true, CRDs are changed even if the change could break existing custom resources.
     #[serde(default, rename = "skipCRDUpgradeSafety")]
     pub skip_crd_upgrade_safety: bool,
-    /// Serve this stored revision, whatever the bundle and the config are.
+    /// The number of a stored revision to keep installed, regardless of the Bundle and the config.
     #[schemars(range(min = 1, max = 2_147_483_647))]
     pub pinned_revision: Option<i32>,
-    /// Stop rollouts and drift repair. Deletion still works.
+    /// If true, rollouts and drift repair stop. Deleting the object still uninstalls.
     #[serde(default)]
     pub suspend: bool,
 }
@@ -107,12 +110,7 @@ fn default_timeout() -> String {
     "5m".into()
 }
 
-pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
 impl BundleInstance {
-    /// The name that the provisioner is told.
     pub fn release_name(&self) -> &str {
         let name = self.spec.release_name.as_ref();
         name.or(self.metadata.name.as_ref())
@@ -122,11 +120,7 @@ impl BundleInstance {
 
 impl InstanceSpec {
     pub fn timeout(&self) -> Duration {
-        // The schema's pattern lets through only what parses.
-        self.timeout
-            .parse::<kube::core::Duration>()
-            .map(Into::into)
-            .unwrap_or_default()
+        parse_duration(&self.timeout).unwrap_or_default()
     }
 }
 
@@ -140,7 +134,7 @@ pub struct ConfigSource {
 
 #[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
 pub struct KeyRef {
-    #[schemars(length(max = 253), pattern(super::NAME))]
+    #[schemars(length(max = 253), pattern(NAME))]
     pub name: String,
     #[serde(default = "default_key")]
     pub key: String,
@@ -172,16 +166,16 @@ pub enum DeletionPolicy {
     DeleteAll,
 }
 
-/// CEL expressions over an object's metadata, spec and status.
+/// A health check is a pair of CEL expressions over an object's metadata, spec and status.
 #[derive(Clone, Debug, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HealthCheck {
     pub api_version: String,
     pub kind: String,
-    /// True when the object is healthy.
+    /// A CEL expression that is true when the object is healthy.
     #[schemars(length(min = 1, max = 2048))]
     pub current: String,
-    /// True when waiting will not help.
+    /// A CEL expression that is true when the object has failed, so that waiting will not help.
     #[schemars(length(min = 1, max = 2048))]
     pub failed: Option<String>,
 }
@@ -191,16 +185,16 @@ pub struct HealthCheck {
 pub struct InstanceStatus {
     #[serde(default)]
     pub phase: InstancePhase,
-    /// The generation of the spec that this status is about.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The value of the annotation core.rukpak.io/render-requested-at that this status is about.
+    /// The value of the annotation core.rukpak.io/render-requested-at that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_render_request: Option<String>,
     /// The last Bundle that was applied in full.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub installed_bundle_name: Option<String>,
-    /// The revision that is being rolled out or served.
+    /// The revision that is being rolled out or kept installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
     /// The version of the last rollout that was started.
@@ -211,33 +205,22 @@ pub struct InstanceStatus {
     pub observed_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_version: Option<String>,
-    /// How many objects the installation has.
+    /// The number of objects in the installation.
     #[serde(default)]
     pub object_count: i64,
-    /// At most 500 of them, the unhealthy first.
+    /// The installation's objects, with unhealthy ones first. At most 500 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<ObjectStatus>,
-    /// What the provisioner and the API server have warned of, for the revision that is served. At most 20.
+    /// Warnings from the provisioner and the API server about the active revision. At most 20 are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// HasValidBundle, Installed, Available, Progressing, Degraded and Ready.
+    /// The conditions are HasValidBundle, Installed, Available, Progressing, Degraded and Ready.
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }
 
 impl InstanceStatus {
     pub const MAX_OBJECTS: usize = 500;
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
-pub enum InstancePhase {
-    #[default]
-    Pending,
-    Deploying,
-    Deployed,
-    Upgrading,
-    Deleting,
-    Error,
 }
 
 #[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
@@ -247,10 +230,10 @@ pub struct ObjectStatus {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
-    /// What was last done to it: Created, Configured, Adopted, Recreated or Unchanged.
+    /// The last action on the object: Created, Configured, Adopted, Recreated or Unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<String>,
-    /// Current, InProgress, Failed, Terminating or NotFound. Absent if it has not been looked at.
+    /// The object's health: Current, InProgress, Failed, Terminating or NotFound. It is absent until the object has been checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]

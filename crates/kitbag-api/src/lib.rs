@@ -1,7 +1,8 @@
 //! The custom resources that users write, and the conditions that they read.
 //!
-//! The CRDs are generated from these types, and doc comments on fields are their descriptions.
-//! The server validates with CEL; there is no webhook.
+//! The CRDs are generated from these types. The doc comments on their fields become the
+//! descriptions that `kubectl explain` shows, so each stays on one line and has no markup. The API
+//! server validates objects with CEL rules, and kitbag has no admission webhook.
 
 mod bundle;
 mod class;
@@ -9,20 +10,23 @@ mod condition;
 mod deployment;
 mod instance;
 mod operator;
+mod reason;
+mod schema;
 mod source;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-pub use bundle::{Bundle, BundleInfo, BundlePhase, BundleSpec, BundleStatus, Verify};
+pub use bundle::{Bundle, BundleInfo, BundleSpec, BundleStatus, Verify};
 pub use class::{ClassStatus, ProvisionerClass};
-pub use condition::{ConditionKind, Conditions, Reason, shorten};
+pub use condition::{Conditions, shorten};
 pub use deployment::{BundleDeployment, DeploymentSpec, DeploymentStatus, Follow, Followed};
 pub use instance::{
-    AdoptionPolicy, BundleInstance, ConfigSource, DeletionPolicy, InstancePhase, InstanceSpec,
-    InstanceStatus, ObjectStatus,
+    AdoptionPolicy, BundleInstance, ConfigSource, DeletionPolicy, InstanceSpec, InstanceStatus,
+    ObjectStatus,
 };
 pub use operator::{ComponentRef, Operator, OperatorStatus};
+pub use reason::{BundlePhase, ConditionKind, InstancePhase, Reason};
 pub use source::{
     Authorization, ConfigMapSource, GitRef, GitSource, HelmSource, HttpSource, ImageSource, Source,
     SourceKind, given,
@@ -37,6 +41,3 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         ProvisionerClass::crd(),
     ]
 }
-
-/// An object's name.
-const NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";

@@ -1,4 +1,4 @@
-//! Operator: a read-only view of everything that bears one label.
+//! An Operator is a read-only list of the objects that have one label.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::CustomResource;
@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
     category = "kitbag",
     status = "OperatorStatus",
     no_spec,
-    doc = "An Operator lists the objects that bear the label operators.coreos.com/<its name>."
+    doc = "An Operator lists the objects that have the label operators.coreos.com/<its name>."
 )]
 pub struct OperatorFields {
-    /// There is nothing to set.
+    /// The spec has no fields.
     #[serde(skip_serializing_if = "Option::is_none")]
     spec: Option<OperatorSpec>,
 }
@@ -32,17 +32,16 @@ pub struct OperatorStatus {
 #[derive(Clone, Debug, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Components {
-    /// Selects the components.
+    /// The label selector that matches the components.
     label_selector: LabelSelector,
     /// The components, sorted by kind, namespace and name.
     #[serde(default)]
     refs: Vec<ComponentRef>,
 }
 
-/// The order of the fields is the order of sorting.
+// References are sorted by their fields, in the order in which these are declared.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[schemars(description = "")]
 pub struct ComponentRef {
     pub kind: String,
     #[serde(skip_serializing_if = "Option::is_none")]

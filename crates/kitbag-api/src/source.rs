@@ -1,14 +1,15 @@
-//! Where a bundle's content is, in rukpak's words. Bundles and BundleDeployments share the type.
+//! The source of a bundle, with rukpak's field names. Bundles and BundleDeployments share the type.
 //!
 //! Go clients write an unset field as `""` or `{}`, so an empty value means the same as none.
 
 use kube::KubeSchema;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use crate::schema::{NAME, any_object};
 use kitbag_types::without_secrets;
 
-/// An object's name, or nothing.
+/// The pattern of an object's name or the empty string.
 const OPTIONAL_NAME: &str = r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$";
 const DIGEST: &str = r"^sha256:[0-9a-fA-F]{64}$";
 const WEB_URL: &str = r"^[hH][tT][tT][pP][sS]?://";
@@ -20,14 +21,14 @@ const WEB_URL: &str = r"^[hH][tT][tT][pP][sS]?://";
     validation = Rule::new("has(self.http) == (self.type == 'http')").message("set http if, and only if, type is http"),
     validation = Rule::new("has(self.configMaps) == (self.type == 'configMaps')").message("set configMaps if, and only if, type is configMaps"),
     validation = Rule::new("has(self.helm) == (self.type == 'helm')").message("set helm if, and only if, type is helm"),
-    // An object that rukpak has stored must still take a status. The server excuses an unchanged
-    // value by itself, but not one with undeclared fields, as local has.
+    // An object that rukpak stored with `local` must still accept a status. The API server skips the
+    // rules for an unchanged value, but not if the value has undeclared fields, as `local` does.
     validation = Rule::new("!has(self.local) || (oldSelf.hasValue() && has(oldSelf.value().local))").message("local is not supported; use configMaps").optional_old_self(true),
     validation = Rule::new("!has(self.upload)").message("upload is not supported; push the bundle with `kitbag push` and use image")
 )]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
-    /// Which one of the other fields is set.
+    /// The type of the source. The field of the same name must be set, and no other.
     #[serde(rename = "type")]
     pub kind: SourceKind,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,16 +37,16 @@ pub struct Source {
     pub git: Option<GitSource>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpSource>,
-    /// Immutable ConfigMaps in the system namespace. Each key is a file.
+    /// Immutable ConfigMaps in the system namespace that hold the bundle. Each key becomes a file.
     #[schemars(length(min = 1, max = 256))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_maps: Option<Vec<ConfigMapSource>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub helm: Option<HelmSource>,
-    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    /// This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local: Option<Unsupported>,
-    /// Not supported. It is declared so that the server refuses it rather than drops it.
+    /// This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upload: Option<Unsupported>,
 }
@@ -69,8 +70,8 @@ impl JsonSchema for Unsupported {
         "Unsupported".into()
     }
 
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        any_object(generator)
     }
 }
 
@@ -78,19 +79,19 @@ impl JsonSchema for Unsupported {
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ImageSource {
-    /// A reference by tag or digest.
+    /// The image's reference, with a tag or a digest.
     #[schemars(length(min = 1, max = 1024))]
     #[serde(rename = "ref")]
     pub reference: String,
-    /// A Secret of Docker credentials in the system namespace.
+    /// The name of a Secret in the system namespace that holds Docker credentials for the registry.
     #[schemars(length(max = 253), pattern(OPTIONAL_NAME))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_secret: Option<String>,
-    /// Accept any certificate from the registry.
+    /// If true, any TLS certificate from the registry is accepted.
     #[serde(rename = "insecureSkipTLSVerify")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub insecure_skip_tls_verify: Option<bool>,
-    /// CA certificates in PEM, trusted for this registry besides the controller's.
+    /// CA certificates in PEM format that are trusted for this registry, in addition to the controller's own.
     #[schemars(length(max = 524_288))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_data: Option<String>,
@@ -99,10 +100,10 @@ pub struct ImageSource {
 /// A directory of a git repository, at one commit.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 pub struct GitSource {
-    /// An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+    /// The repository's address: an https://, http:// or ssh:// URL, or USER@HOST:PATH.
     #[schemars(length(min = 1, max = 2048))]
     pub repository: String,
-    /// The bundle's root within the repository. The default is the repository's root.
+    /// The directory of the repository that holds the bundle. The default is the repository's root.
     #[schemars(length(max = 1024))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directory: Option<String>,
@@ -112,7 +113,7 @@ pub struct GitSource {
     pub auth: Option<Authorization>,
 }
 
-/// Exactly one of branch, tag and commit.
+/// The commit to fetch. Set exactly one of branch, tag and commit.
 #[derive(Clone, Debug, Default, PartialEq, KubeSchema, Serialize, Deserialize)]
 #[x_kube(validation = Rule::new(
     "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
@@ -124,7 +125,7 @@ pub struct GitRef {
     #[schemars(length(max = 255))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
-    /// A commit's full hash.
+    /// The full hash of a commit.
     #[schemars(length(max = 64))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
@@ -133,10 +134,10 @@ pub struct GitRef {
 /// A tar archive, with or without gzip, on a web server.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 pub struct HttpSource {
-    /// An https:// or http:// URL.
+    /// The https:// or http:// URL of the archive.
     #[schemars(length(max = 4096), pattern(WEB_URL))]
     pub url: String,
-    /// What the archive must hash to, as sha256:HEX.
+    /// The digest that the archive must have, written as sha256:HEX.
     #[schemars(length(max = 71), pattern(DIGEST))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
@@ -147,13 +148,13 @@ pub struct HttpSource {
 /// A chart in a Helm repository that has an index.yaml.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 pub struct HelmSource {
-    /// The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+    /// The repository's URL, as given to `helm repo add`. For a chart in an OCI registry, use a source of type image.
     #[schemars(length(max = 2048), pattern(WEB_URL))]
     pub repository: String,
     /// The chart's name in the index.
     #[schemars(length(min = 1, max = 253))]
     pub chart: String,
-    /// A version, or a range that is resolved once. The default is the newest release.
+    /// The chart's version, or a range of versions that is resolved once. The default is the newest release.
     #[schemars(length(max = 253))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
@@ -165,7 +166,7 @@ pub struct HelmSource {
 #[serde(rename_all = "camelCase")]
 pub struct ConfigMapSource {
     pub config_map: ConfigMapRef,
-    /// The directory of the bundle that holds its files. The default is the bundle's root.
+    /// The directory of the bundle in which the ConfigMap's files are placed. The default is the bundle's root.
     #[schemars(length(max = 1024))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
@@ -173,34 +174,34 @@ pub struct ConfigMapSource {
 
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 pub struct ConfigMapRef {
-    #[schemars(length(max = 253), pattern(super::NAME))]
+    #[schemars(length(max = 253), pattern(NAME))]
     pub name: String,
 }
 
-/// How to log in to the server, and how to know it.
+/// The credentials for the server, and the way in which its identity is verified.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Authorization {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<AuthSecret>,
-    /// Accept any TLS certificate or SSH host key.
+    /// If true, any TLS certificate or SSH host key is accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub insecure_skip_verify: Option<bool>,
 }
 
-/// A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates.
+/// A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AuthSecret {
     #[schemars(length(max = 253), pattern(OPTIONAL_NAME))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The same as auth.insecureSkipVerify. rukpak's examples write it here.
+    /// This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub insecure_skip_verify: Option<bool>,
 }
 
-/// The value of a field that is set and not empty.
+/// Returns the value of a field that is set and not empty.
 pub fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())
 }
@@ -219,7 +220,7 @@ impl Source {
         }
     }
 
-    /// Whether the field that its type names is set, and no other. The CRD's rules see to that.
+    /// Whether the field that the type names is set, and no other. kitbag's CRD enforces this.
     pub(super) fn fits_its_type(&self) -> bool {
         let fields = [
             (SourceKind::Image, self.image.is_some()),
@@ -231,21 +232,25 @@ impl Source {
         (fields.into_iter()).all(|(kind, is_set)| is_set == (kind == self.kind))
     }
 
-    /// The `auth` of a git, http or helm source.
+    pub fn git_tag(&self) -> Option<&str> {
+        given(&self.git.as_ref()?.reference.tag)
+    }
+
+    /// Returns the `auth` of a git, http or helm source.
     pub fn auth(&self) -> Option<&Authorization> {
         (self.git.as_ref().and_then(|git| git.auth.as_ref()))
             .or_else(|| self.http.as_ref()?.auth.as_ref())
             .or_else(|| self.helm.as_ref()?.auth.as_ref())
     }
 
-    /// The URL of a git, http or helm source.
+    /// Returns the URL of a git, http or helm source.
     pub fn url(&self) -> Option<&str> {
         (self.git.as_ref().map(|git| git.repository.as_str()))
             .or_else(|| Some(&self.http.as_ref()?.url))
             .or_else(|| Some(&self.helm.as_ref()?.repository))
     }
 
-    /// Whether any certificate or host key will do.
+    /// Whether the server's certificate or host key is accepted without verification.
     pub fn is_insecure(&self) -> bool {
         let auth = self.auth();
         let flags = [
@@ -256,12 +261,12 @@ impl Source {
         flags.contains(&Some(true))
     }
 
-    /// The same source, fixed to a revision: the digest of an image or archive, a commit, or a
-    /// chart's version. ConfigMaps are fixed already.
+    /// Fixes the source to a revision: the digest of an image or archive, a commit, or a chart's
+    /// version. ConfigMaps are immutable, so they need no revision.
     #[must_use]
     pub fn pinned(mut self, revision: &str) -> Self {
         if let Some(image) = &mut self.image {
-            // The tag stays, because it may be all that tells the bundle's version.
+            // The tag stays, because it may be the only record of the bundle's version.
             let name = image.reference.split('@').next().unwrap_or_default();
             image.reference = format!("{name}@{revision}");
         }
@@ -280,7 +285,7 @@ impl Source {
         self
     }
 
-    /// The same source as a status may show it, without the login or the query of its URL.
+    /// Removes the credentials and the query from the URL, so that a status may show the source.
     #[must_use]
     pub fn redacted(mut self) -> Self {
         let urls = [
@@ -295,7 +300,7 @@ impl Source {
     }
 }
 
-/// Names the source in a message, with no secret.
+/// Names the source in a message, without any credentials.
 impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if let Some(image) = &self.image {

@@ -1,0 +1,137 @@
+//! The condition types, reasons and phases. Programs match on their names, so a test pins each one.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+macro_rules! public_names {
+    ($(#[$meta:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$attribute])* $variant,)* }
+
+        impl $name {
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// Returns the name as a status or an Event spells it.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($variant),)* }
+            }
+        }
+    };
+}
+
+public_names!(ConditionKind {
+    Unpacked,
+    HasValidBundle,
+    Installed,
+    Available,
+    Progressing,
+    Degraded,
+    Ready,
+    Healthy,
+    Resolved,
+});
+
+public_names!(Reason {
+    UnpackPending,
+    Unpacking,
+    UnpackSuccessful,
+    UnpackFailed,
+    BundleLookupFailed,
+    BundleLoadFailed,
+    ProvisionerNotFound,
+    ProvisionerBusy,
+    Loading,
+    Loaded,
+    LoadFailed,
+    InstallationSucceeded,
+    InstallFailed,
+    UpgradeFailed,
+    RenderFailed,
+    OwnershipConflict,
+    DowngradeRefused,
+    UnsafeCRDUpgrade,
+    DependencyNotReady,
+    HookFailed,
+    Unhealthy,
+    WebhookNotReady,
+    RepairFailed,
+    StorageFailed,
+    DeletionFailed,
+    Progressing,
+    Suspended,
+    Deleting,
+    Healthy,
+    NeverHealthy,
+    AsExpected,
+    InvalidSpec,
+    ReconcileFailed,
+    InstallationStatusFalse,
+    Resolving,
+    ResolveSucceeded,
+    ResolveFailed,
+    NoMatchingVersion,
+    VersionMissing,
+});
+
+public_names!(
+    #[derive(Default, JsonSchema, Serialize, Deserialize)]
+    BundlePhase {
+        #[default]
+        Pending,
+        Unpacking,
+        Unpacked,
+        Failing,
+    }
+);
+
+public_names!(
+    #[derive(Default, JsonSchema, Serialize, Deserialize)]
+    InstancePhase {
+        #[default]
+        Pending,
+        Deploying,
+        Deployed,
+        Upgrading,
+        Deleting,
+        Error,
+    }
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names<T: Copy>(all: &[T], as_str: fn(T) -> &'static str) -> String {
+        Vec::from_iter(all.iter().copied().map(as_str)).join(" ")
+    }
+
+    #[test]
+    fn public_names_never_change() {
+        assert_eq!(
+            names(ConditionKind::ALL, ConditionKind::as_str),
+            "Unpacked HasValidBundle Installed Available Progressing Degraded Ready Healthy \
+             Resolved"
+        );
+        assert_eq!(
+            names(Reason::ALL, Reason::as_str),
+            "UnpackPending Unpacking UnpackSuccessful UnpackFailed BundleLookupFailed \
+             BundleLoadFailed ProvisionerNotFound ProvisionerBusy Loading Loaded LoadFailed \
+             InstallationSucceeded InstallFailed UpgradeFailed RenderFailed OwnershipConflict \
+             DowngradeRefused UnsafeCRDUpgrade DependencyNotReady HookFailed Unhealthy \
+             WebhookNotReady RepairFailed StorageFailed DeletionFailed Progressing Suspended \
+             Deleting Healthy NeverHealthy AsExpected InvalidSpec ReconcileFailed \
+             InstallationStatusFalse Resolving ResolveSucceeded ResolveFailed NoMatchingVersion \
+             VersionMissing"
+        );
+        assert_eq!(
+            names(BundlePhase::ALL, BundlePhase::as_str),
+            "Pending Unpacking Unpacked Failing"
+        );
+        assert_eq!(
+            names(InstancePhase::ALL, InstancePhase::as_str),
+            "Pending Deploying Deployed Upgrading Deleting Error"
+        );
+    }
+}
