@@ -32,6 +32,22 @@ pub enum Effect {
     Refused,
 }
 
+impl Effect {
+    /// The name that `kitbag diff` prints.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "Create",
+            Self::Change => "Change",
+            Self::Adopt => "Adopt",
+            Self::Recreate => "Recreate",
+            Self::Delete => "Delete",
+            Self::Spare => "Spare",
+            Self::Conflict => "Conflict",
+            Self::Refused => "Refused",
+        }
+    }
+}
+
 /// What would become of one object. It holds no Secret's data.
 #[derive(Debug, Serialize)]
 pub struct Change {
@@ -395,6 +411,17 @@ fn hide_data(before: &mut Value, after: &mut Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn effects_keep_their_public_names() {
+        use Effect::*;
+        let effects = [
+            Create, Change, Adopt, Recreate, Delete, Spare, Conflict, Refused,
+        ];
+        let names = "Create Change Adopt Recreate Delete Spare Conflict Refused";
+        assert_eq!(effects.map(Effect::as_str).join(" "), names);
+        assert_eq!(json!(effects), json!(effects.map(Effect::as_str)));
+    }
 
     #[test]
     fn only_fields_that_nobody_keeps_are_dropped() {

@@ -57,7 +57,7 @@ impl Engine<'_> {
                             .extend(hook.id().is_task().then(|| hook.id().clone()));
                     }
                     Ok(Step::Failed(why)) => {
-                        run.failure = Some(format!("{moment:?} hook {}: {why}", hook.id()))
+                        run.failure = Some(format!("{} hook {}: {why}", moment.as_str(), hook.id()))
                     }
                     Err(obstacle) => return obstacle.into(),
                 }
@@ -114,7 +114,7 @@ impl Engine<'_> {
             return self.apply_hook(hook, pass).await;
         }
 
-        let name = format!("{}-{moment:?}", run.name);
+        let name = format!("{}-{}", run.name, moment.as_str());
         let live = match self.start_hook(hook, &name, run.started, pass).await? {
             Start::Present(live) if id.is_task() => live,
             Start::Present(_) => return Ok(Step::Succeeded),
@@ -138,7 +138,7 @@ impl Engine<'_> {
             Some(true) => Ok(Step::Succeeded),
             Some(false) => Ok(Step::Failed(health.message)),
             None => Err(Obstacle::hook_running(
-                format_args!("{moment:?} hook {id}"),
+                format_args!("{} hook {id}", moment.as_str()),
                 &health,
             )),
         }

@@ -14,6 +14,19 @@ pub enum State {
     NotFound,
 }
 
+impl State {
+    /// The name in `status.objects[].health`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Current => "Current",
+            Self::InProgress => "InProgress",
+            Self::Failed => "Failed",
+            Self::Terminating => "Terminating",
+            Self::NotFound => "NotFound",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {
     pub state: State,

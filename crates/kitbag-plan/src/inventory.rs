@@ -76,6 +76,19 @@ pub enum Action {
     Unchanged,
 }
 
+impl Action {
+    /// The name in `status.objects[].action`, in Events and in metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Created => "Created",
+            Self::Configured => "Configured",
+            Self::Adopted => "Adopted",
+            Self::Recreated => "Recreated",
+            Self::Unchanged => "Unchanged",
+        }
+    }
+}
+
 /// How an object was left by our last write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

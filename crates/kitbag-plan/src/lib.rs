@@ -27,8 +27,8 @@ pub use self::event::{Cause, Event, Obstacle, PruneResult};
 pub use self::fields::MANAGER;
 pub use self::health::{Health, State};
 pub use self::id::{Address, ObjectId};
-pub use self::inventory::{Hash, Inventory};
-pub use self::kinds::Kinds;
+pub use self::inventory::{Action, Entry, Hash, Inventory};
+pub use self::kinds::{Kinds, Resource};
 pub use self::live::version;
 pub use self::mask::Mask;
 pub use self::names::Listed;
@@ -36,3 +36,6 @@ pub use self::ownership::{OWNER_KIND, OWNER_NAME, OwnerMetadata, SHARD, Scope, s
 pub use self::plan::{Draft, Hook, HookEvent, Input, Lifecycle, Plan, PlanError};
 pub use self::progress::{Adoption, Operation, Rollout, Stage, Uninstall};
 pub use self::secret_values::SecretValues;
+
+#[cfg(test)]
+mod tests;

@@ -108,17 +108,14 @@ mod tests {
 
     #[test]
     fn a_rollout_goes_from_definitions_to_custom_resources() {
-        assert_eq!(
-            sorted(Rank::of),
-            "Name Cust Serv Role Depl Vali WritePermit"
-        );
+        assert_eq!(sorted(Rank::of), "Name Cust Serv Role Depl Vali Gate");
     }
 
     #[test]
     fn a_deletion_takes_custom_resources_and_their_crd_before_the_operator() {
         assert_eq!(
             sorted(|id| teardown(id, 0)),
-            "WritePermit Cust Vali Depl Role Serv Name"
+            "Gate Cust Vali Depl Role Serv Name"
         );
     }
 
@@ -127,7 +124,7 @@ mod tests {
         let wave = |id: &ObjectId| i32::from(id.group.is_empty());
         assert_eq!(
             sorted(|id| teardown(id, wave(id))),
-            "Serv WritePermit Cust Vali Depl Role Name"
+            "Serv Gate Cust Vali Depl Role Name"
         );
     }
 }

@@ -56,6 +56,20 @@ pub enum HookEvent {
 }
 
 impl HookEvent {
+    /// The name in messages and in the annotation that tells one run of a hook from another.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::PreInstall => "PreInstall",
+            Self::PostInstall => "PostInstall",
+            Self::PreUpgrade => "PreUpgrade",
+            Self::PostUpgrade => "PostUpgrade",
+            Self::PreRollback => "PreRollback",
+            Self::PostRollback => "PostRollback",
+            Self::PreDelete => "PreDelete",
+            Self::PostDelete => "PostDelete",
+        }
+    }
+
     pub const ALL: [Self; 8] = [
         Self::PreInstall,
         Self::PostInstall,

@@ -16,6 +16,15 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// The name in Event reasons and condition messages.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Install => "Install",
+            Self::Upgrade => "Upgrade",
+            Self::Rollback => "Rollback",
+        }
+    }
+
     /// The moments before and after.
     pub fn moments(self) -> [HookEvent; 2] {
         match self {
