@@ -175,26 +175,7 @@ impl InstallRequest {
         let inspected = plugin.as_ref().map(|it| it.inspect(pulled.files.clone()));
         let package = inspected.transpose()?.and_then(|metadata| metadata.package);
 
-        // A git source has room for a commit or a tag, and the tag tells the bundle's version.
-        // The commit then goes into the name, so that a tag which has moved gets another Bundle.
-        let (source, unpinned) = match git_tag(&source) {
-            Some(_) => (source, pulled.revision.as_str()),
-            None => (source.pinned(&pulled.revision), ""),
-        };
-        let spec = self.bundle_spec(&class, source, secret, &present["spec"]);
-        let is_present = present["status"]["digest"] == pulled.digest.to_string()
-            && present_class.map(|class| builtin_name(class).unwrap_or(class)) == Some(&class)
-            && present["spec"]["verify"] == spec["verify"]
-            && same_source(&present["spec"], &spec, &pulled.revision);
-        // Another Bundle of the same content would be rendered anew, random values and all.
-        let bundle = if is_present {
-            json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": {"name": present["metadata"]["name"]}, "spec": present["spec"]})
-        } else {
-            let hash = Digest::of(format!("{spec}{unpinned}").as_bytes()).hex();
-            let metadata =
-                json!({"name": format!("{name}-{}", &hash[..10]), "labels": {INSTALLED_FOR: name}});
-            json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": metadata, "spec": spec})
-        };
+        let bundle = self.bundle(name, &class, source, secret, &pulled, present);
 
         let mut fields = serde_json::Map::new();
         fields.extend(
@@ -220,6 +201,38 @@ impl InstallRequest {
             values: StoredValues { config, integers },
             fields,
         })
+    }
+
+    fn bundle(
+        &self,
+        name: &str,
+        class: &str,
+        source: Source,
+        secret: Option<&str>,
+        pulled: &Pulled,
+        present: &Value,
+    ) -> Value {
+        let present_class = present["spec"]["provisionerClassName"].as_str();
+        // A git source has room for a commit or a tag, and the tag tells the bundle's version.
+        // The commit then goes into the name, so that a tag which has moved gets another Bundle.
+        let (source, unpinned) = match git_tag(&source) {
+            Some(_) => (source, pulled.revision.as_str()),
+            None => (source.pinned(&pulled.revision), ""),
+        };
+        let spec = self.bundle_spec(class, source, secret, &present["spec"]);
+        let is_present = present["status"]["digest"] == pulled.digest.to_string()
+            && present_class.map(|class| builtin_name(class).unwrap_or(class)) == Some(class)
+            && present["spec"]["verify"] == spec["verify"]
+            && same_source(&present["spec"], &spec, &pulled.revision);
+        // Another Bundle of the same content would be rendered anew, random values and all.
+        if is_present {
+            json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": {"name": present["metadata"]["name"]}, "spec": present["spec"]})
+        } else {
+            let hash = Digest::of(format!("{spec}{unpinned}").as_bytes()).hex();
+            let metadata =
+                json!({"name": format!("{name}-{}", &hash[..10]), "labels": {INSTALLED_FOR: name}});
+            json!({"apiVersion": API_VERSION, "kind": "Bundle", "metadata": metadata, "spec": spec})
+        }
     }
 
     fn source(&self) -> Result<Source> {
@@ -351,4 +364,52 @@ fn authority(url: &str) -> &str {
     let start = url.find("://").map_or(0, |at| at + 3);
     let end = url[start..].find(['/', '?', '#']);
     end.map_or(url, |end| &url[..start + end])
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        request: InstallRequest,
+    }
+
+    /// These names are stored in clusters and in the output of `install --dry-run`.
+    #[test]
+    fn generated_bundle_names_never_change() {
+        let pulled = Pulled {
+            digest: Digest::of(b""),
+            revision: "r1".into(),
+            version: None,
+            files: Default::default(),
+        };
+        for (flags, name) in [
+            ("oci://a.test/b:1", "shop-36c7460355"),
+            (
+                "oci://a.test/b:1 --pull-secret p --verify-secret v",
+                "shop-c1b7f84cf2",
+            ),
+            ("b --repo https://a.test", "shop-1d9656bf58"),
+            (
+                "https://a.test/b.tgz --pull-secret p --insecure-skip-tls-verify",
+                "shop-1ea72ecd0c",
+            ),
+            (
+                "https://a.test/b.git --branch main --directory d",
+                "shop-8b02b568e6",
+            ),
+            ("https://a.test/b.git --tag v1", "shop-172fa34f49"),
+        ] {
+            let request =
+                Command::parse_from(["install"].into_iter().chain(flags.split(' '))).request;
+            let source = request.source().unwrap();
+            let secret = request.secret(&source, &Value::Null);
+            let bundle = request.bundle("shop", "helm", source, secret, &pulled, &Value::Null);
+            assert_eq!(bundle["metadata"]["name"], name, "{flags}");
+        }
+    }
 }
