@@ -16,7 +16,6 @@ use tokio::sync::OnceCell;
 
 use super::error::Cause;
 use super::manifest::{Descriptor, Manifest};
-use super::progress::Meter;
 use super::session::Session;
 use super::signature::Proof;
 use super::{Access, Credentials, Error, Keys, Limits, Network, blocking, layers, pack};
@@ -131,10 +130,11 @@ impl Fetcher {
             let image = blocking(pack).await?;
             let operation = RegistryOperation::Push;
             let session = Session::open(&self.network, &target, credentials, operation).await?;
-            let meter = Meter::start(image.blobs.iter().map(|blob| blob.len() as u64).sum());
+            let size = image.blobs.iter().map(|blob| blob.len() as u64).sum();
+            let transfer = self.network.progress.start(size);
             for blob in &image.blobs {
                 session.put_blob(blob).await?;
-                meter.advance(blob.len());
+                transfer.advance(blob.len());
             }
             session.put_manifest(&image.manifest).await?;
             Ok(format!("{target}@{}", Digest::of(&image.manifest)))
@@ -312,6 +312,7 @@ mod tests {
             authorities: Vec::new(),
             insecure: false,
             timeout: Duration::from_secs(120),
+            progress: Default::default(),
         };
         Fetcher::new(
             None,

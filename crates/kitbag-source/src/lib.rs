@@ -33,7 +33,7 @@ pub use self::credentials::Credentials;
 pub use self::error::Error;
 pub use self::images::{Fetcher, Pulled, parse_authorities, read_authorities};
 pub use self::local::read_path;
-pub use self::progress::{Progress, observe};
+pub use self::progress::{Progress, Transferred};
 pub use self::range::Range;
 pub use self::remote::{GitRef, Pin, Remote};
 pub use self::session::Network;

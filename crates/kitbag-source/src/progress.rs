@@ -1,58 +1,88 @@
-//! Counts the bytes of the layers that are on their way, for a process that shows them.
+//! Reports how many bytes have been downloaded or uploaded, for a caller that draws a progress bar.
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// Of all transfers that overlap. Both are zero once the last has ended.
-#[derive(Clone, Copy)]
-pub struct Progress {
+/// The bytes of all transfers that overlap in time. Both counts return to zero when the last ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Transferred {
     pub done: u64,
     pub total: u64,
 }
 
-const IDLE: Progress = Progress { done: 0, total: 0 };
+/// Where transfers are reported. Clones share their counts, and the default reports to nobody.
+#[derive(Clone, Default)]
+pub struct Progress(Option<Arc<Mutex<State>>>);
 
-static OBSERVER: OnceLock<fn(Progress)> = OnceLock::new();
-static STATE: Mutex<(usize, Progress)> = Mutex::new((0, IDLE));
-
-/// Has `observer` told of every step, from now on. Only the first call counts.
-pub fn observe(observer: fn(Progress)) {
-    OBSERVER.get_or_init(|| observer);
+struct State {
+    report: Box<dyn FnMut(Transferred) + Send>,
+    running: usize,
+    bytes: Transferred,
 }
 
-fn update(change: impl FnOnce(&mut usize, &mut Progress)) {
-    if let Some(observer) = OBSERVER.get() {
-        let (running, progress) = &mut *STATE.lock();
-        change(running, progress);
-        observer(*progress);
+impl Progress {
+    /// Calls `report` after every chunk, one call at a time. A bar takes its length from `total`
+    /// and its position from `done`, and is cleared when `total` is zero.
+    pub fn new(report: impl FnMut(Transferred) + Send + 'static) -> Self {
+        Self(Some(Arc::new(Mutex::new(State {
+            report: Box::new(report),
+            running: 0,
+            bytes: Transferred::default(),
+        }))))
     }
-}
 
-/// One transfer, which ends when this is dropped.
-pub(super) struct Meter(());
-
-impl Meter {
-    pub fn start(size: u64) -> Self {
-        update(|running, progress| {
+    pub(crate) fn start(&self, size: u64) -> Transfer<'_> {
+        self.update(|running, bytes| {
             *running += 1;
-            progress.total = progress.total.saturating_add(size);
+            bytes.total = bytes.total.saturating_add(size);
         });
-        Self(())
+        Transfer(self)
     }
 
-    pub fn advance(&self, bytes: usize) {
-        update(|_, progress| progress.done = (progress.done + bytes as u64).min(progress.total));
+    fn update(&self, change: impl FnOnce(&mut usize, &mut Transferred)) {
+        if let Some(state) = &self.0 {
+            let state = &mut *state.lock();
+            change(&mut state.running, &mut state.bytes);
+            (state.report)(state.bytes);
+        }
     }
 }
 
-impl Drop for Meter {
+/// One transfer, which ends when this value is dropped.
+pub(crate) struct Transfer<'a>(&'a Progress);
+
+impl Transfer<'_> {
+    pub fn advance(&self, count: usize) {
+        (self.0).update(|_, bytes| bytes.done = bytes.total.min(bytes.done + count as u64));
+    }
+}
+
+impl Drop for Transfer<'_> {
     fn drop(&mut self) {
-        update(|running, progress| {
-            *running = running.saturating_sub(1);
+        self.0.update(|running, bytes| {
+            *running -= 1;
             if *running == 0 {
-                *progress = IDLE;
+                *bytes = Transferred::default();
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_transfers_add_up_and_end_at_zero() {
+        let (sender, reports) = std::sync::mpsc::channel();
+        let progress = Progress::new(move |bytes| sender.send((bytes.done, bytes.total)).unwrap());
+        let (first, second) = (progress.start(10), progress.start(5));
+        first.advance(10);
+        drop(first);
+        second.advance(99);
+        drop(second);
+        let expected = [(0, 10), (0, 15), (10, 15), (10, 15), (15, 15), (0, 0)];
+        assert_eq!(reports.try_iter().collect::<Vec<_>>(), expected);
     }
 }

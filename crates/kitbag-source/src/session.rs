@@ -18,7 +18,7 @@ use oci_client::{Client, Reference, RegistryOperation};
 
 use super::credentials::{Credentials, Login};
 use super::error::Cause;
-use super::progress::Meter;
+use super::progress::Progress;
 use super::web::{self, Access, Web};
 use kitbag_types::Digest;
 
@@ -47,6 +47,7 @@ pub struct Network {
     pub insecure: bool,
     /// For a whole pull or push, retries included.
     pub timeout: Duration,
+    pub progress: Progress,
 }
 
 /// Logins are never shared between sessions, so one Bundle's secret cannot serve another.
@@ -57,6 +58,7 @@ pub struct Session {
     scheme: &'static str,
     /// What the registry gave for the login, if it works with tokens.
     token: Option<String>,
+    progress: Progress,
 }
 
 impl Session {
@@ -75,6 +77,7 @@ impl Session {
             };
             let config = network.client_config(registry, protocol, operation);
             let (image, credentials) = (image.clone(), credentials.clone());
+            let progress = network.progress.clone();
             // Both read files: the system's certificates and Docker's configuration.
             let session = super::blocking(move || {
                 Ok(Self {
@@ -83,6 +86,7 @@ impl Session {
                     image,
                     scheme,
                     token: None,
+                    progress,
                 })
             })
             .await?;
@@ -165,13 +169,13 @@ impl Session {
     pub async fn blob(&self, digest: &Digest, size: u64) -> Result<Bytes, Cause> {
         let name = digest.to_string();
         let get = || async {
-            let meter = Meter::start(size);
+            let transfer = self.progress.start(size);
             let mut stream = (self.client.pull_blob_stream(&self.image, name.as_str())).await?;
             let mut content = Vec::new();
             while (content.len() as u64) < size
                 && let Some(chunk) = stream.try_next().await?
             {
-                meter.advance(chunk.len());
+                transfer.advance(chunk.len());
                 content.extend_from_slice(&chunk);
             }
             Ok(content)

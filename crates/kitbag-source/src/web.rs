@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::{Certificate, Client, Response, Url};
 
 use super::error::Cause;
-use super::progress::Meter;
+use super::progress::Progress;
 use super::session::{
     CA_AS_SERVER, CONNECT_TIMEOUT, READ_TIMEOUT, brief, is_loopback, is_stall, retrying, root_cause,
 };
@@ -48,6 +48,7 @@ pub struct Web {
     login: Option<Login>,
     /// Sent in place of the login, and to no other place.
     token: Option<String>,
+    progress: Progress,
 }
 
 impl Web {
@@ -75,6 +76,7 @@ impl Web {
             home,
             login: access.login.clone().or(in_url),
             token: None,
+            progress: network.progress.clone(),
         })
     }
 
@@ -111,14 +113,14 @@ impl Web {
             if announced > limit {
                 return Ok(None);
             }
-            let meter = Meter::start(announced);
+            let transfer = self.progress.start(announced);
             let (mut sink, mut size) = (new_sink(), 0);
             while let Some(chunk) = next_chunk(&mut response).await? {
                 size += chunk.len() as u64;
                 if size > limit {
                     return Ok(None);
                 }
-                meter.advance(chunk.len());
+                transfer.advance(chunk.len());
                 sink.write_all(&chunk)?;
             }
             Ok(Some(sink))

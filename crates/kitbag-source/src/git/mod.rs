@@ -161,6 +161,7 @@ mod tests {
             authorities: Vec::new(),
             insecure: false,
             timeout: Duration::from_secs(120),
+            progress: Default::default(),
         };
         let limits = Limits {
             size: Size(1 << 20),

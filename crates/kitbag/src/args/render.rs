@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kitbag_render::Runtime;
-use kitbag_source::{Fetcher, Keys, Network};
+use kitbag_source::{Fetcher, Keys, Network, Progress};
 use kitbag_types::Size;
 
 /// All that it takes to get from a reference to objects.
@@ -119,7 +119,16 @@ impl RenderOptions {
 }
 
 impl Sources {
+    /// A fetcher that draws a progress bar if stderr is a terminal.
     pub fn images(&self) -> Result<Fetcher, kitbag_source::Error> {
+        self.images_with(if crate::output::style::is_screen(&std::io::stderr()) {
+            Progress::new(crate::output::style::draw_transfer)
+        } else {
+            Progress::default()
+        })
+    }
+
+    pub fn images_with(&self, progress: Progress) -> Result<Fetcher, kitbag_source::Error> {
         let mut authorities = Vec::new();
         for file in &self.ca_file {
             authorities.extend(kitbag_source::read_authorities(file)?);
@@ -129,6 +138,7 @@ impl Sources {
             authorities,
             insecure: false,
             timeout: self.registry_timeout,
+            progress,
         };
         let images = Fetcher::new(self.cache_dir().as_deref(), network, self.limits());
         if self.verify_key.is_empty() {

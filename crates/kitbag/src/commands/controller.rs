@@ -76,7 +76,7 @@ async fn serve(args: Args) -> Result<()> {
     let stop = stop_signal()?;
     let process = Process {
         client: args.cluster.connect_for(args.shard.as_deref()).await?,
-        images: args.options.images()?,
+        images: args.options.sources.images_with(Default::default())?,
         runtime: args.options.runtime()?,
         settings: Settings {
             system_namespace: args.cluster.system_namespace,

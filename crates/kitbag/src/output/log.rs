@@ -11,11 +11,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 /// Sends the log to stderr as plain lines. `RUST_LOG` chooses what is in it.
-/// On a terminal, pulls and pushes get a bar.
 pub fn init_logging() {
-    if crate::output::style::is_screen(&io::stderr()) {
-        kitbag_source::observe(crate::output::style::draw_transfer);
-    }
     tracing_subscriber::fmt()
         .with_env_filter(log_filter())
         .with_writer(io::stderr)

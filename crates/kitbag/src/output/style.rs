@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use crate::output::log::printable;
-use kitbag_source::Progress;
+use kitbag_source::Transferred;
 use kitbag_yaml::printable_json;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -167,7 +167,7 @@ impl Drop for Redrawn {
 }
 
 /// Draws the bar of a pull or push, and erases it when that ends.
-pub fn draw_transfer(progress: Progress) {
+pub fn draw_transfer(progress: Transferred) {
     static SHOWN: Mutex<Option<(Instant, Redrawn)>> = Mutex::new(None);
     let mut shown = SHOWN.lock();
     if progress.total == 0 {
@@ -182,7 +182,7 @@ pub fn draw_transfer(progress: Progress) {
     }
 }
 
-fn bar(Progress { done, total }: Progress) -> String {
+fn bar(Transferred { done, total }: Transferred) -> String {
     const WIDTH: usize = 30;
     let full = (done as f64 / total as f64 * WIDTH as f64) as usize;
     let (done, total) = (done.div_ceil(1024), total.div_ceil(1024));
@@ -217,7 +217,7 @@ mod tests {
 
     #[test]
     fn the_bar_fills_with_the_bytes() {
-        let drawn = bar(Progress {
+        let drawn = bar(Transferred {
             done: 1024,
             total: 3072,
         });
