@@ -1,4 +1,6 @@
 //! Escapes the characters that would upset a YAML reader or a terminal.
+//!
+//! This is hand-written because serde_json leaves every character above U+001F unescaped.
 
 /// Whether a character may stand as it is, in YAML and on a terminal. Line breaks and tabs may not.
 pub fn is_printable(character: char) -> bool {

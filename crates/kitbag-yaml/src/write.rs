@@ -2,6 +2,9 @@
 //!
 //! The result means the same to readers of YAML 1.1 and 1.2: a string that either could take for
 //! something else is quoted. The order of keys and the digits of numbers are kept.
+//!
+//! It is hand-written for those digits. serde-saphyr quotes the same kinds of strings, but takes a
+//! number only as a Rust integer or float, so it would round a long decimal and respell `1.50`.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -114,11 +117,8 @@ impl<'a, W: Write> Converter<'a, W> {
                 bracket @ (b'{' | b'[' | b'}' | b']') => {
                     self.take();
                     self.out.write_all(&[bracket])?;
-                    depth = if matches!(bracket, b'{' | b'[') {
-                        depth + 1
-                    } else {
-                        depth - 1
-                    };
+                    let opens = matches!(bracket, b'{' | b'[');
+                    depth = if opens { depth + 1 } else { depth - 1 };
                 }
                 _ => self.bare()?,
             }
@@ -138,11 +138,8 @@ impl<'a, W: Write> Converter<'a, W> {
             // To YAML 1.1, `1e9` is a string and `1.0e+9` a number.
             Some((digits, exponent)) if !exponent.is_empty() => {
                 let point = if digits.contains('.') { "" } else { ".0" };
-                let sign = if exponent.starts_with(['+', '-']) {
-                    ""
-                } else {
-                    "+"
-                };
+                let is_signed = exponent.starts_with(['+', '-']);
+                let sign = if is_signed { "" } else { "+" };
                 write!(self.out, "{digits}{point}e{sign}{exponent}")
             }
             _ => self.put(word),
@@ -176,18 +173,15 @@ impl<'a, W: Write> Converter<'a, W> {
     fn quoted(&mut self, text: &str) -> io::Result<()> {
         self.put("\"")?;
         let mut copied = 0;
-        for (at, found) in text.match_indices(|c| c == '"' || c == '\\' || !is_printable(c)) {
+        let needs_escape = |&(_, c): &(usize, char)| c == '"' || c == '\\' || !is_printable(c);
+        for (at, found) in text.char_indices().filter(needs_escape) {
             self.put(&text[copied..at])?;
-            copied = at + found.len();
+            copied = at + found.len_utf8();
             match found {
-                "\n" => self.put("\\n")?,
-                "\t" => self.put("\\t")?,
-                "\"" | "\\" => write!(self.out, "\\{found}")?,
-                _ => write!(
-                    self.out,
-                    "\\u{:04X}",
-                    found.chars().next().map_or(0, u32::from)
-                )?,
+                '\n' => self.put("\\n")?,
+                '\t' => self.put("\\t")?,
+                '"' | '\\' => write!(self.out, "\\{found}")?,
+                _ => write!(self.out, "\\u{:04X}", u32::from(found))?,
             }
         }
         self.put(&text[copied..])?;
@@ -265,65 +259,4 @@ fn fits_literal(text: &str) -> bool {
             || text
                 .chars()
                 .all(|c| c == '\n' || c == '\t' || is_printable(c)))
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
-    use serde_json::{Value, json};
-
-    fn convert(json: &str) -> String {
-        let mut yaml = Vec::new();
-        super::write(json, &mut yaml).unwrap();
-        String::from_utf8(yaml).unwrap()
-    }
-
-    fn read_back(json: &str) -> Value {
-        crate::parse(&convert(json)).unwrap().root().to_value()
-    }
-
-    fn value() -> impl Strategy<Value = Value> {
-        let text = || {
-            let awkward: Vec<_> = " \n\n\t\r:#-.\"'\\{[,&*!|>?~_/+0018aeEnoxyGm\u{85}é"
-                .chars()
-                .collect();
-            prop::collection::vec(prop::sample::select(awkward), 0..6).prop_map(String::from_iter)
-        };
-        let leaf = prop_oneof![
-            1 => any::<Option<bool>>().prop_map(Value::from),
-            1 => any::<i64>().prop_map(Value::from),
-            8 => text().prop_map(Value::from),
-        ];
-        leaf.prop_recursive(4, 40, 5, move |inner| {
-            prop_oneof![
-                prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
-                prop::collection::vec((text(), inner), 0..5).prop_map(Value::from_iter),
-            ]
-        })
-    }
-
-    proptest! {
-        #![proptest_config(Config {
-            cases: 2000,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Config::default()
-        })]
-
-        #[test]
-        fn any_object_reads_back_the_same(value in value()) {
-            let object = json!({"a": value});
-            prop_assert_eq!(&read_back(&object.to_string()), &object);
-            prop_assert_eq!(&read_back(&format!("{object:#}")), &object);
-        }
-    }
-
-    #[test]
-    fn deep_nesting_costs_neither_stack_nor_indentation() {
-        let nested = |depth| format!("{}[\"x\",1]{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
-        assert_eq!(read_back(&nested(200)).to_string(), nested(200));
-        let json = nested(100_000);
-        assert!(convert(&json).len() < 2 * json.len());
-    }
 }

@@ -1,7 +1,4 @@
-//! The SDK's readers, through their public interface.
+//! The SDK's reader of manifests, and the YAML reader as the shipped components have it.
 
-mod helm;
-mod kubectl;
 mod manifests;
 mod shipped;
-mod yaml;

@@ -3,9 +3,9 @@
 
 use std::borrow::Cow;
 
-use super::block::Parser;
 use super::build::{Anchor, Built, Key, Open};
 use super::cursor::{is_blank, is_gap};
+use super::parser::Parser;
 use super::text::Context;
 use super::tree::Data;
 use super::{Error, scalar};
@@ -100,12 +100,10 @@ impl<'t> Parser<'t> {
             [_, b'<', .., b'>'] => uri(&tag[2..tag.len() - 1]),
             _ => uri(tag) && !tag[1..].trim_start_matches(word).starts_with('!'),
         };
-        if !valid {
-            return Err(self
-                .cursor
-                .error("not a tag; quote a value that starts with `!`"));
-        }
-        Ok(tag)
+        let advice = "not a tag; quote a value that starts with `!`";
+        valid
+            .then_some(tag)
+            .ok_or_else(|| self.cursor.error(advice))
     }
 
     /// Reads the node after `properties`.
@@ -118,21 +116,19 @@ impl<'t> Parser<'t> {
         if self.cursor.at_plain(context) {
             return Ok(Inline::Plain(self.cursor.plain(context)));
         }
-        match self.cursor.peek() {
-            b'"' | b'\'' => self.cursor.quoted().map(Inline::Text),
-            b'[' | b'{' => self.collection().map(Inline::Built),
+        let advice = match self.cursor.peek() {
+            b'"' | b'\'' => return self.cursor.quoted().map(Inline::Text),
+            b'[' => return self.collection(b']').map(Inline::Built),
+            b'{' => return self.collection(b'}').map(Inline::Built),
             b'*' if properties.is_empty() => {
                 let name = self.name()?;
-                self.builder.alias(name).map(Inline::Built)
+                return self.builder.alias(name).map(Inline::Built);
             }
-            b':' | b',' | b']' | b'}' if !properties.is_empty() => Ok(Inline::EMPTY),
-            b'-' => Err(self
-                .cursor
-                .error("a list item is not allowed here; check the indentation")),
-            _ => Err(self
-                .cursor
-                .error("did not find expected value; quote one that starts with punctuation")),
-        }
+            b':' | b',' | b']' | b'}' if !properties.is_empty() => return Ok(Inline::EMPTY),
+            b'-' => "a list item is not allowed here; check the indentation",
+            _ => "did not find expected value; quote one that starts with punctuation",
+        };
+        Err(self.cursor.error(advice))
     }
 
     #[inline]
@@ -146,7 +142,7 @@ impl<'t> Parser<'t> {
             (Inline::Plain(text), None) => self.builder.scalar(scalar::plain(text)),
             (Inline::Text(text), None) => self.builder.scalar(Data::Str(text)),
             (Inline::Plain(text) | Inline::Text(text), Some(tag)) => {
-                let data = scalar::tagged(tag, text).map_err(|why| self.builder.error(&why))?;
+                let data = scalar::tagged(tag, text, self.builder.line)?;
                 self.builder.scalar(data)
             }
         };
@@ -169,8 +165,7 @@ impl<'t> Parser<'t> {
                 Ok(Key::Merge)
             }
             Inline::Plain(text) if properties.is_empty() => {
-                let text = scalar::key(scalar::plain(text));
-                text.map(Key::Text).map_err(|why| self.builder.error(why))
+                scalar::key(scalar::plain(text), self.builder.line).map(Key::Text)
             }
             Inline::Text(text) if properties.is_empty() => Ok(Key::Text(text)),
             node => {
@@ -180,14 +175,9 @@ impl<'t> Parser<'t> {
         }
     }
 
-    /// `[...]` or `{...}`.
-    fn collection(&mut self) -> Result<Built, Error> {
+    /// Reads `[...]` or `{...}`, up to the bracket `close`.
+    fn collection(&mut self, close: u8) -> Result<Built, Error> {
         let first_line = self.cursor.line;
-        let close = if self.cursor.peek() == b'[' {
-            b']'
-        } else {
-            b'}'
-        };
         let mut open = self.builder.open()?;
         self.cursor.at += 1;
         let mut separated = true;

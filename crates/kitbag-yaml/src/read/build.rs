@@ -68,7 +68,7 @@ impl<'t> Builder<'t> {
     }
 
     #[cold]
-    pub(super) fn error(&self, message: &str) -> Error {
+    fn error(&self, message: &str) -> Error {
         Error::new(self.line, message)
     }
 
@@ -100,8 +100,7 @@ impl<'t> Builder<'t> {
 
     /// A finished node as a key.
     pub(super) fn key(&self, node: Built) -> Result<Key<'t>, Error> {
-        let text = scalar::key(self.document.nodes[node.id].clone());
-        text.map(Key::Text).map_err(|why| self.error(why))
+        scalar::key(self.document.nodes[node.id].clone(), self.line).map(Key::Text)
     }
 
     pub(super) fn declare(&mut self, name: &'t str) -> Anchor {
@@ -124,9 +123,8 @@ impl<'t> Builder<'t> {
         };
         self.aliased_bytes += node.bytes;
         if self.aliased_bytes > MAX_ALIASED_MIB << 20 {
-            return Err(self.error(&format!(
-                "aliases expand to more than {MAX_ALIASED_MIB} MiB"
-            )));
+            let message = format!("aliases expand to more than {MAX_ALIASED_MIB} MiB");
+            return Err(self.error(&message));
         }
         self.check_depth(node.depth).map(|()| node)
     }

@@ -42,11 +42,8 @@ impl<'t> Cursor<'t> {
         let control =
             |byte: u8| (byte < b' ') & (byte != b'\n') & (byte != b'\r') & (byte != b'\t');
         // With no early exit, this compiles to vector instructions.
-        if text
-            .bytes()
-            .fold(0, |seen, byte| seen | u8::from(control(byte)))
-            != 0
-        {
+        let found = (text.bytes()).fold(0, |seen, byte| seen | u8::from(control(byte)));
+        if found != 0 {
             let before = text.bytes().take_while(|byte| !control(*byte));
             cursor.line += before.filter(|byte| *byte == b'\n').count() as u32;
             return Err(cursor.error("control characters are not allowed"));

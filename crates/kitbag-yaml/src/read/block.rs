@@ -2,18 +2,12 @@
 //!
 //! Nothing is read twice: a scalar is read first, and becomes a key if a `:` follows it.
 
-use super::build::{Builder, Built, Key};
-use super::cursor::{Cursor, END, is_blank, is_gap};
+use super::build::{Built, Key};
+use super::cursor::{END, is_blank, is_gap};
 use super::flow::{Inline, Properties};
+use super::parser::Parser;
 use super::text::Context;
 use super::{Document, Error};
-
-pub(super) struct Parser<'t> {
-    pub(super) cursor: Cursor<'t>,
-    pub(super) builder: Builder<'t>,
-    /// Whether a document has been read and no marker has closed it.
-    in_document: bool,
-}
 
 /// What stands before a node, which decides where a collection may start.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,14 +23,6 @@ enum After {
 }
 
 impl<'t> Parser<'t> {
-    pub(super) fn new(text: &'t str) -> Result<Self, Error> {
-        Ok(Self {
-            cursor: Cursor::new(text)?,
-            builder: Builder::new(),
-            in_document: false,
-        })
-    }
-
     /// The next document, or none at the end of the stream.
     pub(super) fn document(&mut self) -> Result<Option<Document<'t>>, Error> {
         let cursor = &mut self.cursor;

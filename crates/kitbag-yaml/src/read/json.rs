@@ -13,7 +13,7 @@ impl Node<'_> {
         json
     }
 
-    /// Several times faster than serde_json, which matters for the megabytes of a chart's CRDs.
+    /// This is hand-written for the megabytes of a chart's CRDs: serde_json is several times slower.
     fn write_json(self, out: &mut String) {
         match self.view() {
             View::Str(text) => write_string(text, out),

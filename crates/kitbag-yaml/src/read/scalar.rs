@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::Error;
 use super::tree::Data;
 
 /// The value of an unquoted, untagged scalar.
@@ -22,17 +23,16 @@ pub(super) fn plain(text: Cow<'_, str>) -> Data<'_> {
 }
 
 /// The value of a scalar with a tag. One that go-yaml does not know leaves a string.
-pub(super) fn tagged<'t>(tag: &str, text: Cow<'t, str>) -> Result<Data<'t>, String> {
+pub(super) fn tagged<'t>(tag: &str, text: Cow<'t, str>, line: u32) -> Result<Data<'t>, Error> {
     let verbatim = || tag.strip_prefix("!<tag:yaml.org,2002:")?.strip_suffix('>');
     let name = tag.strip_prefix("!!").or_else(verbatim).unwrap_or_default();
-    let mismatch = || format!("the value is not a valid !!{name}");
+    let mismatch = || Error::new(line, &format!("the value is not a valid !!{name}"));
     match name {
         "binary" => {
             let bytes = STANDARD.decode(text.replace(['\n', '\r'], ""));
             let bytes = bytes.map_err(|_| mismatch())?;
-            Ok(Data::Str(
-                String::from_utf8_lossy(&bytes).into_owned().into(),
-            ))
+            let text = String::from_utf8_lossy(&bytes).into_owned();
+            Ok(Data::Str(text.into()))
         }
         "null" | "bool" | "int" | "float" => match (name, plain(text)) {
             ("float", Data::Int(value)) => Ok(Data::Float(value as f64)),
@@ -48,16 +48,17 @@ pub(super) fn tagged<'t>(tag: &str, text: Cow<'t, str>) -> Result<Data<'t>, Stri
 
 /// The string that a value becomes as a JSON key.
 #[inline]
-pub(super) fn key(data: Data<'_>) -> Result<Cow<'_, str>, &'static str> {
+pub(super) fn key(data: Data<'_>, line: u32) -> Result<Cow<'_, str>, Error> {
+    let refuse = |message| Err(Error::new(line, message));
     match data {
         Data::Str(text) => Ok(text),
         Data::Bool(value) => Ok(value.to_string().into()),
         Data::Int(value) => Ok(value.to_string().into()),
         Data::Uint(value) => Ok(value.to_string().into()),
         Data::Float(value) => Ok(float_key(value as f32).into()),
-        Data::Null => Err("a key is null; quote it if it is meant as text"),
+        Data::Null => refuse("a key is null; quote it if it is meant as text"),
         Data::Seq(_) | Data::Map(_) => {
-            Err("a key is a list or a mapping; is this a template that was not rendered?")
+            refuse("a key is a list or a mapping; is this a template that was not rendered?")
         }
     }
 }

@@ -101,11 +101,10 @@ impl<'t> Cursor<'t> {
                 }
                 b'\'' | b'"' => {
                     self.at += 1;
-                    return Ok(if text.is_empty() {
-                        run.into()
-                    } else {
-                        (text + run).into()
-                    });
+                    if text.is_empty() {
+                        return Ok(run.into());
+                    }
+                    return Ok((text + run).into());
                 }
                 b'\\' => {
                     text.push_str(run);
