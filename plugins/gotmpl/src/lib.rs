@@ -4,6 +4,10 @@
 //! [`Templates`] set, and a [`Context`] executes them. Functions receive that context, so they can
 //! execute templates in turn.
 //!
+//! The core types refer to each other, as they do in Go: a [`Value`] has a [`Type`], whose methods
+//! are [`Function`]s, which get the [`Context`], whose templates name functions. The parser, the
+//! executor, `fmt` and the built-in functions use these types, and the types use none of them.
+//!
 //! ```
 //! use kitbag_gotmpl::{Context, Functions, Map, Template, Templates, Value};
 //! # let host = kitbag_sdk::testing::TestHost::new([("", "")]);
@@ -24,6 +28,7 @@ mod error;
 mod exec;
 pub mod fmt;
 mod function;
+mod function_table;
 pub mod strconv;
 mod syntax;
 mod template;
@@ -31,6 +36,7 @@ pub mod utf8;
 mod value;
 
 pub use error::{Error, Frame, Result};
-pub use function::{Function, Functions, Param};
+pub use function::{Function, Param};
+pub use function_table::Functions;
 pub use template::{Context, MissingKey, Template, Templates};
 pub use value::{Depth, Element, Entries, Kind, List, Map, Object, Str, Type, Value, types};

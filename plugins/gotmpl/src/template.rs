@@ -7,27 +7,20 @@ use std::rc::Rc;
 use kitbag_sdk::Host;
 use rustc_hash::FxHashMap;
 
-use crate::syntax::{self, Body, Tree};
-use crate::{Error, Functions, Result, Str, Value, exec};
+use crate::syntax::{Body, Tree};
+use crate::{Error, Result, Str, Value};
 
 /// One parsed text with the templates that it defines. Cloning is cheap, and it bears no name, so
 /// equal texts need parsing only once.
 #[derive(Debug, Clone)]
-pub struct Template(Rc<Tree>);
-
-impl Template {
-    /// Parses `source`. `file` only names it in a syntax error.
-    pub fn parse(file: &str, source: Str, functions: &Functions) -> Result<Self> {
-        syntax::parse(file, source, functions).map(|tree| Self(Rc::new(tree)))
-    }
-}
+pub struct Template(pub(crate) Rc<Tree>);
 
 /// A template that can be executed, with the file that errors name.
 #[derive(Debug)]
-struct Named {
-    file: Rc<str>,
-    tree: Rc<Tree>,
-    body: Body,
+pub(crate) struct Named {
+    pub file: Rc<str>,
+    pub tree: Rc<Tree>,
+    pub body: Body,
 }
 
 /// Templates by name.
@@ -104,7 +97,14 @@ pub struct Context<'a> {
 pub(crate) struct Shared {
     pub depth: Cell<u32>,
     /// Stacks of finished executions, kept to save their allocation.
-    pub spare_stacks: RefCell<Vec<exec::Stacks>>,
+    pub spare_stacks: RefCell<Vec<Stacks>>,
+}
+
+/// The working memory of one execution.
+#[derive(Default)]
+pub(crate) struct Stacks {
+    pub variables: Vec<Option<Value>>,
+    pub args: Vec<Value>,
 }
 
 impl<'a> Context<'a> {
@@ -140,24 +140,17 @@ impl<'a> Context<'a> {
         state.ok_or_else(|| Error::new("the function is not available here"))
     }
 
-    /// Appends the output of the named template to `out`. Nesting is bounded.
-    pub fn execute(&self, name: impl AsRef<[u8]>, data: &Value, out: &mut Vec<u8>) -> Result<()> {
-        self.execute_named(name.as_ref(), data.concrete(), out)
+    pub(crate) fn find(&self, name: &[u8]) -> Option<&'a Named> {
+        self.scope.find(name)
     }
 
-    /// Executes a text that is not in the set. Its `define`s hide the set's until it ends, also
-    /// from the templates that it calls. `file` names it in errors.
-    pub fn execute_inline(
+    /// Calls `step` with a context in which the `define`s of `template` hide the set's.
+    pub(crate) fn with_defines<T>(
         &self,
         file: &str,
         template: &Template,
-        data: &Value,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        let tree = &template.0;
-        if tree.defines.is_empty() {
-            return exec::run(self, file, tree, tree.main, data.concrete(), out);
-        }
+        step: impl FnOnce(&Context<'_>) -> T,
+    ) -> T {
         let mut templates = Templates::new();
         templates.add_over(Some(&self.scope), file, template);
         let inner = Context {
@@ -168,19 +161,6 @@ impl<'a> Context<'a> {
             shared: self.shared.clone(),
             ..*self
         };
-        exec::run(&inner, file, tree, tree.main, data.concrete(), out)
-    }
-
-    pub(crate) fn execute_named(
-        &self,
-        name: &[u8],
-        data: Option<&Value>,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        let Some(named) = self.scope.find(name) else {
-            let name = String::from_utf8_lossy(name);
-            return Err(Error::new(format_args!("no template {name:?} is defined")));
-        };
-        exec::run(self, &named.file, &named.tree, named.body, data, out)
+        step(&inner)
     }
 }

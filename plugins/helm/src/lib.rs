@@ -10,6 +10,7 @@ mod coalesce;
 mod dependencies;
 mod encode;
 mod glob;
+mod memory;
 mod objects;
 mod schema;
 mod template;
@@ -19,10 +20,6 @@ use kitbag_sdk::{Failure, Host, Metadata, Provisioner, Rendered};
 
 use crate::chart::{Chart, ChartType};
 use crate::template::Capabilities;
-
-#[cfg(target_arch = "wasm32")]
-#[global_allocator]
-static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
 
 /// The `helm` provisioner.
 #[derive(Debug)]
@@ -58,7 +55,7 @@ impl Provisioner for Helm {
             objects.add_manifests(path, text)
         })?;
         let objects = objects.into_sorted();
-        discard((chart, values));
+        memory::discard((chart, values));
         Ok(Rendered { objects, notes })
     }
 
@@ -68,13 +65,6 @@ impl Provisioner for Helm {
 }
 
 kitbag_sdk::export!(Helm);
-
-/// A component's memory goes as a whole after one call, so freeing it piece by piece is wasted.
-fn discard<T>(value: T) {
-    if cfg!(target_arch = "wasm32") {
-        std::mem::forget(value);
-    }
-}
 
 fn check_installable(
     chart: &Chart,

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::serving::{Server, Trust};
-use crate::{Target, csv, fields, overrides};
+use crate::target::Target;
+use crate::{csv, fields, overrides};
 
 /// Where controller-runtime and the apiserver library look: volume, folder and file stem.
 const CERTIFICATE_MOUNTS: [(&str, &str, &str); 2] = [

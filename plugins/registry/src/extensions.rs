@@ -5,14 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kitbag_sdk::{Failure, Host};
 use serde_json::{Value, json};
 
 use crate::bundle::Manifest;
-use crate::certificate::Pem;
 use crate::csv::{self, Spec, Webhook};
+use crate::rbac;
 use crate::serving::{Server, Servers};
-use crate::{Target, fields, look_up, rbac};
+use crate::target::Target;
 
 pub fn admission(spec: &Spec, servers: &Servers<'_>, target: &Target<'_>) -> Vec<Value> {
     let configuration = |webhook: &Webhook| {
@@ -113,41 +112,4 @@ fn api_service(api: &csv::ApiService, server: &Server<'_>) -> Value {
     });
     server.request_ca(&mut object);
     object
-}
-
-/// Each `caBundle` that the cluster now holds in the objects that are made here for a server.
-pub fn live_ca_bundles(
-    spec: &Spec,
-    server: &Server<'_>,
-    host: &dyn Host,
-) -> Result<Vec<Pem>, Failure> {
-    let read = |group: &str, kind: &str, name: &str| {
-        look_up(host, &format!("{group}.k8s.io/v1"), kind, None, name)
-            .map(Option::unwrap_or_default)
-    };
-    let is_served = |deployment: &String| *deployment == server.deployment.name;
-    let mut configs = Vec::new();
-    for webhook in (spec.webhooks.iter()).filter(|webhook| is_served(&webhook.deployment_name)) {
-        let kind = match webhook.r#type.as_str() {
-            Webhook::MUTATING => "MutatingWebhookConfiguration",
-            Webhook::VALIDATING => "ValidatingWebhookConfiguration",
-            _ => {
-                for name in &webhook.conversion_crds {
-                    let crd = read("apiextensions", "CustomResourceDefinition", name)?;
-                    configs.push(crd["spec"]["conversion"]["webhook"]["clientConfig"].clone());
-                }
-                continue;
-            }
-        };
-        let live = read("admissionregistration", kind, &webhook.generate_name)?;
-        let entries = fields::items(&live["webhooks"]).iter();
-        configs.extend(entries.map(|entry| entry["clientConfig"].clone()));
-    }
-    let apis = (spec.api_services.owned.iter()).filter(|api| is_served(&api.deployment_name));
-    for name in apis.map(csv::ApiService::name).collect::<BTreeSet<_>>() {
-        configs.push(read("apiregistration", "APIService", &name)?["spec"].clone());
-    }
-    let ours = (configs.iter()).filter(|config| server.shares_namespace_with(config));
-    let bundles = ours.map(|config| Pem::read(config["caBundle"].as_str().unwrap_or_default()));
-    Ok(bundles.collect())
 }

@@ -11,6 +11,7 @@ mod csv;
 mod deployment;
 mod extensions;
 mod fields;
+mod live;
 mod names;
 mod overrides;
 mod rbac;
@@ -18,16 +19,18 @@ mod renewal;
 mod rules;
 mod serving;
 mod shape;
+mod target;
 
 use std::collections::BTreeMap;
 
 use kitbag_sdk::{Failure, Host, Metadata, Object, Provisioner, Rendered};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::bundle::{Bundle, MOVED_KINDS, Manifest};
 use crate::config::Config;
 use crate::csv::Csv;
 use crate::serving::Servers;
+use crate::target::Target;
 
 /// The provisioner.
 pub struct Registry;
@@ -87,45 +90,6 @@ impl Provisioner for Registry {
             notes: None,
         })
     }
-}
-
-/// The installation that a render is for.
-struct Target<'c> {
-    name: String,
-    namespace: String,
-    connected: bool,
-    config: &'c Config,
-}
-
-impl Target<'_> {
-    /// The metadata of an object in the install namespace.
-    fn metadata(&self, name: &str) -> Value {
-        json!({"name": name, "namespace": self.namespace})
-    }
-}
-
-/// One object of the cluster. A local render has none.
-fn look_up(
-    host: &dyn Host,
-    api_version: &str,
-    kind: &str,
-    namespace: Option<&str>,
-    name: &str,
-) -> Result<Option<Value>, Failure> {
-    if !host.connected() {
-        return Ok(None);
-    }
-    let fault = |why: String| {
-        let place = namespace.map(|namespace| format!("{namespace}/"));
-        Failure::new(format!(
-            "read {kind} {}{name}: {why}",
-            place.unwrap_or_default()
-        ))
-    };
-    let found = host.lookup(api_version, kind, namespace, Some(name));
-    let parse = |json: String| serde_json::from_str(&json).map_err(|error| error.to_string());
-    let found = found.and_then(|found| found.map(parse).transpose());
-    found.map_err(fault)
 }
 
 /// The objects that the CSV describes.

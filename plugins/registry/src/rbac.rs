@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::csv::{self, Permission, Strategy};
-use crate::{Target, names};
+use crate::names;
+use crate::target::Target;
 
 const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 

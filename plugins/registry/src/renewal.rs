@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::certificate::{DAY, KeyPair, Pem};
+use crate::live::look_up;
 
 const RENEW_BEFORE: Duration = Duration::from_secs(30 * DAY);
 /// The time for the first render to be applied, and for every API server to see it.
@@ -81,8 +82,7 @@ struct Stored {
 impl Stored {
     fn read(host: &dyn Host, need: &Need<'_>) -> Result<Self, Failure> {
         // Issuing after a failed lookup would replace a certificate that is in use.
-        let Some(secret) = crate::look_up(host, "v1", "Secret", Some(need.namespace), need.secret)?
-        else {
+        let Some(secret) = look_up(host, "v1", "Secret", Some(need.namespace), need.secret)? else {
             return Ok(Self::default());
         };
         let entry = |key: &str| secret["data"][key].as_str().filter(|text| !text.is_empty());

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::config::Certificates;
 use crate::csv::{self, Port, Spec};
 use crate::renewal::{Issued, Need};
-use crate::{Target, extensions, fields, names};
+use crate::target::Target;
+use crate::{fields, live, names};
 
 /// By the name of the deployment.
 pub type Servers<'b> = BTreeMap<&'b str, Server<'b>>;
@@ -78,7 +79,7 @@ pub fn servers<'b>(
                 secret: &server.secret,
                 called_as: &dns_names[1],
                 dns_names: &dns_names,
-                live_bundles: &|| extensions::live_ca_bundles(spec, &server, host),
+                live_bundles: &|| live::ca_bundles(spec, &deployment.name, &server.namespace, host),
             };
             let issued = Issued::obtain(host, &need)?;
             server.trust = Trust::SelfSigned(Box::new(issued));
@@ -119,12 +120,6 @@ impl Server<'_> {
             config["caBundle"] = issued.ca_bundle().into();
         }
         config
-    }
-
-    /// Whether a [`Self::client_config`] leads to a Service in the server's namespace. That may be
-    /// an earlier Service for the same pods.
-    pub fn shares_namespace_with(&self, client_config: &Value) -> bool {
-        client_config["service"]["namespace"] == self.namespace.as_str()
     }
 
     /// Has cert-manager fill in the `caBundle` of an object that holds a [`Self::client_config`].

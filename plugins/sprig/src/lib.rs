@@ -9,6 +9,7 @@ mod crypto;
 mod dicts;
 mod encoding;
 pub mod json;
+mod limits;
 mod lists;
 mod logic;
 mod numbers;
@@ -20,12 +21,7 @@ mod strings;
 mod time;
 mod url;
 
-use kitbag_gotmpl::{Error, Function, Result};
-
-/// The most bytes that a function makes from a mere count, as `repeat` does.
-const MAX_BYTES: usize = 64 << 20;
-/// The most elements that a function makes from a mere count, as `until` does.
-const MAX_ITEMS: usize = 4 << 20;
+use kitbag_gotmpl::Function;
 
 /// Every function, for [`Functions::with`](kitbag_gotmpl::Functions::with).
 pub fn functions() -> impl Iterator<Item = &'static Function> {
@@ -46,15 +42,4 @@ pub fn functions() -> impl Iterator<Item = &'static Function> {
         url::FUNCTIONS,
     ];
     tables.into_iter().flatten()
-}
-
-/// A size that a template asks for, refused before any memory is spent on it.
-fn bounded(size: i128, limit: usize) -> Result<usize> {
-    match usize::try_from(size) {
-        Ok(size) if size <= limit => Ok(size),
-        _ if size < 0 => Err(Error::new("negative count")),
-        _ => Err(Error::new(format_args!(
-            "a result of size {size} is over the limit of {limit}"
-        ))),
-    }
 }

@@ -7,7 +7,7 @@ use kitbag_gotmpl::Param::{Any, Float, Int, String};
 use kitbag_gotmpl::{Context, Error, Function, List, Result, Value, types};
 
 use crate::cast::{self, float, int};
-use crate::{MAX_ITEMS, bounded};
+use crate::limits::{MAX_ITEMS, bounded};
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Function] = &[

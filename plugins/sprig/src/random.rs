@@ -9,7 +9,7 @@ use kitbag_sdk::Host;
 use rsa::rand_core::{Rng, TryCryptoRng, TryRng};
 
 use crate::encoding::BASE64;
-use crate::{MAX_BYTES, bounded};
+use crate::limits::{MAX_BYTES, bounded};
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Function] = &[

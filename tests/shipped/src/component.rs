@@ -8,17 +8,9 @@ use kitbag_sdk::{Failure, Hook, HookCleanup, HookEvent, Lifecycle, Metadata, Obj
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Engine, Result, Store};
 
-use self::bindings::kitbag::provisioner::types;
-use self::bindings::{PackingProvisioner, PackingProvisionerPre};
+use crate::bindings::kitbag::provisioner::types;
+use crate::bindings::{PackingProvisioner, PackingProvisionerPre};
 use crate::transcript::Transcript;
-
-pub mod bindings {
-    wasmtime::component::bindgen!({
-        path: "../../wit",
-        world: "packing-provisioner",
-        imports: { default: trappable },
-    });
-}
 
 /// As deep as kitbag lets a guest go.
 const GUEST_STACK: usize = 8 << 20;
@@ -86,9 +78,9 @@ impl Component {
 
 /// Keeps the machine code beside the test programs, so that only the first of them compiles it.
 fn compile(engine: &Engine, name: &str) -> Result<wasmtime::component::Component> {
-    let folder =
+    let directory =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../../crates/kitbag-render/components");
-    let wasm = fs::read(folder.join(format!("{name}.wasm")))?;
+    let wasm = fs::read(directory.join(format!("{name}.wasm")))?;
     let mut hasher = DefaultHasher::new();
     (&wasm, engine.precompile_compatibility_hash()).hash(&mut hasher);
     let cached = env::current_exe()?.with_file_name(format!("{name}-{:x}.cwasm", hasher.finish()));
@@ -140,7 +132,7 @@ fn hook(hook: types::Hook) -> Hook {
             .collect(),
         weight: hook.weight,
         cleanup: (cleanup.into_iter())
-            .filter_map(|(flag, moment)| hook.cleanup.contains(flag).then_some(moment))
+            .filter_map(|(flag, policy)| hook.cleanup.contains(flag).then_some(policy))
             .collect(),
     }
 }

@@ -8,6 +8,7 @@
 //! With `KITBAG_NATIVE_ONLY=1` the components are left out, so that a change to a plugin can be
 //! tested before they are rebuilt.
 
+mod bindings;
 mod component;
 mod transcript;
 
@@ -75,7 +76,7 @@ fn with_hooks_as_sets(mut rendered: Rendered) -> Rendered {
         if let Lifecycle::Hook(hook) = &mut object.lifecycle {
             hook.events.sort_by_key(|event| *event as u8);
             hook.events.dedup();
-            hook.cleanup.sort_by_key(|moment| *moment as u8);
+            hook.cleanup.sort_by_key(|policy| *policy as u8);
             hook.cleanup.dedup();
         }
     }

@@ -7,9 +7,7 @@ use std::collections::VecDeque;
 use kitbag_sdk::Host;
 use wasmtime::{Result, bail, format_err};
 
-use crate::component::bindings::kitbag::provisioner::{
-    bundle, cluster, expiry, instance, system, types,
-};
+use crate::bindings::kitbag::provisioner::{bundle, cluster, expiry, instance, system, types};
 
 /// Each call as text, with its answer.
 #[derive(Default)]

@@ -7,17 +7,11 @@
 mod eval;
 
 use crate::syntax::{BlockKind, Body, Node, Pipeline, Slot, Span, Targets, Tree};
-use crate::{Context, Error, Frame, Kind, Result, Value, fmt};
+use crate::template::Stacks;
+use crate::{Context, Error, Frame, Kind, Result, Template, Value, fmt};
 
 /// How deep templates, blocks and parentheses may nest in all, while executing.
 const MAX_DEPTH: u32 = 4000;
-
-/// The working memory of one execution.
-#[derive(Default)]
-pub(crate) struct Stacks {
-    variables: Vec<Option<Value>>,
-    args: Vec<Value>,
-}
 
 struct Executor<'a> {
     context: &'a Context<'a>,
@@ -37,7 +31,40 @@ enum Flow {
 /// The cursor: what `.` stands for.
 type Dot<'a> = Option<&'a Value>;
 
-pub(crate) fn run(
+impl Context<'_> {
+    /// Appends the output of the named template to `out`. Nesting is bounded.
+    pub fn execute(&self, name: impl AsRef<[u8]>, data: &Value, out: &mut Vec<u8>) -> Result<()> {
+        self.execute_named(name.as_ref(), data.concrete(), out)
+    }
+
+    /// Executes a text that is not in the set. Its `define`s hide the set's until it ends, also
+    /// from the templates that it calls. `file` names it in errors.
+    pub fn execute_inline(
+        &self,
+        file: &str,
+        template: &Template,
+        data: &Value,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let tree = &template.0;
+        if tree.defines.is_empty() {
+            return run(self, file, tree, tree.main, data.concrete(), out);
+        }
+        self.with_defines(file, template, |inner| {
+            run(inner, file, tree, tree.main, data.concrete(), out)
+        })
+    }
+
+    fn execute_named(&self, name: &[u8], data: Option<&Value>, out: &mut Vec<u8>) -> Result<()> {
+        let Some(named) = self.find(name) else {
+            let name = String::from_utf8_lossy(name);
+            return Err(Error::new(format_args!("no template {name:?} is defined")));
+        };
+        run(self, &named.file, &named.tree, named.body, data, out)
+    }
+}
+
+fn run(
     context: &Context<'_>,
     file: &str,
     tree: &Tree,

@@ -8,26 +8,10 @@ pub use number::float;
 pub use text::quote;
 
 use crate::{Depth, Result, Value, utf8};
-use value::Printer;
+use value::{Printer, Spec};
 
 /// Go refuses a larger width or precision.
 const MAX_WIDTH: usize = 1_000_000;
-
-/// The flags, width and precision of one verb.
-#[derive(Debug, Clone, Copy, Default)]
-struct Spec {
-    plus: bool,
-    minus: bool,
-    sharp: bool,
-    space: bool,
-    zero: bool,
-    /// `%+v`.
-    field_names: bool,
-    /// `%#v`.
-    go_syntax: bool,
-    width: Option<usize>,
-    precision: Option<usize>,
-}
 
 /// Appends a value as `%v` prints it.
 pub fn display(out: &mut Vec<u8>, value: &Value) -> Result<()> {

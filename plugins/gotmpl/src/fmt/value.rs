@@ -1,7 +1,22 @@
 //! Prints one value under one verb. A collection applies the verb to each of its elements.
 
-use super::Spec;
 use crate::{Depth, Kind, Object, Result, Value, utf8};
+
+/// The flags, width and precision of one verb.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Spec {
+    pub plus: bool,
+    pub minus: bool,
+    pub sharp: bool,
+    pub space: bool,
+    pub zero: bool,
+    /// `%+v`.
+    pub field_names: bool,
+    /// `%#v`.
+    pub go_syntax: bool,
+    pub width: Option<usize>,
+    pub precision: Option<usize>,
+}
 
 pub(super) struct Printer<'a> {
     pub out: &'a mut Vec<u8>,

@@ -36,7 +36,7 @@ impl Visit<'_> {
     }
 
     fn reference(&mut self, reference: &str) -> Result<(), Broken> {
-        match self.validator.resolve(reference, self.scope)? {
+        match self.validator.references.resolve(reference, self.scope)? {
             Some((schema, scope)) => {
                 let outcome = self.validator.apply(&schema, &scope, self.value, self.at)?;
                 self.outcome.absorb(outcome);

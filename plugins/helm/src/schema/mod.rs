@@ -5,24 +5,25 @@
 
 mod applicators;
 mod assertions;
+mod draft;
+mod error;
 mod formats;
 mod references;
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeSet;
+use std::cell::Cell;
 use std::fmt;
 
 use kitbag_gotmpl::{Map, Str, Value};
 use kitbag_sdk::{Failure, Host, serde_json};
 
-use self::references::{Index, Scope};
+use self::draft::{Draft, introduced};
+use self::error::{Broken, MAX_DEPTH};
+use self::references::{References, Scope};
 use crate::chart::{Chart, File};
 use crate::values::Path;
 
 /// The problems listed in one message.
 const MAX_SHOWN: usize = 20;
-/// How deep schemas may apply within each other, which a `$ref` to itself does without end.
-const MAX_DEPTH: u32 = 300;
 
 /// Checks a chart and its subcharts, each against its own schema.
 pub fn check(chart: &Chart, values: &Map, host: &dyn Host) -> Result<(), Failure> {
@@ -58,14 +59,17 @@ fn check_against(file: &File, values: &Map, at: &Path<'_>, host: &dyn Host) -> R
         return Err(file.fault("a schema must be a JSON object"));
     }
     let validator = Validator {
-        root: Scope::root(&schema),
-        index: OnceCell::new(),
-        unfetched: RefCell::default(),
+        references: References::new(&schema),
         depth: Cell::new(0),
     };
-    let outcome = validator.apply(&schema, &validator.root, &values.clone().into(), at);
+    let outcome = validator.apply(
+        &schema,
+        &validator.references.root,
+        &values.clone().into(),
+        at,
+    );
     let problems = outcome.map_err(|error| file.fault(error))?.problems;
-    for address in validator.unfetched.take() {
+    for address in validator.references.unfetched.take() {
         let path = file.path();
         host.warn(&format!(
             "{path}: {address} is not fetched, so it accepts every value"
@@ -82,28 +86,6 @@ fn check_against(file: &File, values: &Map, at: &Path<'_>, host: &dyn Host) -> R
         message += &format!("\n- and {} more", problems.len() - MAX_SHOWN);
     }
     Err(file.fault(message))
-}
-
-/// A fault of the schema itself.
-#[derive(Debug, thiserror::Error)]
-enum Broken {
-    #[error("the reference {0:?} leads nowhere")]
-    Reference(String),
-    #[error("the pattern {0:?} is not a regular expression of Go's")]
-    Pattern(Str),
-    #[error("{0:?} is not a type")]
-    Type(Str),
-    #[error("schemas refer to each other in a cycle, or nest more than {MAX_DEPTH} deep")]
-    Cycle,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Draft {
-    V4,
-    V6,
-    V7,
-    V2019,
-    V2020,
 }
 
 /// What applying a schema to a value found.
@@ -129,10 +111,7 @@ impl Outcome {
 }
 
 struct Validator {
-    root: Scope,
-    /// Built when a reference first needs it.
-    index: OnceCell<Index>,
-    unfetched: RefCell<BTreeSet<String>>,
+    references: References,
     depth: Cell<u32>,
 }
 
@@ -202,17 +181,6 @@ impl Visit<'_> {
         self.outcome
             .problems
             .push(format!("{}: {problem}", self.at));
-    }
-}
-
-/// The draft from which on a keyword means something.
-fn introduced(keyword: &[u8]) -> Draft {
-    match keyword {
-        b"const" | b"contains" | b"propertyNames" => Draft::V6,
-        b"if" => Draft::V7,
-        b"dependentRequired" | b"dependentSchemas" | b"$recursiveRef" => Draft::V2019,
-        b"prefixItems" | b"$dynamicRef" => Draft::V2020,
-        _ => Draft::V4,
     }
 }
 

@@ -1,12 +1,15 @@
 //! `$id`, `$ref` and anchors. Nothing is fetched: a plugin has no network.
 
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use kitbag_gotmpl::{Map, Value};
 use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
 
-use super::{Broken, Draft, Validator};
+use super::draft::Draft;
+use super::error::Broken;
 
 /// The address that Helm gives the file.
 const BASE: &str = "file:///values.schema.json";
@@ -20,7 +23,7 @@ pub struct Scope {
 }
 
 /// The schemas that have an address or an anchor, by `address#anchor`.
-pub type Index = FxHashMap<String, (Value, Scope)>;
+type Index = FxHashMap<String, (Value, Scope)>;
 
 fn text(schema: &Map, keyword: &str) -> Option<String> {
     match schema.get(keyword)? {
@@ -42,7 +45,7 @@ fn declared_draft(schema: &Value) -> Option<Draft> {
 }
 
 impl Scope {
-    pub fn root(schema: &Value) -> Self {
+    fn root(schema: &Value) -> Self {
         let file = Self {
             address: BASE.into(),
             resource: schema.clone(),
@@ -92,8 +95,10 @@ impl Scope {
     }
 
     fn collect(&self, value: &Value, index: &mut Index) {
-        let Value::Map(map) = value else {
-            return (super::list(value).iter()).for_each(|item| self.collect(item, index));
+        let map = match value {
+            Value::Map(map) => map,
+            Value::List(items) => return items.iter().for_each(|item| self.collect(item, index)),
+            _ => return,
         };
         let scope = self.enter(value);
         let id = self.id(map).map(|id| split(&id).1.to_owned());
@@ -108,9 +113,26 @@ impl Scope {
     }
 }
 
-impl Validator {
+/// Resolves the references of one schema file.
+pub struct References {
+    pub root: Scope,
+    /// The addresses that Helm would have downloaded.
+    pub unfetched: RefCell<BTreeSet<String>>,
+    /// This is built when a reference first needs it.
+    index: OnceCell<Index>,
+}
+
+impl References {
+    pub fn new(schema: &Value) -> Self {
+        Self {
+            root: Scope::root(schema),
+            unfetched: RefCell::default(),
+            index: OnceCell::new(),
+        }
+    }
+
     /// The schema that a reference means, or `None` for one that Helm would download.
-    pub(super) fn resolve(
+    pub fn resolve(
         &self,
         reference: &str,
         scope: &Scope,

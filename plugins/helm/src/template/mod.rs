@@ -79,7 +79,7 @@ pub fn render(
             emit(unit.file.path(), &output)?;
         }
     }
-    crate::discard((templates, state, units));
+    crate::memory::discard((templates, state, units));
     Ok(notes.filter(|notes| !notes.is_empty()))
 }
 

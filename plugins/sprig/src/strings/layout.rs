@@ -2,7 +2,7 @@
 
 use kitbag_gotmpl::{Context, Result, Value};
 
-use crate::{MAX_BYTES, bounded};
+use crate::limits::{MAX_BYTES, bounded};
 
 pub(super) fn indent(prefix: &[u8], args: &[Value]) -> Result<Value> {
     let (width, text) = (i128::from(args[0].as_int()?), args[1].as_str()?);

@@ -7,7 +7,8 @@ use kitbag_gotmpl::Param::{Any, Int, String};
 use kitbag_gotmpl::{Context, Error, Function, List, Map, Result, Value, fmt, types, utf8};
 use memchr::memmem;
 
-use crate::{MAX_BYTES, bounded, cast};
+use crate::cast;
+use crate::limits::{MAX_BYTES, bounded};
 
 #[rustfmt::skip]
 pub(crate) static FUNCTIONS: &[Function] = &[

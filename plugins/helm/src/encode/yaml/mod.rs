@@ -1,6 +1,9 @@
 //! `toYaml` and `toYamlPretty`. This file walks the value, `scalar` chooses how to spell a string,
 //! `order` sorts keys, and `writer` lays out the text.
+//!
+//! This is hand-written because charts hash the exact bytes that go-yaml writes.
 
+mod dialect;
 mod order;
 mod scalar;
 mod writer;
@@ -11,19 +14,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kitbag_gotmpl::{Depth, Error, Object, Result, Str, Value, fmt, utf8};
 
+use self::dialect::Dialect;
 use self::scalar::Style;
 use self::writer::Writer;
 
 /// A longer key is written as `? key`.
 const MAX_SIMPLE_KEY: usize = 128;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Dialect {
-    /// sigs.k8s.io/yaml: the value goes to JSON, and from there through go-yaml v2.
-    ThroughJson,
-    /// go-yaml v3 with an indent of two.
-    Pretty,
-}
 
 /// What `toYaml` writes, with its final line break.
 pub fn through_json(value: &Value) -> Result<String> {

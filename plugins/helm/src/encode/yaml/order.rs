@@ -2,7 +2,7 @@
 
 use kitbag_gotmpl::{Str, Value};
 
-use super::Dialect;
+use super::dialect::Dialect;
 
 /// Sorts pairs that are in byte order, which is nearly the same.
 ///

@@ -1,6 +1,6 @@
 //! Chooses how a string is spelled.
 
-use super::Dialect;
+use super::dialect::Dialect;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Style {
