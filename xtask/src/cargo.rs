@@ -1,4 +1,4 @@
-//! Building kitbag for a task.
+//! Runs cargo for the other tasks, and finds the programs that it builds.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use kitbag_harness::tools;
 use serde_json::Value;
 
-/// Runs a command with our stdout and stderr.
+/// Runs a command that prints to this process's stdout and stderr.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command
         .status()
@@ -16,15 +16,11 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// A cargo command that builds dependencies as `cargo test --workspace` does, so that they are
-/// built once. Features are unified over the chosen packages and their dev-dependencies.
-pub fn test(args: &[&str]) -> Result<Command> {
+/// Returns a command that runs cargo at the root of the checkout, as if from the user's shell.
+pub fn command() -> Result<Command> {
     let mut command = Command::new("cargo");
-    command
-        .current_dir(crate::workspace_root()?)
-        .args(["test", "--workspace", "--locked"])
-        .args(args);
-    // `cargo run` sets these for us, and build scripts that read them would run again.
+    command.current_dir(crate::workspace_root()?);
+    // `cargo run` sets these variables for xtask. Build scripts that read them would run again.
     for (name, _) in std::env::vars_os() {
         let is_ours =
             |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
@@ -32,6 +28,15 @@ pub fn test(args: &[&str]) -> Result<Command> {
             command.env_remove(name);
         }
     }
+    Ok(command)
+}
+
+/// Returns a `cargo test` command that shares its build with `cargo test --workspace`.
+///
+/// Cargo unifies features over the chosen packages, so `-p` would build dependencies a second time.
+pub fn test(args: &[&str]) -> Result<Command> {
+    let mut command = command()?;
+    command.args(["test", "--workspace", "--locked"]).args(args);
     Ok(command)
 }
 
@@ -65,7 +70,7 @@ pub fn build(target: &str) -> Result<Build> {
     })
 }
 
-/// The path of a debug build of kitbag.
+/// Builds kitbag as the tests do, and returns its path.
 pub fn kitbag() -> Result<PathBuf> {
     Ok(build("e2e")?.kitbag)
 }

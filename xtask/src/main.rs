@@ -5,8 +5,12 @@ mod corpus;
 mod crds;
 mod demo;
 mod image;
+mod install;
+mod install_check;
+mod manifest;
 mod node;
 mod plugins;
+mod templates;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -32,9 +36,13 @@ enum Task {
     },
     /// Build the controller's OCI image, without Docker
     Image(image::Args),
+    /// Install kitbag from the packages that would be published
+    InstallPackage(install::Args),
+    /// Check that kitbag installs from git and from its packages, and then renders a chart
+    InstallCheck,
     /// Run the tests that need real pods, on a one-node cluster of their own
     Node(node::Args),
-    /// Rebuild the components that the host embeds
+    /// Rebuild the components and templates that kitbag embeds, and the generated examples
     Plugins(plugins::Args),
 }
 
@@ -52,6 +60,8 @@ fn main() -> Result<()> {
                 .args(names),
         ),
         Task::Image(args) => image::run(&args),
+        Task::InstallPackage(args) => install::run(&args),
+        Task::InstallCheck => install_check::run(),
         Task::Node(args) => node::run(&args),
         Task::Plugins(args) => plugins::run(&args),
     }

@@ -1,6 +1,7 @@
-//! Builds the built-in plugins into `crates/kitbag-render/components`, or checks what is there against the source.
+//! `cargo xtask plugins` builds the built-in plugins into `crates/kitbag-render/components` and
+//! writes the files of [`templates`]. With `--check`, it compares them with what is checked in.
 //!
-//! The bytes depend on the source, `Cargo.lock` and the pinned compiler, and not on where the
+//! A component's bytes depend on the source, `Cargo.lock` and the pinned compiler, not on where the
 //! checkout or cargo's home lies, on the machine, or on the caller's environment.
 
 use std::path::{Path, PathBuf};
@@ -12,11 +13,14 @@ use kitbag_harness::tools;
 use sha2::{Digest, Sha256};
 use wit_component::ComponentEncoder;
 
-const BUILT_IN: [&str; 3] = ["plain", "helm", "registry"];
+use crate::templates;
+
+/// The templates, and the name of each built-in plugin.
+const PARTS: [&str; 4] = ["templates", "plain", "helm", "registry"];
 const TOOLCHAIN: &str = include_str!("../toolchain.yml");
 const TARGET: &str = "wasm32-unknown-unknown";
-/// Set when cargo runs this program in place of rustc.
-const WRAPPER_MARK: &str = "KITBAG_WRAP_RUSTC";
+/// This variable is set when cargo runs this program in place of rustc.
+const WRAPPER_VARIABLE: &str = "KITBAG_WRAP_RUSTC";
 /// This pass of Rust 1.96.0 deletes a comparison whose result is still in use, which miscompiles
 /// safe code: <https://github.com/rust-lang/rust/issues/158206>.
 const WITHOUT_UNSOUND_PASS: &str = "-Zmir-enable-passes=-SimplifyComparisonIntegral";
@@ -24,51 +28,63 @@ const STACK_BYTES: u32 = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Write nothing, and fail if a component differs from its source
+    /// Write nothing, and fail if a file differs from what its source gives
     #[arg(long)]
     check: bool,
-    /// The plugins to build
-    #[arg(value_name = "NAME", value_parser = BUILT_IN, default_values = BUILT_IN)]
+    /// What to build
+    #[arg(value_name = "NAME", value_parser = PARTS, default_values = PARTS)]
     names: Vec<String>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let builder = Builder {
-        root: crate::workspace_root()?,
-        toolchain: tools::environment("wasm", TOOLCHAIN)?,
-    };
-    let folder = builder.root.join("crates/kitbag-render/components");
+    let root = crate::workspace_root()?;
     let mut stale = Vec::new();
     for name in &args.names {
-        let component = builder.component(name)?;
-        // The host keys its compile cache by this, so that it hashes nothing at start-up.
-        let digest = hex::encode(Sha256::digest(&component));
-        eprintln!("{name}: {} bytes, sha256:{digest}", component.len());
-        for (extension, bytes) in [("wasm", component), ("sha256", digest.into_bytes())] {
-            let file = format!("{name}.{extension}");
-            let path = folder.join(&file);
-            // An untouched file spares the host a rebuild.
+        let files = match name.as_str() {
+            "templates" => templates::generate(&root)?,
+            plugin => component_files(&root, plugin)?,
+        };
+        for (file, bytes) in files {
+            let path = root.join(&file);
+            // An equal file is not written, because that would have kitbag rebuilt.
             if fs::read(&path).is_ok_and(|present| present == bytes) {
                 continue;
             }
             if args.check {
                 stale.push(file);
             } else {
-                fs::create_dir_all(&folder)?;
-                fs::write(&path, bytes).with_context(|| format!("write {}", path.display()))?;
+                fs::create_dir_all(path.parent().unwrap_or(&root))?;
+                fs::write(&path, bytes).with_context(|| format!("write {file}"))?;
             }
         }
     }
     ensure!(
         stale.is_empty(),
-        "out of date in crates/kitbag-render/components: {}; run `cargo xtask plugins`",
+        "out of date: {}; run `cargo xtask plugins`",
         stale.join(", ")
     );
     Ok(())
 }
 
+/// Builds a plugin, and returns the paths and contents of its component and its digest.
+fn component_files(root: &Path, name: &str) -> Result<Vec<(String, Vec<u8>)>> {
+    let builder = Builder {
+        root: root.to_owned(),
+        toolchain: tools::environment("wasm", TOOLCHAIN)?,
+    };
+    let component = builder.component(name)?;
+    // The host keys its compile cache by the digest, so that it hashes nothing at start-up.
+    let digest = hex::encode(Sha256::digest(&component));
+    eprintln!("{name}: {} bytes, sha256:{digest}", component.len());
+    let path = |extension| format!("crates/kitbag-render/components/{name}.{extension}");
+    Ok(vec![
+        (path("wasm"), component),
+        (path("sha256"), digest.into_bytes()),
+    ])
+}
+
 pub fn is_rustc_wrapper() -> bool {
-    env::var_os(WRAPPER_MARK).is_some()
+    env::var_os(WRAPPER_VARIABLE).is_some()
 }
 
 /// Runs rustc with a crate's name and version as its `-C metadata` and with
@@ -109,8 +125,8 @@ impl Builder {
     fn component(&self, name: &str) -> Result<Vec<u8>> {
         let package = format!("kitbag-{name}");
         let target_dir = self.root.join("target/plugins");
-        // One package a run, or cargo would unify features between plugins. One crate type, or it
-        // would leave out link-time optimisation.
+        // Each run builds one package, or cargo would unify features between plugins. It builds one
+        // crate type, or cargo would leave out link-time optimisation.
         let status = self
             .cargo()?
             .args(["rustc", "--locked", "--lib", "--crate-type=cdylib"])
@@ -154,7 +170,7 @@ impl Builder {
             .env("PATH", path)
             .env("RUSTC", bin.join("rustc"))
             .env("RUSTC_WRAPPER", env::current_exe()?)
-            .env(WRAPPER_MARK, "1")
+            .env(WRAPPER_VARIABLE, "1")
             .env("CARGO_INCREMENTAL", "0");
         Ok(cargo)
     }
@@ -164,19 +180,19 @@ impl Builder {
             "-Ctarget-feature=+simd128,+bulk-memory".to_owned(),
             // Cargo cannot see what the wrapper adds. This has it rebuild when that changes.
             format!("--cfg=wrapper=\"{WITHOUT_UNSOUND_PASS}\""),
-            // Big numbers in 32-bit limbs: WASM has no 128-bit product, so RSA gains severalfold.
+            // RSA is several times faster with 32-bit limbs, because WASM has no 128-bit product.
             "--cfg=cpubits=\"32\"".to_owned(),
             format!("-Clink-arg=-zstack-size={STACK_BYTES}"),
             remap(&self.root, "/checkout"),
             // Of two prefixes that match, the later wins; cargo's home may lie inside the checkout.
-            remap(&self.crates_folder()?, "/crates"),
+            remap(&self.crates_directory()?, "/crates"),
         ];
         Ok(flags.join("\x1f"))
     }
 
-    /// Where cargo unpacks dependencies, whose paths end up in panic messages. The folder's name
+    /// Where cargo unpacks dependencies, whose paths end up in panic messages. The directory's name
     /// varies with cargo's home, a mirror and vendoring, so cargo is asked where one crate lies.
-    fn crates_folder(&self) -> Result<PathBuf> {
+    fn crates_directory(&self) -> Result<PathBuf> {
         let mut cargo = self.cargo()?;
         cargo.args([
             "metadata",
@@ -187,14 +203,14 @@ impl Builder {
         ]);
         let metadata: serde_json::Value = serde_json::from_str(&tools::output(&mut cargo)?)?;
         let packages = metadata["packages"].as_array().into_iter().flatten();
-        let folder = packages
+        let directory = packages
             .filter(|package| package["name"] == "wit-bindgen")
             .find_map(|package| {
                 Path::new(package["manifest_path"].as_str()?)
                     .ancestors()
                     .nth(2)
             });
-        folder
+        directory
             .map(Path::to_owned)
             .context("cargo knows no wit-bindgen")
     }

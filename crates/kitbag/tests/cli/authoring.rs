@@ -117,6 +117,37 @@ fn push_writes_the_wasm_layout_and_render_pulls_it() {
     assert_eq!(render(&pinned, "").items().len(), 1);
 }
 
+/// Asserts that `copy` equals a path of the checkout, apart from the names in `except`.
+fn assert_same(original: &str, copy: &Path, except: &[&str]) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let mut diff = Command::new("diff");
+    diff.args(except.iter().flat_map(|name| ["-x", name]));
+    let output = diff
+        .arg("-r")
+        .arg(root.join(original))
+        .arg(copy)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{original}: {output:?}");
+}
+
+#[test]
+fn new_writes_every_file_of_a_template() {
+    let scratch = Scratch::new();
+    for (language, except) in [
+        ("rust", &["README.md", "Cargo.toml*", "kitbag-sdk"][..]),
+        ("python", &["README.md", "wit"]),
+    ] {
+        scratch
+            .kitbag(&format!("plugin new {language} --lang {language}"))
+            .ok();
+        let template = format!("crates/kitbag/templates/{language}");
+        assert_same(&template, &scratch.path(language), except);
+        let readme = fs::read_to_string(scratch.path(&format!("{language}/README.md"))).unwrap();
+        assert!(readme.starts_with(&format!("# {language}\n")), "{readme}");
+    }
+}
+
 #[test]
 fn new_copies_the_whole_sdk_and_overwrites_nothing() {
     let scratch = Scratch::new();
@@ -124,10 +155,11 @@ fn new_copies_the_whole_sdk_and_overwrites_nothing() {
     scratch.kitbag("plugin new My_Format").ok();
     let manifest = fs::read_to_string(scratch.path("My_Format/Cargo.toml")).unwrap();
     assert!(manifest.contains(r#"name = "my-format""#) && !manifest.contains(".."));
-    let mut diff = Command::new("diff");
-    diff.arg("-r")
-        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("starter/sdk/src"));
-    tools::output(diff.arg(scratch.path("My_Format/kitbag-sdk/src"))).unwrap();
+    let sdk = scratch.path("My_Format/kitbag-sdk");
+    assert_same("plugins/sdk/src", &sdk.join("src"), &[]);
+    assert_same("crates/kitbag-yaml/src", &sdk.join("yaml/src"), &[]);
+    assert_same("wit", &sdk.join("wit"), &[]);
+    assert_same("LICENSE", &sdk.join("LICENSE"), &[]);
 
     scratch.write("mine/README.md", "mine");
     scratch.kitbag("plugin new mine").fails("mine is not empty");
