@@ -42,12 +42,15 @@ pub fn from_packages(args: &Args) -> Result<String> {
     config += "[patch.crates-io]\n";
     let kitbag = scratch.join(format!("kitbag-{}", env!("CARGO_PKG_VERSION")));
     let license = fs::read(root.join("LICENSE"))?;
-    for (name, directory) in unpack_packages(scratch)? {
+    let packages = unpack_packages(scratch)?;
+    let locked = fs::read_to_string(kitbag.join("Cargo.lock"))?;
+    for (name, directory) in packages {
         ensure!(
             fs::read(directory.join("LICENSE")).is_ok_and(|copy| copy == license),
             "the package {name} needs a copy of the checkout's LICENSE"
         );
-        if directory != kitbag {
+        // Cargo warns of a patch that kitbag does not use, such as one for the SDK.
+        if directory != kitbag && locked.contains(&format!("name = {name:?}")) {
             config += &format!("{name}.path = {directory:?}\n");
         }
     }
