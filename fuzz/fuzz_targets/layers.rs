@@ -10,49 +10,6 @@
 
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../crates/kitbag-source/src/archive.rs"]
-mod archive;
-#[allow(dead_code)]
-#[path = "../../crates/kitbag-source/src/budget.rs"]
-mod budget;
-#[allow(dead_code)]
-#[path = "../../crates/kitbag-source/src/tree.rs"]
-mod tree;
-
-/// The part of the host's error that unpacking uses. The rest names the clients of each source.
-#[allow(dead_code)]
-mod error {
-    #[derive(Debug)]
-    pub enum Cause {
-        Archive(std::io::Error),
-        TooLarge(kitbag_types::Size),
-        TooManyFiles(u64),
-        Headers,
-        PathEscapes(String),
-        Link {
-            path: String,
-            target: String,
-            fault: LinkFault,
-        },
-        FileName(String),
-        Sparse(String),
-    }
-
-    #[derive(Clone, Copy, Debug)]
-    pub enum LinkFault {
-        Escapes,
-        Dangles,
-        Loops,
-    }
-
-    impl From<std::io::Error> for Cause {
-        fn from(error: std::io::Error) -> Self {
-            Self::Archive(error)
-        }
-    }
-}
-
 use std::collections::BTreeMap;
 use std::io::Read;
 
@@ -60,11 +17,11 @@ use flate2::Compression;
 use flate2::bufread::GzEncoder;
 use tar::{Builder, EntryType, Header};
 
-use crate::archive::{is_residue, unpack_measured};
-use crate::budget::Limits;
+use kitbag_bundle::path::is_ignored;
+use kitbag_bundle::{Limits, archive};
 use kitbag_types::Size;
 
-/// Small enough for a short script to pass them.
+/// Small enough for a short script to exceed them.
 const LIMITS: Limits = Limits {
     size: Size(2048),
     files: 24,
@@ -78,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|script: &[u8]| {
     let Some(bundle) = unpack(&layers) else {
         return;
     };
-    // Links are gone and whiteouts spent, so packing the result must lose nothing.
+    // The result has no links or whiteouts, so packing the result must lose nothing.
     assert_eq!(
         unpack(&[pack(&bundle)]).as_ref(),
         Some(&bundle),
@@ -95,7 +52,7 @@ libfuzzer_sys::fuzz_target!(|script: &[u8]| {
 
 /// The files, if they are accepted, checked against what the host promises of any bundle.
 fn unpack(layers: &[Vec<u8>]) -> Option<Bundle> {
-    let files = unpack_measured(LIMITS, |unpacker| {
+    let files = archive::unpack(LIMITS, |unpacker| {
         (layers.iter()).try_for_each(|layer| unpacker.add_archive(&layer[..]))
     });
     let bundle: Bundle = (files.ok()?.iter())
@@ -104,7 +61,7 @@ fn unpack(layers: &[Vec<u8>]) -> Option<Bundle> {
     assert!(bundle.len() as u64 <= LIMITS.files);
     assert!(bundle.values().map(Vec::len).sum::<usize>() as u64 <= LIMITS.size.0);
     for path in bundle.keys() {
-        let is_plain = |part| !matches!(part, "" | "." | "..") && !is_residue(part);
+        let is_plain = |part| !matches!(part, "" | "." | "..") && !is_ignored(part);
         assert!(path.split('/').all(is_plain), "{path:?}");
     }
     Some(bundle)
@@ -165,7 +122,7 @@ fn tar(entries: Vec<(Header, Vec<u8>)>) -> Vec<u8> {
     archive.into_inner().unwrap()
 }
 
-/// Each path is a GNU long name, and the entry `./` keeps a lone folder from being unwrapped.
+/// Each path is a GNU long name, and the entry `./` keeps a lone directory from being unwrapped.
 fn pack(bundle: &Bundle) -> Vec<u8> {
     let holding = |kind, content: &[u8]| {
         let (mut header, _) = entry(kind, b"-", b"");

@@ -1,7 +1,7 @@
-//! A folder of files that can be made again, which only this user may write.
+//! A cache directory that only this user may write to.
 //!
-//! An entry appears whole or not at all, so processes can share the folder. A cache that cannot be
-//! used makes kitbag slower and earns a warning; it never fails a command.
+//! An entry appears whole or not at all, so processes can share the directory. A cache that cannot be
+//! used causes a warning and makes kitbag slower, but never fails a command.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufReader, Write};
@@ -16,47 +16,49 @@ const KEEP_UNUSED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 #[derive(Clone)]
 pub struct Cache {
-    folder: Option<PathBuf>,
+    directory: Option<PathBuf>,
 }
 
 impl Cache {
-    /// Opens `root/name`, making it if need be.
+    /// Opens `root/name`, and creates it if it is missing.
     pub fn open(root: Option<&Path>, name: &str) -> Self {
-        let usable = |folder: &PathBuf| {
-            make_private(folder)
+        let usable = |directory: &PathBuf| {
+            make_private(directory)
                 .inspect_err(|error| {
-                    tracing::warn!("not using the cache {}: {error}", folder.display());
+                    tracing::warn!("not using the cache {}: {error}", directory.display());
                 })
                 .is_ok()
         };
         Self {
-            folder: root.map(|root| root.join(name)).filter(usable),
+            directory: root.map(|root| root.join(name)).filter(usable),
         }
     }
 
     /// The path of an entry that exists and that nobody else can have written.
     pub fn find(&self, key: &str) -> Option<PathBuf> {
-        let path = self.folder.as_ref()?.join(key);
+        let path = self.directory.as_ref()?.join(key);
         is_private(&fs::symlink_metadata(&path).ok()?).then_some(path)
     }
 
     /// Adds an entry, and drops those that have long been unused. A key starts with a hash in hex.
     pub fn store(&self, key: &str, content: &[u8]) {
-        let Some(folder) = &self.folder else { return };
+        let Some(directory) = &self.directory else {
+            return;
+        };
         let write = || -> io::Result<()> {
-            // It may have been deleted since it was opened.
-            make_private(folder)?;
-            // First, since that may be what makes room.
-            remove_unused(folder)?;
-            // Named as ours, so that what a crash leaves of it is removed in time.
-            let mut file = NamedTempFile::with_prefix_in(format!("{key}.part-"), folder)?;
+            // The directory may have been deleted since it was opened.
+            make_private(directory)?;
+            // Cleaning up comes first, because the disk may be full.
+            remove_unused(directory)?;
+            // With the key as its prefix, a file that a crash leaves behind is cleaned up too.
+            let mut file = NamedTempFile::with_prefix_in(format!("{key}.part-"), directory)?;
             file.write_all(content)?;
             file.as_file().sync_data()?;
-            file.persist(folder.join(key))?;
+            file.persist(directory.join(key))?;
             Ok(())
         };
         if let Err(error) = write() {
-            tracing::warn!("cannot write to the cache {}: {error}", folder.display());
+            tracing::warn!("cannot write to the cache {}: {error}", directory.display());
         }
     }
 
@@ -77,35 +79,35 @@ impl Cache {
         (expected == sum.crc().sum().to_be_bytes()).then_some(path)
     }
 
-    /// Waits until no other process is making this entry. The turn lasts as long as the file.
-    pub fn take_turn(&self, key: &str) -> Option<File> {
-        let lock = File::create(self.folder.as_ref()?.join(format!("{key}.lock"))).ok()?;
+    /// Waits until no other process is making this entry. Dropping the file releases the lock.
+    pub fn lock(&self, key: &str) -> Option<File> {
+        let lock = File::create(self.directory.as_ref()?.join(format!("{key}.lock"))).ok()?;
         lock.lock().ok().map(|()| lock)
     }
 }
 
-fn remove_unused(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)?.flatten() {
-        // The user chose the folder, and may keep other things in it.
+fn remove_unused(directory: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(directory)?.flatten() {
+        // The user chose the directory, and may keep other things in it.
         let name = entry.file_name().into_encoded_bytes();
         let is_ours = name
             .get(..64)
             .is_some_and(|hash| hash.iter().all(u8::is_ascii_hexdigit));
         let last_use = entry.metadata().and_then(|metadata| metadata.accessed());
         if is_ours && last_use.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_UNUSED)) {
-            // Another process may have been quicker.
+            // Another process may have removed it already.
             fs::remove_file(entry.path()).ok();
         }
     }
     Ok(())
 }
 
-fn make_private(folder: &Path) -> io::Result<()> {
+fn make_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(folder)?;
-    if is_private(&fs::metadata(folder)?) {
+        .create(directory)?;
+    if is_private(&fs::metadata(directory)?) {
         Ok(())
     } else {
         Err(io::Error::other("another user may write to it"))

@@ -11,16 +11,23 @@ use bytes::Bytes;
 #[derive(Clone, Default)]
 pub struct Files {
     contents: BTreeMap<String, Content>,
-    /// The one folder that held every file of an archive or image, and is no longer in the paths.
+    /// The top directory that held every file of an archive or image. The paths leave it out.
     pub wrapper: Option<String>,
+    pub unavailable: Unavailable,
 }
+
+/// The submodules and broken links of a git commit by path, each with a message that names it.
+///
+/// Each may stand for a whole directory, so a plugin that searches there would render too little.
+/// Only the plugin knows where it searches, so the plugin decides whether one is an error.
+pub type Unavailable = BTreeMap<String, String>;
 
 #[derive(Clone)]
 pub enum Content {
     Memory(Bytes),
-    /// Read on demand, because a plugin wants only some of what lies in a working folder.
+    /// Read on demand, because a plugin wants only some of what lies in a local directory.
     Disk(PathBuf),
-    /// Listed, but an error to read, so that it is in the way only of a plugin that needs it.
+    /// The file is listed but cannot be read, so that only a plugin that needs it fails.
     Absent(Absence),
 }
 
@@ -43,6 +50,10 @@ impl Files {
         self.contents.get(path).map(Content::read).transpose()
     }
 
+    pub fn get(&self, path: &str) -> Option<&Content> {
+        self.contents.get(path)
+    }
+
     /// Every path with its content, sorted.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Content)> {
         self.paths().zip(self.contents.values())
@@ -63,7 +74,7 @@ impl FromIterator<(String, Content)> for Files {
     fn from_iter<I: IntoIterator<Item = (String, Content)>>(files: I) -> Self {
         Self {
             contents: files.into_iter().collect(),
-            wrapper: None,
+            ..Self::default()
         }
     }
 }

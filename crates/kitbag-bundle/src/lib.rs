@@ -1,7 +1,21 @@
-//! A bundle's files, and the cache that holds them. Nothing here uses the network.
+//! A bundle's files, the formats that carry them, and the cache. Nothing here uses the network.
+//!
+//! No file comes from outside the bundle, nothing is unpacked to disk, and reading stops as soon as
+//! the [`Limits`] are exceeded. Start at [`read_path`] or [`archive::unpack`].
 
+pub mod archive;
 mod cache;
+mod error;
 mod files;
+mod limits;
+mod local;
+pub mod path;
+pub mod snapshot;
+mod tree;
 
 pub use cache::Cache;
-pub use files::{Absence, Content, Files};
+pub use error::Error;
+pub use files::{Absence, Content, Files, Unavailable};
+pub use limits::{Budget, Limits};
+pub use local::read_path;
+pub use tree::{BrokenLinks, Node, Tree};

@@ -4,6 +4,7 @@
 //! result or the deadline comes, so no timer runs between calls.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -37,11 +38,23 @@ type Export<T> = fn(&Instance, &mut Store<Sandbox>) -> wasmtime::Result<Answer<T
 pub struct Plugin {
     linked: ProvisionerPre<Sandbox>,
     limits: Limits,
+    fallback: Option<Fallback>,
 }
 
+/// Checks a bundle's unavailable paths on behalf of a plugin that has not asked for them.
+pub(super) type Fallback = Arc<dyn Fn(&Arc<Files>) -> Result<(), Error> + Send + Sync>;
+
 impl Plugin {
-    pub(super) fn new(linked: ProvisionerPre<Sandbox>, limits: Limits) -> Self {
-        Self { linked, limits }
+    pub(super) fn new(
+        linked: ProvisionerPre<Sandbox>,
+        limits: Limits,
+        fallback: Option<Fallback>,
+    ) -> Self {
+        Self {
+            linked,
+            limits,
+            fallback,
+        }
     }
 
     /// The same plugin with lower limits. Higher ones have no effect.
@@ -49,17 +62,30 @@ impl Plugin {
         let mut limits = self.limits;
         limits.time = limits.time.min(time.unwrap_or(Duration::MAX));
         limits.memory.0 = limits.memory.0.min(memory.map_or(u64::MAX, |size| size.0));
-        Self::new(self.linked.clone(), limits)
+        Self::new(self.linked.clone(), limits, self.fallback.clone())
     }
 
     /// Checks that the files are a bundle of the plugin's format.
     pub fn inspect(&self, files: Arc<Files>) -> Result<Metadata, Error> {
-        let request = without_instance(files);
-        self.call(
-            request,
-            |guest, store| Provisioner::new(&mut *store, guest)?.call_inspect(store),
-            |metadata, _| Ok(metadata.into()),
-        )
+        self.call(without_instance(files), call_inspect, |metadata, _| {
+            Ok(metadata.into())
+        })
+    }
+
+    /// Inspects the files, and returns the plugin's verdict on their unavailable paths. Returns
+    /// `None` if the plugin did not ask for those, as when the bundle has another format.
+    pub(super) fn check_unavailable(&self, files: &Arc<Files>) -> Option<Result<(), Error>> {
+        let sandbox = self.sandbox(without_instance(Arc::clone(files)));
+        let asked = Arc::clone(&sandbox.saw_unavailable);
+        let verdict = match self.run(sandbox, call_inspect) {
+            Err(Error::Refused(failure)) => match &failure.path {
+                Some(path) if files.unavailable.contains_key(path) => Err(Error::Refused(failure)),
+                _ => Ok(()),
+            },
+            Ok(_) | Err(Error::Read { .. }) => Ok(()),
+            Err(error) => return Some(Err(error)),
+        };
+        asked.load(Ordering::Relaxed).then_some(verdict)
     }
 
     /// Turns the bundle into the objects of one installation.
@@ -84,11 +110,26 @@ impl Plugin {
         export: Export<T>,
         check: impl FnOnce(T, Remarks) -> Result<U, Error>,
     ) -> Result<U, Error> {
-        let sandbox = Sandbox::new(request, self.limits, Instant::now() + self.limits.time);
-        let stderr = sandbox.wasi.stderr.clone();
-        (self.run(sandbox, export))
+        let files = Arc::clone(&request.files);
+        let sandbox = self.sandbox(request);
+        let (stderr, asked) = (
+            sandbox.wasi.stderr.clone(),
+            Arc::clone(&sandbox.saw_unavailable),
+        );
+        let outcome = self.run(sandbox, export);
+        if let Some(fallback) = &self.fallback
+            && !files.unavailable.is_empty()
+            && !asked.load(Ordering::Relaxed)
+        {
+            fallback(&files)?;
+        }
+        outcome
             .and_then(|(value, remarks)| check(value, remarks))
             .map_err(|error| error.with_stderr(&stderr.text()))
+    }
+
+    fn sandbox(&self, request: Request) -> Sandbox {
+        Sandbox::new(request, self.limits, Instant::now() + self.limits.time)
     }
 
     /// Returns the export's value, and what the plugin said on the way.
@@ -156,6 +197,13 @@ impl Plugin {
             }
         }
     }
+}
+
+fn call_inspect(
+    guest: &Instance,
+    store: &mut Store<Sandbox>,
+) -> wasmtime::Result<Answer<types::Metadata>> {
+    Provisioner::new(&mut *store, guest)?.call_inspect(store)
 }
 
 fn call_files(

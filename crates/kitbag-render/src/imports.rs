@@ -1,6 +1,7 @@
 //! The interfaces that a plugin imports.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
@@ -19,6 +20,11 @@ impl bundle::Host for Sandbox {
 
     fn wrapper(&mut self) -> Result<Option<String>> {
         Ok(self.request.files.wrapper.clone())
+    }
+
+    fn unavailable(&mut self) -> Result<Vec<(String, String)>> {
+        self.saw_unavailable.store(true, Ordering::Relaxed);
+        Ok(Vec::from_iter(self.request.files.unavailable.clone()))
     }
 
     fn read(&mut self, path: String) -> Result<Option<Vec<u8>>> {

@@ -1,6 +1,5 @@
 //! What a plugin returns, checked against the limits and freed of wasmtime's types.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::IgnoredAny;
@@ -112,9 +111,8 @@ impl Rendered {
 
 /// The files at the paths that a plugin has named.
 pub(super) fn select(files: &Files, paths: Vec<String>) -> Result<Files, Error> {
-    let all: BTreeMap<_, _> = files.iter().collect();
-    let pick = |path: String| match all.get(path.as_str()) {
-        Some(&content) => Ok((path, content.clone())),
+    let pick = |path: String| match files.get(&path) {
+        Some(content) => Ok((path, content.clone())),
         None => Err(Error::UnknownFile(shorten(path))),
     };
     let mut selected: Files = paths.into_iter().map(pick).collect::<Result<_, _>>()?;

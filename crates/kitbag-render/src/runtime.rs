@@ -9,7 +9,7 @@ use wasmtime::{Config, Engine};
 
 use super::bindings::{Provisioner, ProvisionerPre};
 use super::builtin::{BUILTINS, Builtin};
-use super::call::GUEST_STACK;
+use super::call::{Fallback, GUEST_STACK};
 use super::sandbox::Sandbox;
 use super::{Error, Limits, Plugin, wasi};
 use kitbag_bundle::Cache;
@@ -21,12 +21,13 @@ type Loaded = Result<Arc<Plugin>, Error>;
 type Claim = (&'static str, Arc<Plugin>, Result<(), Error>);
 
 /// Makes plugins ready to run.
+#[derive(Clone)]
 pub struct Runtime {
     engine: Engine,
     cache: Cache,
     limits: Limits,
     /// One for each of `BUILTINS`, loaded when first asked for.
-    builtins: Vec<OnceLock<Loaded>>,
+    builtins: Arc<[OnceLock<Loaded>]>,
 }
 
 impl Runtime {
@@ -108,14 +109,33 @@ impl Runtime {
         if wasm.len() as u64 > self.limits.component.0 {
             return Err(Error::TooLarge(self.limits.component));
         }
-        self.link(&self.component("the plugin", &Digest::of(wasm).hex(), wasm)?)
+        let component = self.component("the plugin", &Digest::of(wasm).hex(), wasm)?;
+        let runtime = self.clone();
+        self.link(
+            &component,
+            Some(Arc::new(move |files| runtime.check_unavailable(files))),
+        )
+    }
+
+    /// Lets the built-in plugin that recognises the bundle decide about its unavailable paths.
+    ///
+    /// A plugin that was built before `bundle.unavailable` existed would skip a submodule and
+    /// render too little. Refusing every submodule would break bundles that keep one elsewhere.
+    fn check_unavailable(&self, files: &Arc<Files>) -> Result<(), Error> {
+        for index in 0..BUILTINS.len() {
+            if let Some(verdict) = self.builtin_at(index)?.check_unavailable(files) {
+                return verdict;
+            }
+        }
+        let first = files.unavailable.clone().pop_first();
+        first.map_or(Ok(()), |(path, cause)| Err(Error::Read { path, cause }))
     }
 
     fn builtin_at(&self, index: usize) -> Loaded {
         let builtin = &BUILTINS[index];
         let load = || {
             let title = format!("the {} plugin", builtin.name);
-            self.link(&self.component(&title, builtin.hash(), builtin.wasm)?)
+            self.link(&self.component(&title, builtin.hash(), builtin.wasm)?, None)
         };
         self.builtins[index].get_or_init(load).clone()
     }
@@ -129,7 +149,7 @@ impl Runtime {
         }
 
         tracing::info!("compiling {title} for this machine; later runs take it from the cache");
-        let _turn = self.cache.take_turn(&key);
+        let _lock = self.cache.lock(&key);
         if let Some(component) = self.cached(&key) {
             return Ok(component);
         }
@@ -156,7 +176,7 @@ impl Runtime {
         unsafe { Component::deserialize_file(&self.engine, path) }.ok()
     }
 
-    fn link(&self, component: &Component) -> Loaded {
+    fn link(&self, component: &Component, fallback: Option<Fallback>) -> Loaded {
         let link = || {
             let mut linker = Linker::<Sandbox>::new(&self.engine);
             Provisioner::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
@@ -168,7 +188,7 @@ impl Runtime {
             ProvisionerPre::new(linker.instantiate_pre(component)?)
         };
         let linked = link().map_err(|error| Error::Link(one_line(&error)))?;
-        Ok(Arc::new(Plugin::new(linked, self.limits)))
+        Ok(Arc::new(Plugin::new(linked, self.limits, fallback)))
     }
 }
 

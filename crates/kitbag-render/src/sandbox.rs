@@ -1,5 +1,7 @@
 //! The state of one call: what the guest may see, and what it has used up.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -19,6 +21,8 @@ pub struct Sandbox {
     pub deadline: Instant,
     pub wasi: Wasi,
     pub keys: Keys,
+    /// Whether the plugin has called `bundle.unavailable`.
+    pub saw_unavailable: Arc<AtomicBool>,
     limits: Limits,
     memory_in_use: u64,
     remarks: Remarks,
@@ -31,6 +35,7 @@ impl Sandbox {
             deadline,
             wasi: Wasi::new(),
             keys: Keys::default(),
+            saw_unavailable: Arc::default(),
             limits,
             memory_in_use: 0,
             remarks: Remarks::default(),

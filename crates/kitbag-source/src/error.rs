@@ -22,32 +22,10 @@ pub struct Error {
 pub enum Cause {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("the archive is damaged: {0}")]
-    Archive(io::Error),
-    #[error("the bundle is larger than the limit of {0} (--max-bundle-size)")]
-    TooLarge(Size),
+    #[error(transparent)]
+    Bundle(#[from] kitbag_bundle::Error),
     #[error("the plugin is larger than the limit of {0} (--max-plugin-size)")]
     PluginTooLarge(Size),
-    #[error("the bundle has more files than the limit of {0} (--max-bundle-files)")]
-    TooManyFiles(u64),
-    #[error(
-        "the archive's headers and ignored entries are larger than the limit (--max-bundle-files)"
-    )]
-    Headers,
-    #[error("the path {0:?} leaves the bundle")]
-    PathEscapes(String),
-    #[error("the link {path:?} to {target:?} {fault}")]
-    Link {
-        path: String,
-        target: String,
-        fault: LinkFault,
-    },
-    #[error("the file name {0:?} is not UTF-8, or is longer than 4096 bytes")]
-    FileName(String),
-    #[error("{0:?} is stored as a sparse file in the pax format; pack it without --sparse")]
-    Sparse(String),
-    #[error("it holds no files")]
-    Empty,
     #[error("not a valid image reference: {0}")]
     Reference(String),
     #[error("{0}")]
@@ -114,8 +92,6 @@ pub enum Cause {
         "the content has changed since it was first fetched: its digest was {pinned} and is now {found}; a Bundle that is made anew would take that"
     )]
     Changed { found: Digest, pinned: Digest },
-    #[error("{} and {} both have the path {path:?}", origins[0], origins[1])]
-    Clash { path: String, origins: [String; 2] },
     #[error(transparent)]
     Git(#[from] super::git::Error),
     #[error(transparent)]
@@ -131,16 +107,6 @@ fn unverified(refusal: Refusal, failure: Option<&Cause>) -> String {
         Some(cause) => format!("its signatures could not all be fetched: {cause}"),
         None => refusal.to_string(),
     }
-}
-
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum LinkFault {
-    #[error("leaves the bundle")]
-    Escapes,
-    #[error("leads to nothing in the bundle")]
-    Dangles,
-    #[error("is part of a loop")]
-    Loops,
 }
 
 impl Error {

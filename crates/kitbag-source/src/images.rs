@@ -32,7 +32,7 @@ const MAX_NESTING: usize = 4;
 #[derive(Clone)]
 pub struct Fetcher {
     pub(super) network: Network,
-    cache: Cache,
+    pub(super) cache: Cache,
     pub(super) limits: Limits,
     /// What is pulled must be signed by a key of each of these.
     signers: Vec<Arc<Keys>>,

@@ -3,10 +3,10 @@
 use bytes::Bytes;
 
 use super::Limits;
-use super::archive::{Unpacker, is_archive, unpack_measured};
 use super::error::Cause;
 use super::manifest::Descriptor;
 use kitbag_bundle::Files;
+use kitbag_bundle::archive::{self, Unpacker, is_archive};
 
 /// oras gives each file a layer with this annotation, and calls it a tar whatever it holds.
 const TITLE: &str = "org.opencontainers.image.title";
@@ -27,14 +27,14 @@ pub fn select(mut layers: Vec<Descriptor>, limits: Limits) -> Result<Vec<Descrip
     if layers.is_empty() {
         Err(Cause::Image("it has no layer that holds files".to_owned()))
     } else if size > limits.packed() {
-        Err(Cause::TooLarge(limits.size))
+        Err(kitbag_bundle::Error::TooLarge(limits.size).into())
     } else {
         Ok(layers)
     }
 }
 
 pub fn unpack(layers: Vec<(Descriptor, Bytes)>, limits: Limits) -> Result<Files, Cause> {
-    unpack_measured(limits, |unpacker| add_layers(&layers, unpacker))
+    archive::unpack(limits, |unpacker| add_layers(&layers, unpacker))
 }
 
 fn add_layers(layers: &[(Descriptor, Bytes)], unpacker: &mut Unpacker) -> Result<(), Cause> {

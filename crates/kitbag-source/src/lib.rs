@@ -3,8 +3,6 @@
 //! Whatever the source, no file comes from outside the bundle, nothing is unpacked to disk, and
 //! the work stops where [`Limits`] are passed. Start at [`read_path`] or [`Remote::fetch`].
 
-mod archive;
-mod budget;
 mod charts;
 mod component;
 mod credentials;
@@ -12,7 +10,6 @@ mod error;
 mod git;
 mod images;
 mod layers;
-mod local;
 mod manifest;
 mod pack;
 mod progress;
@@ -22,24 +19,21 @@ mod session;
 mod signature;
 mod snapshot;
 mod tags;
-mod tree;
 mod web;
 
-use self::archive::is_residue;
-pub use self::budget::Limits;
 pub use self::charts::Chart;
 pub use self::component::{Component, World};
 pub use self::credentials::Credentials;
 pub use self::error::Error;
 pub use self::images::{Fetcher, Pulled, parse_authorities, read_authorities};
-pub use self::local::read_path;
 pub use self::progress::{Progress, Transferred};
 pub use self::range::Range;
 pub use self::remote::{GitRef, Pin, Remote};
 pub use self::session::Network;
 pub use self::signature::Keys;
-pub use self::snapshot::Folder;
 pub use self::web::{Access, Login};
+pub use kitbag_bundle::snapshot::Directory as Folder;
+pub use kitbag_bundle::{Limits, read_path};
 
 /// Does file and CPU work away from the async runtime's threads.
 async fn blocking<T: Send + 'static>(

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::archive::{BLOCK, is_archive, unpack_measured};
 use super::charts::Chart;
 use super::error::Cause;
 use super::git::{self, Repository};
 use super::web::{Access, Web};
 use super::{Credentials, Error, Fetcher, Pulled, blocking};
 use kitbag_bundle::Files;
+use kitbag_bundle::archive::{BLOCK, is_archive, unpack};
 use kitbag_types::Digest;
 use kitbag_types::without_secrets;
 
@@ -175,17 +175,31 @@ async fn fetch_commit(
 ) -> Result<Pulled, Cause> {
     let pinned = pin.map(|pin| &pin.digest);
     let commit = pin.and_then(|pin| pin.revision.as_deref());
-    let (revision, pulled) = match commit.zip(images.cached_snapshot(pinned).await?) {
+    // The digest does not cover submodules, so their list is cached apart, by commit and directory.
+    let key = |commit: &str| {
+        let name = format!("{commit}:{directory}");
+        format!("{}.unavailable", Digest::of(name.as_bytes()).hex())
+    };
+    let listed = commit.and_then(|commit| images.cache.find(&key(commit)));
+    let listed = listed.and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
+    let cached = match listed {
+        Some(unavailable) => images.cached_snapshot(pinned, unavailable).await?,
+        None => None,
+    };
+    let (revision, pulled) = match commit.zip(cached) {
         Some((commit, pulled)) => (commit.to_owned(), pulled),
         None => {
-            let (commit, files) = git::fetch(
-                &Repository::new(images, access, url),
-                reference,
-                commit,
-                directory,
-            )
+            let repository = Repository::new(images, access, url);
+            let (commit, files) = git::fetch(&repository, reference, commit, directory).await?;
+            let listed = serde_json::to_vec(&files.unavailable).map_err(io::Error::from)?;
+            let pulled = images.accept_snapshot(files, pinned).await?;
+            let (cache, key) = (images.cache.clone(), key(&commit));
+            blocking(move || {
+                cache.store(&key, &listed);
+                Ok(())
+            })
             .await?;
-            (commit, images.accept_snapshot(files, pinned).await?)
+            (commit, pulled)
         }
     };
     let version = match reference {
@@ -207,7 +221,7 @@ impl Fetcher {
     ) -> Result<Bytes, Cause> {
         match (web.download(url, self.limits.packed(), ArchiveSink::default)).await {
             Ok(Some(ArchiveSink(content))) => Ok(content.into()),
-            Ok(None) => Err(Cause::TooLarge(self.limits.size)),
+            Ok(None) => Err(kitbag_bundle::Error::TooLarge(self.limits.size).into()),
             Err(Cause::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 Err(Cause::NotArchive)
             }
@@ -258,7 +272,7 @@ impl Fetcher {
 
     async fn unpack(&self, archive: Bytes) -> Result<Files, Cause> {
         let limits = self.limits;
-        blocking(move || unpack_measured(limits, |into| into.add_archive(&archive[..]))).await
+        blocking(move || Ok(unpack(limits, |into| into.add_archive(&archive[..]))?)).await
     }
 }
 

@@ -42,7 +42,11 @@ impl Provisioner for Plain {
 /// The files to read, in order; at least one.
 fn manifest_paths(host: &dyn Host) -> Result<Vec<String>, Failure> {
     let mut paths = host.paths();
-    let place = if paths.iter().any(|path| in_manifests_folder(path)) {
+    let has_manifests = paths.iter().any(|path| in_manifests_folder(path));
+    host.require_available(&|path| {
+        !is_hidden(path) && (!has_manifests || in_manifests_folder(&format!("{path}/")))
+    })?;
+    let place = if has_manifests {
         paths.retain(|path| in_manifests_folder(path));
         "manifests/"
     } else {

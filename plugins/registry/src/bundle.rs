@@ -86,6 +86,10 @@ pub fn is_operator(host: &dyn Host) -> bool {
 
 impl Bundle {
     pub fn read(host: &dyn Host) -> Result<Self, Failure> {
+        host.require_available(&|path| {
+            let top = path.split('/').next().unwrap_or(path).to_ascii_lowercase();
+            matches!(&*top, "manifests" | "metadata")
+        })?;
         let mut bundle = Self {
             package: package(host).map_err(|failure| failure.in_file(ANNOTATIONS))?,
             ..Self::default()

@@ -122,6 +122,10 @@ impl Host for Imports {
         bundle::wrapper()
     }
 
+    fn unavailable(&self) -> Vec<(String, String)> {
+        bundle::unavailable()
+    }
+
     fn name(&self) -> String {
         instance::name()
     }

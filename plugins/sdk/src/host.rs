@@ -8,6 +8,19 @@ pub trait Host {
     fn read(&self, path: &str) -> Option<Vec<u8>>;
     /// The one folder that held every file of an archive or image. The paths leave it out.
     fn wrapper(&self) -> Option<String>;
+    /// The git submodules and broken links that the source could not fetch, sorted, each as its
+    /// path and the reason. A plugin that asks must fail on those that lie where it searches.
+    fn unavailable(&self) -> Vec<(String, String)>;
+
+    /// Fails on the first [unavailable](Self::unavailable) path that `is_searched` accepts. Such a
+    /// path may stand for a whole directory, whose files would be missing from the render.
+    fn require_available(&self, is_searched: &dyn Fn(&str) -> bool) -> Result<(), crate::Failure> {
+        let mut unavailable = self.unavailable().into_iter();
+        match unavailable.find(|(path, _)| is_searched(path)) {
+            Some((path, reason)) => Err(crate::Failure::new(reason).in_file(path)),
+            None => Ok(()),
+        }
+    }
 
     /// The name of the installation.
     fn name(&self) -> String;

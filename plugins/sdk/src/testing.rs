@@ -15,6 +15,8 @@ use crate::Host;
 pub struct TestHost {
     pub files: BTreeMap<String, Vec<u8>>,
     pub wrapper: Option<String>,
+    /// The submodules and broken links by path, each with its reason.
+    pub unavailable: BTreeMap<String, String>,
     pub name: String,
     pub namespace: String,
     pub revision: u32,
@@ -45,6 +47,7 @@ impl TestHost {
                 .map(|(path, data)| (path.into(), data.into()))
                 .collect(),
             wrapper: None,
+            unavailable: BTreeMap::new(),
             name: "demo".into(),
             namespace: "default".into(),
             revision: 1,
@@ -80,6 +83,10 @@ impl Host for TestHost {
 
     fn wrapper(&self) -> Option<String> {
         self.wrapper.clone()
+    }
+
+    fn unavailable(&self) -> Vec<(String, String)> {
+        self.unavailable.clone().into_iter().collect()
     }
 
     fn name(&self) -> String {

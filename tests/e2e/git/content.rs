@@ -98,7 +98,9 @@ fn what_cannot_be_fetched_is_harmless_outside_the_manifests() {
         fs::remove_file(path).unwrap();
     }
     commit_with_submodule(&repository, "manifests/lib");
-    user.fails(&url, "", &["\"manifests/lib\" is a submodule"]);
+    for flags in ["--provisioner=plain", "--provisioner=registry"] {
+        user.fails(&url, flags, &["\"manifests/lib\" is a submodule"]);
+    }
 }
 
 #[test]
@@ -114,6 +116,45 @@ fn a_chart_may_ignore_what_cannot_be_fetched() {
     repository.write(".helmignore", "docs/\nout\nup\n").unwrap();
     commit_with_submodule(&repository, "vendor/lib");
     user.gets(&url, "--provisioner=helm", &["a"]);
+}
+
+#[test]
+fn a_submodule_is_refused_only_where_the_bundles_format_has_manifests() {
+    let user = User::new();
+    // This plugin is built for WIT 1.1.0, and so cannot ask for the unavailable paths.
+    let plugin = user.0.path().join("plugin.wasm");
+    fs::write(&plugin, crate::classes::rendering(&config_map("a", "a"))).unwrap();
+    let third_party = format!("--plugin={}", plugin.display());
+    for (class, file, submodule, is_refused) in [
+        ("plain", "a.yaml", "base", true),
+        ("plain", "a.yaml", ".github/lib", false),
+        ("plain", "manifests/a.yaml", "charts/lib", false),
+        ("plain", "Manifests/a.yaml", "Manifests/lib", true),
+        ("plain", "a.yaml", "manifests", true),
+        ("plain", "shop/a.yaml", "lib", true),
+        ("helm", "templates/a.yaml", "docs/theme", false),
+        ("helm", "templates/a.yaml", "charts/lib", true),
+        ("helm", "shop/templates/a.yaml", "shop/docs", false),
+        ("helm", "shop/templates/a.yaml", "shop/templates/lib", true),
+    ] {
+        let repository = Repository::new().unwrap();
+        write(&repository, file, "a");
+        if let Some(root) = file.strip_suffix("templates/a.yaml") {
+            let chart = "{apiVersion: v2, name: shop, version: 1.0.0}";
+            repository
+                .write(&format!("{root}Chart.yaml"), chart)
+                .unwrap();
+        }
+        commit_with_submodule(&repository, submodule);
+        let url = serve(&repository).url("public");
+        for flags in [&format!("--provisioner={class}"), &third_party] {
+            if is_refused {
+                user.fails(&url, flags, &[&format!("{submodule:?} is a submodule")]);
+            } else {
+                user.gets(&url, flags, &["a"]);
+            }
+        }
+    }
 }
 
 #[test]

@@ -62,7 +62,7 @@ impl User {
         command.env_clear().env("HOME", self.0.path());
         command.env("KITBAG_CACHE_DIR", cache);
         command.args(["render", url, "-o=json"]);
-        if !flags.contains("--provisioner") {
+        if !flags.contains("--provisioner") && !flags.contains("--plugin") {
             command.arg("--provisioner=plain");
         }
         let output = command.args(flags.split_whitespace()).output().unwrap();

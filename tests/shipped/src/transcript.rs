@@ -81,6 +81,7 @@ imports! {
         paths = paths() -> Vec<String>;
         read = read(path: String = &str) -> Option<Vec<u8>>;
         wrapper = wrapper() -> Option<String>;
+        unavailable = unavailable() -> Vec<(String, String)>;
     }
     instance {
         name = name() -> String;

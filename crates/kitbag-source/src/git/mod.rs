@@ -9,7 +9,6 @@ mod conversation;
 mod error;
 mod http;
 mod known_hosts;
-mod layout;
 mod objects;
 mod server;
 mod ssh;
@@ -24,7 +23,6 @@ use self::conversation::{Conversation, TAGS};
 pub use self::error::Error;
 use self::server::Server;
 use self::tether::Tether;
-use super::archive::clean_path;
 use super::error::Cause;
 use super::remote::GitRef;
 use super::web::Access;
@@ -46,7 +44,10 @@ pub async fn fetch(
     directory: &str,
 ) -> Result<(String, Files), Cause> {
     let target = pinned.map_or_else(|| Target::of(reference), Target::commit)?;
-    let (directory, limits) = (clean_path(directory.as_bytes())?, repository.limits);
+    let (directory, limits) = (
+        kitbag_bundle::path::clean(directory.as_bytes())?,
+        repository.limits,
+    );
     let work = move |talk: Conversation| Checkout::new(talk, &directory, limits).run(&target);
     let (commit, files) = repository.converse(work).await?;
     Ok((commit.to_string(), files))

@@ -11,14 +11,9 @@ use gix_object::tree::EntryKind;
 use gix_object::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
 
 use super::Error;
-use super::layout::Layout;
 use super::objects::{HASH, Objects, PER_OBJECT, damaged};
-use crate::archive::{MAX_PATH, path_text};
-use crate::budget::Budget;
 use crate::error::Cause;
-use crate::tree::{Node, Tree};
-use crate::{Limits, is_residue};
-use kitbag_bundle::{Absence, Files};
+use kitbag_bundle::{Absence, BrokenLinks, Budget, Files, Limits, Node, Tree, path};
 
 /// How each file starts that Git LFS commits in place of the real one.
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1";
@@ -69,22 +64,16 @@ pub fn files(objects: &Objects, listed: &Listed, limits: Limits) -> Result<Files
     for entry in entries {
         match objects.size(&entry.id)? {
             size if !entry.is_link => budget.add_file(size)?,
-            size if size > MAX_PATH as u64 => {
+            size if size > path::MAX_LENGTH as u64 => {
                 return Err(damaged(format!("the link {:?} is too long", entry.path)).into());
             }
             _ => {}
         }
     }
-    let tree = read(objects, entries)?;
-    let paths = entries.iter().map(|entry| &entry.path).chain(submodules);
-    let layout = Layout::of(
-        tree.wrapper().unwrap_or_default(),
-        paths.map(String::as_str),
-    );
-    if let Some(path) = submodules.iter().find(|path| layout.is_searched(path)) {
-        return Err(Error::Submodule(path.clone()).into());
-    }
-    tree.files_needing("", &mut budget, &|path| layout.is_searched(path))
+    let mut tree = read(objects, entries)?;
+    let with_reason = |path: &String| (path.clone(), Error::Submodule(path.clone()).to_string());
+    tree.submodules = submodules.iter().map(with_reason).collect();
+    Ok(tree.files("", &mut budget, BrokenLinks::List)?)
 }
 
 fn read(objects: &Objects, entries: &[Entry]) -> Result<Tree, Cause> {
@@ -96,7 +85,7 @@ fn read(objects: &Objects, entries: &[Entry]) -> Result<Tree, Cause> {
         };
         contents.insert(*id, content.clone());
         let node = if *is_link {
-            Node::Link(path_text(&content)?.to_owned())
+            Node::Link(path::decode(&content)?.to_owned())
         } else if content.len() < MAX_LFS_POINTER && content.starts_with(LFS_POINTER) {
             Node::Absent(Absence::Lfs)
         } else {
@@ -160,18 +149,18 @@ impl Listing {
         let mut names = HashSet::new();
         for entry in TreeRefIter::from_bytes(content, HASH) {
             let entry = entry.map_err(damaged)?;
-            let path = path_text(&[prefix.as_bytes(), entry.filename].concat())?.to_owned();
+            let path = path::decode(&[prefix.as_bytes(), entry.filename].concat())?.to_owned();
             let (name, id) = (&path[prefix.len()..], entry.oid.to_owned());
             let left = (self.overhead_left).checked_sub(PER_OBJECT + path.len() as u64);
             self.overhead_left = left.ok_or(Error::LargeTree)?;
             if matches!(name, "" | "." | "..") || name.contains('/') {
-                return Err(Cause::PathEscapes(path));
+                return Err(kitbag_bundle::Error::PathEscapes(path).into());
             }
             if !names.insert(entry.filename) {
                 return Err(damaged(format!("{path:?} is listed twice")).into());
             }
             match entry.mode.kind() {
-                _ if is_residue(name) => {}
+                _ if path::is_ignored(name) => {}
                 EntryKind::Tree => self.folders.push((path + "/", id)),
                 EntryKind::Commit => self.listed.submodules.push(path),
                 kind => {

@@ -46,7 +46,7 @@ pub struct Contents {
 
 /// Reads no more than the metadata of the bundle's chart.
 pub fn inspect(host: &dyn Host) -> Result<Metadata, Failure> {
-    Metadata::read(&source::manifest(&host.paths())?, host)
+    Metadata::read(&source::manifest(&host.paths(), host)?, host)
 }
 
 /// The paths of the files that Helm would load, without reading the chart.

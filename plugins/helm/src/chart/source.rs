@@ -105,10 +105,19 @@ fn lone_folder(paths: &[String]) -> &str {
     (first.filter(|first| paths.iter().all(|path| path.starts_with(first)))).unwrap_or_default()
 }
 
-/// The bundle's `Chart.yaml`.
-pub fn manifest(paths: &[String]) -> Result<File, Failure> {
-    let wanted = format!("{}{MANIFEST}", lone_folder(paths));
+/// The bundle's `Chart.yaml`. Fails if a submodule or broken link hides templates, CRDs or subcharts.
+pub fn manifest(paths: &[String], host: &dyn Host) -> Result<File, Failure> {
+    let root = lone_folder(paths);
+    let wanted = format!("{root}{MANIFEST}");
     if paths.contains(&wanted) {
+        host.require_available(&|path| {
+            let top = path
+                .strip_prefix(root)
+                .and_then(|path| path.split('/').next());
+            top.is_some_and(|top| {
+                matches!(&*top.to_ascii_lowercase(), "charts" | "crds" | "templates")
+            })
+        })?;
         return Ok(File::in_bundle(wanted));
     }
     // A chart's templates are not manifests, so it must not fall through to another format.
@@ -129,7 +138,7 @@ pub fn manifest(paths: &[String]) -> Result<File, Failure> {
 /// The files of the bundle's chart.
 pub fn root(host: &dyn Host) -> Result<Folder, Failure> {
     let paths = host.paths();
-    manifest(&paths)?;
+    manifest(&paths, host)?;
     let path = lone_folder(&paths).to_owned();
     let files = paths.into_iter().map(File::in_bundle);
     let mut files: Vec<_> = files.map(|file| file.below(&path)).collect();

@@ -1,7 +1,8 @@
 //! Counts a bundle against its limits, before each file is read.
 
-use super::error::Cause;
 use kitbag_types::Size;
+
+use crate::error::Error;
 
 /// How large a bundle may be when unpacked.
 #[derive(Clone, Copy, Debug)]
@@ -11,17 +12,18 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Room for all of an archive that is not kept: headers, folders, padding and residue.
-    pub(super) fn overhead(&self) -> u64 {
+    /// The bytes allowed for everything but content: headers, directories, padding and ignored files.
+    pub fn overhead(&self) -> u64 {
         self.files.saturating_mul(4 << 10).saturating_add(1 << 20)
     }
 
-    /// The most that the archives of a bundle within the limits can take, compressed or not.
-    pub(super) fn packed(&self) -> u64 {
+    /// The largest total size of a bundle's archives, compressed or not.
+    pub fn packed(&self) -> u64 {
         self.size.0.saturating_add(self.overhead())
     }
 }
 
+/// What a bundle has used of its limits so far.
 pub struct Budget {
     limits: Limits,
     size: u64,
@@ -37,14 +39,14 @@ impl Budget {
         }
     }
 
-    pub fn add_file(&mut self, size: u64) -> Result<(), Cause> {
+    pub fn add_file(&mut self, size: u64) -> Result<(), Error> {
         self.files += 1;
         if self.files > self.limits.files {
-            return Err(Cause::TooManyFiles(self.limits.files));
+            return Err(Error::TooManyFiles(self.limits.files));
         }
         self.size = self.size.saturating_add(size);
         if self.size > self.limits.size.0 {
-            return Err(Cause::TooLarge(self.limits.size));
+            return Err(Error::TooLarge(self.limits.size));
         }
         Ok(())
     }

@@ -1,45 +1,71 @@
-//! Unpacks tar archives into memory, each on top of the last, as the layers of an image are.
+//! Reads and writes tar archives in memory. Several archives stack as the layers of an image do.
 
 use std::cell::Cell;
 use std::io::{self, BufRead, Read};
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use tar::EntryType;
+use tar::{EntryType, Header};
 
-use super::budget::{Budget, Limits};
-use super::error::{Cause, LinkFault};
-use super::tree::{Node, Tree, is_system_path};
-use kitbag_bundle::Files;
+use crate::error::{Error, LinkFault};
+use crate::files::Files;
+use crate::limits::{Budget, Limits};
+use crate::path::{self, is_ignored};
+use crate::tree::{BrokenLinks, Node, Tree, is_system_path};
 
-/// The size of a tar header, and so enough to recognise an archive by.
+/// The size of a tar header, which is enough to recognise an archive.
 pub const BLOCK: u64 = 512;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-pub const MAX_PATH: usize = 4096;
 /// The most that one entry's headers may take. The tar crate holds them in memory.
 const MAX_HEADERS: u64 = 1 << 20;
 /// How much is unpacked before it is known that the whole bundle is within the limits.
 const UNMEASURED: u64 = 32 << 20;
 
-/// Whether content that starts so is a tar archive, with or without gzip.
+/// Whether content with this start is a tar archive, with or without gzip.
 pub fn is_archive(start: &[u8]) -> bool {
     let tar_magic = start.get(257..263);
     start.starts_with(GZIP_MAGIC) || matches!(tar_magic, Some(b"ustar\0" | b"ustar "))
 }
 
-/// Whether a file is the residue of a tool, and so part of no bundle.
-pub fn is_residue(name: &str) -> bool {
-    matches!(name, ".git" | ".DS_Store" | "__MACOSX") || name.starts_with("._")
+/// Writes an archive whose bytes depend only on the files' paths and content.
+pub fn pack(files: &Files) -> Result<Vec<u8>, Error> {
+    if files.paths().next().is_none() {
+        return Err(Error::Empty);
+    }
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut append = |kind, mode, path: &str, content: &[u8]| {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(mode);
+        header.set_size(content.len() as u64);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(0);
+        archive.append_data(&mut header, path, content)
+    };
+    // The entry `./` keeps a bundle's only directory from being removed as a wrapper on unpacking.
+    let root = format!("{}/", files.wrapper.as_deref().unwrap_or("."));
+    append(EntryType::Directory, 0o755, &root, &[])?;
+    for (path, content) in files.iter() {
+        let content = (content.read()).map_err(|e| io::Error::other(format!("{path}: {e}")))?;
+        append(
+            EntryType::Regular,
+            0o644,
+            &format!("{root}{path}"),
+            &content,
+        )?;
+    }
+    Ok(archive.into_inner()?)
 }
 
-/// Unpacks the archives that `feed` adds. It may be called twice.
+/// Unpacks the archives that `feed` adds. `feed` may be called twice.
 ///
 /// A bundle that turns out large is first only measured, so that a small download which expands
 /// past the limits is refused without taking up the memory that they allow.
-pub fn unpack_measured(
+pub fn unpack<E: From<Error>>(
     limits: Limits,
-    feed: impl Fn(&mut Unpacker) -> Result<(), Cause>,
-) -> Result<Files, Cause> {
+    feed: impl Fn(&mut Unpacker) -> Result<(), E>,
+) -> Result<Files, E> {
     let mut unpacker = Unpacker::new(limits);
     unpacker.room = Some(UNMEASURED);
     feed(&mut unpacker)?;
@@ -47,7 +73,7 @@ pub fn unpack_measured(
         unpacker = Unpacker::new(limits);
         feed(&mut unpacker)?;
     }
-    unpacker.finish()
+    Ok(unpacker.finish()?)
 }
 
 pub struct Unpacker {
@@ -61,12 +87,8 @@ pub struct Unpacker {
     rooted: bool,
 }
 
-/// What one archive adds. It is kept apart until its end, because its whiteouts hide only what
-/// lies below it, wherever they stand.
-type Layer = Tree;
-
 impl Unpacker {
-    pub fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: Limits) -> Self {
         Self {
             tree: Tree::default(),
             budget: Budget::new(limits),
@@ -76,20 +98,20 @@ impl Unpacker {
         }
     }
 
-    pub fn add_file(&mut self, name: &str, content: Bytes) -> Result<(), Cause> {
+    pub fn add_file(&mut self, name: &str, content: Bytes) -> Result<(), Error> {
         self.add_node(name, content.len() as u64, Node::File(content))
     }
 
-    pub fn add_node(&mut self, name: &str, size: u64, node: Node) -> Result<(), Cause> {
+    pub(crate) fn add_node(&mut self, name: &str, size: u64, node: Node) -> Result<(), Error> {
         self.budget.add_file(size)?;
-        let path = clean_path(name.as_bytes())?;
-        if !path.is_empty() && !path.split('/').any(is_residue) {
+        let path = path::clean(name.as_bytes())?;
+        if !path.is_empty() && !path.split('/').any(is_ignored) {
             self.tree.insert(path, node);
         }
         Ok(())
     }
 
-    pub fn add_archive(&mut self, mut archive: impl BufRead) -> Result<(), Cause> {
+    pub fn add_archive(&mut self, mut archive: impl BufRead) -> Result<(), Error> {
         if archive.fill_buf()?.starts_with(GZIP_MAGIC) {
             let inflated = MultiGzDecoder::new(archive);
             self.add_tar(&mut io::BufReader::with_capacity(64 << 10, inflated))
@@ -98,39 +120,42 @@ impl Unpacker {
         }
     }
 
-    /// Resolves links, and removes the folder that wraps the bundle, if one does.
-    pub fn finish(mut self) -> Result<Files, Cause> {
+    /// Resolves links, and removes the directory that wraps the bundle, if one does.
+    pub(crate) fn finish(mut self) -> Result<Files, Error> {
         let wrapper = self.tree.wrapper().filter(|_| !self.rooted);
-        let mut files = self
-            .tree
-            .files(wrapper.unwrap_or_default(), &mut self.budget)?;
+        let mut files = self.tree.files(
+            wrapper.unwrap_or_default(),
+            &mut self.budget,
+            BrokenLinks::Refuse,
+        )?;
         files.wrapper = wrapper.map(|prefix| prefix.trim_end_matches('/').to_owned());
         Ok(files)
     }
 
-    fn add_tar(&mut self, stream: &mut dyn Read) -> Result<(), Cause> {
+    fn add_tar(&mut self, stream: &mut dyn Read) -> Result<(), Error> {
         let allowance = Cell::new(0);
         let mut archive = tar::Archive::new(Metered(stream, &allowance));
-        let mut entries = archive.entries().map_err(Cause::Archive)?;
-        let mut layer = Layer::default();
+        let mut entries = archive.entries().map_err(Error::Archive)?;
+        // Entries are kept apart until the end, because a whiteout hides only earlier layers.
+        let mut layer = Tree::default();
         loop {
             let for_headers = self.overhead_left.min(MAX_HEADERS);
             allowance.set(for_headers);
             let next = entries.next();
             if allowance.get() == 0 {
-                return Err(Cause::Headers);
+                return Err(Error::Headers);
             }
             self.overhead_left -= for_headers - allowance.get();
             let Some(entry) = next else { break };
-            let mut entry = entry.map_err(Cause::Archive)?;
+            let mut entry = entry.map_err(Error::Archive)?;
             allowance.set(entry.size());
             self.add_entry(&mut entry, &mut layer)?;
         }
         // gzip's checksum follows the archive's end, and is checked only if it is read.
         allowance.set(MAX_HEADERS);
         match io::copy(&mut archive.into_inner(), &mut io::sink()) {
-            // What follows the compressed stream, such as a tape's padding, is of no account.
-            Err(error) if error.to_string().contains("checksum") => Err(Cause::Archive(error)),
+            // Any other error comes from trailing data, such as padding, and is ignored.
+            Err(error) if error.to_string().contains("checksum") => Err(Error::Archive(error)),
             _ => {
                 self.tree.overlay(layer);
                 Ok(())
@@ -141,44 +166,44 @@ impl Unpacker {
     fn add_entry(
         &mut self,
         entry: &mut tar::Entry<'_, impl Read>,
-        layer: &mut Layer,
-    ) -> Result<(), Cause> {
-        let path = clean_path(&entry.path_bytes())?;
-        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        layer: &mut Tree,
+    ) -> Result<(), Error> {
+        let path = path::clean(&entry.path_bytes())?;
+        let (directory, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         if path.is_empty() {
             self.rooted = true;
         } else if name == ".wh..wh..opq" {
-            self.tree.remove_below(folder);
+            self.tree.remove_below(directory);
         } else if let Some(hidden) = name.strip_prefix(".wh.") {
-            self.tree.remove(&format!("{folder}{hidden}"));
-        } else if !path.split('/').any(is_residue)
+            self.tree.remove(&format!("{directory}{hidden}"));
+        } else if !path.split('/').any(is_ignored)
             && let Some(node) = self.read_node(&path, entry, layer)?
         {
             layer.insert(path, node);
         }
-        // What is skipped costs no memory, but it does cost time.
+        // Skipped entries count too, because they take time to decompress.
         let skipped = io::copy(&mut entry.take(self.overhead_left), &mut io::sink());
-        self.overhead_left -= skipped.map_err(Cause::Archive)?;
+        self.overhead_left -= skipped.map_err(Error::Archive)?;
         Ok(())
     }
 
-    /// `None` for what is no part of a bundle, such as a device or a pax global header.
+    /// Returns `None` for entries that a bundle ignores, such as devices and pax global headers.
     fn read_node(
         &mut self,
         path: &str,
         entry: &mut tar::Entry<'_, impl Read>,
-        layer: &Layer,
-    ) -> Result<Option<Node>, Cause> {
+        layer: &Tree,
+    ) -> Result<Option<Node>, Error> {
         Ok(Some(match entry.header().entry_type() {
-            // Old archives mark a folder by its name alone.
-            EntryType::Regular if entry.path_bytes().ends_with(b"/") => Node::Folder,
-            EntryType::Directory => Node::Folder,
-            EntryType::Regular if is_pax_sparse(entry)? => return Err(Cause::Sparse(path.into())),
+            // Old archives mark a directory by its name alone.
+            EntryType::Regular if entry.path_bytes().ends_with(b"/") => Node::Directory,
+            EntryType::Directory => Node::Directory,
+            EntryType::Regular if is_pax_sparse(entry)? => return Err(Error::Sparse(path.into())),
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 Node::File(self.read_content(entry)?)
             }
             EntryType::Symlink => Node::Link(link_target(entry)?),
-            // As copies, the hundreds of names of a base image's busybox would pass the size limit.
+            // A base image has hundreds of hard links to busybox. Copies would exceed the limit.
             EntryType::Link if is_system_path(path) => {
                 Node::Link(format!("/{}", link_target(entry)?))
             }
@@ -187,27 +212,27 @@ impl Unpacker {
         }))
     }
 
-    fn read_content(&mut self, entry: &mut tar::Entry<'_, impl Read>) -> Result<Bytes, Cause> {
+    fn read_content(&mut self, entry: &mut tar::Entry<'_, impl Read>) -> Result<Bytes, Error> {
         self.budget.add_file(entry.size())?;
         self.room = self.room.and_then(|room| room.checked_sub(entry.size()));
         if self.room.is_none() {
-            io::copy(entry, &mut io::sink()).map_err(Cause::Archive)?;
+            io::copy(entry, &mut io::sink()).map_err(Error::Archive)?;
             return Ok(Bytes::new());
         }
         let mut content = vec![0; entry.size() as usize];
-        entry.read_exact(&mut content).map_err(Cause::Archive)?;
+        entry.read_exact(&mut content).map_err(Error::Archive)?;
         Ok(content.into())
     }
 
-    fn hard_link(&mut self, path: &str, target: String, layer: &Layer) -> Result<Node, Cause> {
-        let original = clean_path(target.as_bytes()).map_err(|_| LinkFault::Escapes);
+    fn hard_link(&mut self, path: &str, target: String, layer: &Tree) -> Result<Node, Error> {
+        let original = path::clean(target.as_bytes()).map_err(|_| LinkFault::Escapes);
         let node = original.and_then(|original| {
             (layer.get(&original).or_else(|| self.tree.get(&original)))
                 .cloned()
                 .ok_or(LinkFault::Dangles)
         });
         let path = path.to_owned();
-        let node = node.map_err(|fault| Cause::Link {
+        let node = node.map_err(|fault| Error::Link {
             path,
             target,
             fault,
@@ -215,40 +240,21 @@ impl Unpacker {
         match &node {
             Node::File(content) => self.budget.add_file(content.len() as u64)?,
             Node::Link(target) => self.budget.add_file(target.len() as u64)?,
-            Node::Folder | Node::Absent(_) => {}
+            Node::Directory | Node::Absent(_) => {}
         }
         Ok(node)
     }
 }
 
-/// The tar crate would give such a file's map of holes as its content.
-fn is_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> Result<bool, Cause> {
-    let records = entry.pax_extensions().map_err(Cause::Archive)?;
+/// The tar crate cannot read a pax sparse file: it returns the map of holes as content.
+fn is_pax_sparse(entry: &mut tar::Entry<'_, impl Read>) -> Result<bool, Error> {
+    let records = entry.pax_extensions().map_err(Error::Archive)?;
     let mut keys = (records.into_iter().flatten().flatten()).map(|record| record.key_bytes());
     Ok(keys.any(|key| key.starts_with(b"GNU.sparse.")))
 }
 
-fn link_target(entry: &tar::Entry<'_, impl Read>) -> Result<String, Cause> {
-    path_text(&entry.link_name_bytes().unwrap_or_default()).map(str::to_owned)
-}
-
-pub fn path_text(path: &[u8]) -> Result<&str, Cause> {
-    let shown = || String::from_utf8_lossy(&path[..path.len().min(200)]).into_owned();
-    (str::from_utf8(path).ok())
-        .filter(|text| text.len() <= MAX_PATH)
-        .ok_or_else(|| Cause::FileName(shown()))
-}
-
-/// Spells a path in one way. A leading `/` is the archive's own root, as tar takes it.
-pub fn clean_path(path: &[u8]) -> Result<String, Cause> {
-    let text = path_text(path)?;
-    let parts: Vec<_> = (text.split('/'))
-        .filter(|part| !matches!(*part, "" | "."))
-        .collect();
-    if parts.contains(&"..") {
-        return Err(Cause::PathEscapes(text.to_owned()));
-    }
-    Ok(parts.join("/"))
+fn link_target(entry: &tar::Entry<'_, impl Read>) -> Result<String, Error> {
+    path::decode(&entry.link_name_bytes().unwrap_or_default()).map(str::to_owned)
 }
 
 /// A stream that ends when its allowance is used up.
@@ -274,7 +280,7 @@ mod tests {
     };
 
     /// An archive of the empty files `etc/a` and `usr/a`, and of links from a path to a target.
-    fn with_links(links: &[(EntryType, String, String)]) -> Result<Files, Cause> {
+    fn with_links(links: &[(EntryType, String, String)]) -> Result<Files, Error> {
         let mut archive = tar::Builder::new(Vec::new());
         let mut header = tar::Header::new_gnu();
         header.set_size(0);
@@ -286,7 +292,7 @@ mod tests {
             archive.append_link(&mut header, path, target)?;
         }
         let archive = archive.into_inner()?;
-        unpack_measured(LIMITS, |unpacker| unpacker.add_archive(&archive[..]))
+        unpack(LIMITS, |unpacker| unpacker.add_archive(&archive[..]))
     }
 
     fn links(
@@ -309,7 +315,7 @@ mod tests {
         let refusal = with_links(&[first, second].concat());
         assert!(matches!(
             refusal,
-            Err(Cause::Link {
+            Err(Error::Link {
                 fault: LinkFault::Loops,
                 ..
             })
@@ -321,13 +327,13 @@ mod tests {
         let ignored = links(EntryType::Symlink, "usr/d/", 60, "/proc");
         assert!(with_links(&ignored).is_ok());
         let refusal = with_links(&[ignored, links(EntryType::Symlink, "a", 1, "usr/d")].concat());
-        assert!(matches!(refusal, Err(Cause::TooManyFiles(_))));
+        assert!(matches!(refusal, Err(Error::TooManyFiles(_))));
     }
 
     #[test]
     fn hard_links_to_a_link_count_before_they_are_resolved() {
         let dangling = links(EntryType::Symlink, "a", 1, "nowhere");
         let refusal = with_links(&[dangling, links(EntryType::Link, "b", 60, "a0")].concat());
-        assert!(matches!(refusal, Err(Cause::TooManyFiles(_))));
+        assert!(matches!(refusal, Err(Error::TooManyFiles(_))));
     }
 }

@@ -1,4 +1,4 @@
-//! Bundles on this machine: a folder, an archive, or one file.
+//! Reads a bundle on this machine: a directory, an archive, or one file.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
@@ -6,39 +6,39 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::archive::{self, Unpacker};
-use super::budget::Budget;
-use super::error::{Cause, LinkFault};
-use super::{Error, Limits, is_residue};
-use kitbag_bundle::{Content, Files};
+use crate::archive::{self, Unpacker};
+use crate::error::{Error, LinkFault};
+use crate::files::{Content, Files};
+use crate::limits::{Budget, Limits};
+use crate::path::is_ignored;
 
-/// Reads a folder, a tar archive with or without gzip, or any other file as a bundle of one.
+/// Reads a directory, a tar archive with or without gzip, or any other file as a bundle of one.
 /// The path `-` is standard input.
 pub fn read_path(path: &Path, limits: Limits) -> Result<Files, Error> {
     if path == "-" {
         return read_stream(io::stdin().lock(), "stdin.yaml".to_owned(), limits)
-            .map_err(|cause| cause.during("read", "standard input"));
+            .map_err(|cause| Error::Read("standard input".to_owned(), cause.into()));
     }
     let read = || {
         if path.is_dir() {
-            return read_folder(path, limits);
+            return read_directory(path, limits);
         }
         let mut name = (path.file_name().unwrap_or_default().to_string_lossy()).into_owned();
         // A shell's `<(command)` has a name such as /dev/fd/63.
         if path.extension().is_none() {
             name.push_str(".yaml");
         }
-        // A pipe can be read only once.
+        // Only a regular file can be measured first, because a pipe can be read only once.
         if path.is_file() && archive::is_archive(&first_block(File::open(path)?)?) {
             let feed = |unpacker: &mut Unpacker| unpacker.add_archive(buffered(File::open(path)?));
-            return archive::unpack_measured(limits, feed);
+            return archive::unpack(limits, feed);
         }
         read_stream(File::open(path)?, name, limits)
     };
-    read().map_err(|cause| cause.during("read", path.display()))
+    read().map_err(|cause| Error::Read(path.display().to_string(), cause.into()))
 }
 
-fn read_stream(mut stream: impl Read, name: String, limits: Limits) -> Result<Files, Cause> {
+fn read_stream(mut stream: impl Read, name: String, limits: Limits) -> Result<Files, Error> {
     let mut content = first_block(&mut stream)?;
     if archive::is_archive(&content) {
         let mut unpacker = Unpacker::new(limits);
@@ -60,10 +60,10 @@ fn buffered<R: Read>(stream: R) -> BufReader<R> {
     BufReader::with_capacity(32 << 10, stream)
 }
 
-fn read_folder(folder: &Path, limits: Limits) -> Result<Files, Cause> {
-    let root = folder.canonicalize()?;
+fn read_directory(directory: &Path, limits: Limits) -> Result<Files, Error> {
+    let root = directory.canonicalize()?;
     let wanted = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().to_str().is_some_and(is_residue)
+        entry.depth() == 0 || !entry.file_name().to_str().is_some_and(is_ignored)
     };
     let mut budget = Budget::new(limits);
     let mut files = Vec::new();
@@ -80,27 +80,27 @@ fn read_folder(folder: &Path, limits: Limits) -> Result<Files, Cause> {
             budget.add_file(entry.metadata().map_err(io::Error::from)?.len())?;
             let name = relative(&root, entry.path());
             let name =
-                (name.to_str()).ok_or_else(|| Cause::FileName(name.display().to_string()))?;
+                (name.to_str()).ok_or_else(|| Error::FileName(name.display().to_string()))?;
             files.push((name.to_owned(), Content::Disk(entry.into_path())));
         } else if entry.path_is_symlink() {
-            // Links to folders can multiply without ever reaching a file.
+            // Links to directories can multiply without ever reaching a file.
             budget.add_file(0)?;
         }
     }
     Ok(Files::from_iter(files))
 }
 
-fn walk_error(root: &Path, error: walkdir::Error) -> Cause {
+fn walk_error(root: &Path, error: walkdir::Error) -> Error {
     let kind = error.io_error().map(io::Error::kind);
     match (error.path().filter(|path| path.is_symlink()), kind) {
         (Some(link), None) => bad_link(root, link, LinkFault::Loops),
         (Some(link), Some(io::ErrorKind::NotFound)) => bad_link(root, link, LinkFault::Dangles),
-        _ => Cause::Io(error.into()),
+        _ => Error::Io(error.into()),
     }
 }
 
-fn bad_link(root: &Path, link: &Path, fault: LinkFault) -> Cause {
-    Cause::Link {
+fn bad_link(root: &Path, link: &Path, fault: LinkFault) -> Error {
+    Error::Link {
         path: relative(root, link).display().to_string(),
         target: (fs::read_link(link).unwrap_or_default().display()).to_string(),
         fault,

@@ -1,0 +1,51 @@
+//! Why a bundle's files could not be read. Each message is complete without its source.
+
+use std::io;
+
+use kitbag_types::Size;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("read {0}: {1}")]
+    Read(String, Box<Error>),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the archive is damaged: {0}")]
+    Archive(io::Error),
+    #[error("the bundle is larger than the limit of {0} (--max-bundle-size)")]
+    TooLarge(Size),
+    #[error("the bundle has more files than the limit of {0} (--max-bundle-files)")]
+    TooManyFiles(u64),
+    #[error(
+        "the archive's headers and ignored entries are larger than the limit (--max-bundle-files)"
+    )]
+    Headers,
+    #[error("the path {0:?} leaves the bundle")]
+    PathEscapes(String),
+    #[error("the link {path:?} to {target:?} {fault}")]
+    Link {
+        path: String,
+        target: String,
+        fault: LinkFault,
+    },
+    #[error("the file name {0:?} is not UTF-8, or is longer than 4096 bytes")]
+    FileName(String),
+    #[error("{0:?} is stored as a sparse file in the pax format; pack it without --sparse")]
+    Sparse(String),
+    #[error("it holds no files")]
+    Empty,
+    #[error("{} and {} both have the path {path:?}", origins[0], origins[1])]
+    Clash { path: String, origins: [String; 2] },
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum LinkFault {
+    #[error("leaves the bundle")]
+    Escapes,
+    #[error("leads to nothing in the bundle")]
+    Dangles,
+    #[error("is part of a loop")]
+    Loops,
+}

@@ -1,0 +1,30 @@
+//! The rules for paths inside a bundle.
+
+use crate::error::Error;
+
+pub const MAX_LENGTH: usize = 4096;
+
+/// Whether a file or directory is left behind by git or macOS, and so belongs to no bundle.
+pub fn is_ignored(name: &str) -> bool {
+    matches!(name, ".git" | ".DS_Store" | "__MACOSX") || name.starts_with("._")
+}
+
+/// Checks that a path is UTF-8 and not too long.
+pub fn decode(path: &[u8]) -> Result<&str, Error> {
+    let shown = || String::from_utf8_lossy(&path[..path.len().min(200)]).into_owned();
+    (str::from_utf8(path).ok())
+        .filter(|text| text.len() <= MAX_LENGTH)
+        .ok_or_else(|| Error::FileName(shown()))
+}
+
+/// Removes `.` and empty components, and refuses `..`. As in tar, a leading `/` is the bundle's root.
+pub fn clean(path: &[u8]) -> Result<String, Error> {
+    let text = decode(path)?;
+    let parts: Vec<_> = (text.split('/'))
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
+    if parts.contains(&"..") {
+        return Err(Error::PathEscapes(text.to_owned()));
+    }
+    Ok(parts.join("/"))
+}
