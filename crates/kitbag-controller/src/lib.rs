@@ -25,7 +25,6 @@ mod retry;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::api::ObjectMeta;
 use kube::runtime::reflector::{self, Store};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -34,7 +33,6 @@ use tokio::task::JoinSet;
 
 use self::events::Recorder;
 use self::instance::Pulls;
-pub use self::instance::{Preview, PreviewInput, PreviewResult, Record, Storage, StoredValues};
 use self::interests::Interests;
 use self::objects::Queue;
 use self::origin::Registries;
@@ -45,23 +43,10 @@ use self::removal::Removals;
 use kitbag_api::{Bundle, BundleInstance};
 use kitbag_apply::Cluster;
 use kitbag_client::Client;
+pub use kitbag_instance::{Preview, PreviewInput, PreviewResult, Storage, StoredValues};
+pub use kitbag_lifecycle::{Record, Settings};
 use kitbag_render::Runtime;
 use kitbag_source::Fetcher;
-
-pub struct Settings {
-    pub system_namespace: String,
-    pub require_service_account: bool,
-    pub object_events: bool,
-    /// A shard writes to its own instances alone, and leaves the other kinds to the controller
-    /// that has none.
-    pub shard: Option<String>,
-}
-
-impl Settings {
-    fn serves(&self, instance: &ObjectMeta) -> bool {
-        kitbag_plan::shard_of(instance) == self.shard.as_deref()
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -119,7 +104,7 @@ async fn reconcile(
     let (queue, woken) = Queue::new();
     let (events, posting) = Recorder::new(client.clone());
     let watches_queue = queue.clone();
-    let scope = instance::scope(settings.shard.clone());
+    let scope = kitbag_instance::scope(settings.shard.clone());
     let context = Arc::new(Context {
         provisioners: Provisioners::new(classes, registries, runtime),
         cluster: Cluster::new(client, scope, move |name| watches_queue.push(name)),

@@ -212,7 +212,7 @@ fn instance_gauges() -> Registry {
     });
     let served = CONTEXT.get().into_iter().flat_map(|context| {
         let all = context.instances.state().into_iter();
-        all.filter(|instance| context.settings.serves(&instance.metadata))
+        all.filter(|instance| context.settings.manages(&instance.metadata))
     });
     for instance in served {
         let holding = |kind: ConditionKind| kind.holding(&instance.status.as_ref()?.conditions);

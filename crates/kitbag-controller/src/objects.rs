@@ -1,32 +1,19 @@
 //! Watching, queueing and writing objects of our own kinds.
 
-use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
 
 use futures::channel::mpsc;
 use futures::{StreamExt, stream};
+pub use kitbag_instance::resource::{Kind, newest, path, set_status};
 use kube::runtime::controller::{Action, Config};
 use kube::runtime::reflector::{ObjectRef, Store, store::Writer};
 use kube::runtime::watcher::Error::{InitialListFailed, WatchStartFailed};
 use kube::runtime::{Controller, WatchStreamExt, watcher};
-use kube::{Api, Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use kube::{Api, ResourceExt};
 
 use super::metrics;
 use kitbag_client::{Client, WatchPauses};
-
-pub trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
-}
-
-impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Kind
-    for K
-{
-}
 
 /// Names of objects to reconcile.
 #[derive(Clone)]
@@ -139,46 +126,4 @@ pub async fn work<K: Kind, F>(
         // The only error is a wake for an object that has gone.
         .for_each(|_| async {})
         .await;
-}
-
-pub fn path<K: Kind>(object: &K) -> String {
-    format!("{}/{}", K::url_path(&(), None), object.name_any())
-}
-
-/// Replaces the status of this very object, and not of a successor with its name.
-pub async fn set_status<K: Kind>(
-    client: &Client,
-    object: &K,
-    status: &impl Serialize,
-) -> Result<K, kitbag_client::Error> {
-    set_status_if(client, object, status, None).await
-}
-
-/// As [`set_status`], provided that a JSON patch's `test` passes.
-pub async fn set_status_if<K: Kind>(
-    client: &Client,
-    object: &K,
-    status: &impl Serialize,
-    test: Option<Value>,
-) -> Result<K, kitbag_client::Error> {
-    let patch = test.into_iter().chain([
-        json!({"op": "test", "path": "/metadata/uid", "value": object.uid()}),
-        json!({"op": "add", "path": "/status", "value": status}),
-    ]);
-    client
-        .json_patch(&format!("{}/status", path(object)), &patch.collect())
-        .await?
-        .parse()
-}
-
-/// Whether the reply to our last write is ahead of the store, which the watch fills.
-pub fn is_ahead<K: Kind>(written: &K, stored: &K) -> bool {
-    let version = |object: &K| kitbag_plan::version(object.meta().resource_version.as_deref());
-    written.uid() == stored.uid() && version(written) > version(stored)
-}
-
-/// The newer of a stored object and the reply to our last write.
-pub fn newest<K: Kind>(stored: Arc<K>, written: Option<Arc<K>>) -> Arc<K> {
-    let newer = written.filter(|written| is_ahead(&**written, &*stored));
-    newer.unwrap_or(stored)
 }

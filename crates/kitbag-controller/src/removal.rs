@@ -13,11 +13,11 @@ use kube::{CustomResourceExt, Resource};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::instance::FINALIZER;
 use super::objects::Kind;
 use super::{Context, retry};
 use kitbag_api::{BundleDeployment, BundleInstance};
 use kitbag_client::Client;
+use kitbag_instance::crd_removal::{is_under_way, release};
 
 /// Which of the CRDs have been seen terminating.
 #[derive(Default)]
@@ -40,19 +40,6 @@ impl Removals {
     }
 }
 
-/// Whether the kind's CRD is being deleted. The server is asked, since no order holds between the
-/// watch of CRDs and that of the kind.
-pub async fn is_under_way<K: CustomResourceExt>(
-    client: &Client,
-) -> Result<bool, kitbag_client::Error> {
-    let path = format!(
-        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}",
-        K::crd_name()
-    );
-    let crd = client.get_metadata(&path).await?;
-    Ok(crd.is_none_or(|crd| crd.deletion_timestamp.is_some()))
-}
-
 pub async fn run(context: Arc<Context>) {
     let (client, removals) = (&context.cluster.client, &context.removals);
     // An instance is let go by its own reconciler, so that no write of a rollout comes after that.
@@ -61,7 +48,7 @@ pub async fn run(context: Arc<Context>) {
         orphan_all::<BundleDeployment>(client).await?;
         let collection = BundleDeployment::url_path(&(), None);
         for deployment in client.select_metadata(&collection, "").await? {
-            let_go::<BundleDeployment>(client, &deployment).await?;
+            release::<BundleDeployment>(client, &deployment).await?;
         }
         Ok(())
     };
@@ -102,32 +89,4 @@ async fn orphan_all<K: Kind>(client: &Client) -> Result<(), kitbag_client::Error
         .delete(&K::url_path(&(), None), &options)
         .await
         .map(drop)
-}
-
-/// Has the garbage collector cut the object's dependents loose, and takes our finalizer off it.
-pub async fn let_go<K: Kind>(
-    client: &Client,
-    object: &ObjectMeta,
-) -> Result<(), kitbag_client::Error> {
-    let name = object.name.as_deref().unwrap_or_default();
-    let path = format!("{}/{name}", K::url_path(&(), None));
-    let options = json!({"propagationPolicy": "Orphan", "preconditions": {"uid": object.uid}});
-    client.delete(&path, &options).await?;
-    while let Some(meta) = client.get_metadata(&path).await? {
-        let mut finalizers = meta.finalizers.unwrap_or_default();
-        finalizers.retain(|name| name != FINALIZER);
-        let metadata = json!({"resourceVersion": meta.resource_version, "finalizers": finalizers});
-        match client.merge(&path, &json!({"metadata": metadata})).await {
-            // The garbage collector has just taken its own finalizer off.
-            Err(error) if error.is_race() => {}
-            Err(error) if error.code() != Some(404) => return Err(error),
-            _ => break,
-        }
-    }
-    tracing::info!(
-        kind = &*K::kind(&()),
-        name,
-        "its CRD is being deleted; what it installed keeps running"
-    );
-    Ok(())
 }

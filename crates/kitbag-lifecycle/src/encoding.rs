@@ -14,11 +14,11 @@ pub const FORMAT: u32 = 1;
 #[derive(Debug)]
 pub enum Fault {
     Damaged,
-    /// With the format that it has.
+    /// The data has this newer format.
     Newer(u32),
 }
 
-/// What a render gave.
+/// A stored revision: the result of one render.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Content {
     pub plan: Plan,
@@ -94,6 +94,8 @@ mod tests {
         assert!(opens_whole::<Record>(include_bytes!(
             "formats/record-1.json"
         )));
+        let later = include_bytes!("formats/record-1-optional-fields.json");
+        assert!(opens_whole::<Record>(later));
         assert!(opens_whole::<Content>(include_bytes!(
             "formats/revision-1.json"
         )));

@@ -1,4 +1,33 @@
-//! Decides what to do next with an installation.
+//! Decides what to do next with an installation. Nothing here does I/O or reads a clock.
+//!
+//! A reconcile starts from an [`Observation`], which is plain data. [`decide`] picks a [`Step`], the
+//! `kitbag-instance` crate runs it, and a method in `outcome/` notes the result in the observation.
+//! That repeats until no step is left. Start reading at `decide/next_step.rs`.
 
+mod blocker;
+mod decide;
 pub mod encoding;
+mod event;
+#[cfg(test)]
+mod fixtures;
+mod keys;
+mod observation;
+mod outcome;
 pub mod record;
+mod refusal;
+mod status;
+mod step;
+mod timing;
+
+pub use blocker::{Blocker, Severity};
+pub use decide::dependencies::Instances;
+pub use decide::next_step::decide;
+pub use decide::target::settings_hash;
+pub use event::{Event, EventReason};
+pub use keys::{FINALIZER, RENDER_REQUESTED_AT, SKIP_HOOKS, has_finalizer, is_passed_on};
+pub use observation::{Config, Observation, ResolvedBundle, Settings};
+pub use outcome::rollout::Started;
+pub use record::Record;
+pub use refusal::LastRefusal;
+pub use step::{Step, Target};
+pub use timing::{History, Now, SHORTEST_RETRY, retry_delay};

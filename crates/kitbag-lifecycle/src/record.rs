@@ -1,40 +1,42 @@
-//! All that must outlive the controller about one instance, apart from its revisions' objects.
+//! The record: all that must outlive the controller about one instance, apart from the objects of
+//! its revisions.
 //!
-//! This is a stored format. Fields may be added with a default; anything else needs a new version
-//! and a migration. The samples in `formats/` must open for ever.
+//! This is a stored format. A field may be added with a default; any other change needs a new
+//! version and a migration. The samples in `formats/` must open in every release.
 
 use jiff::Timestamp;
-use kitbag_api::{ConditionKind, InstanceStatus};
-use serde::{Deserialize, Serialize};
-
+use kitbag_api::{AdoptionPolicy, BundleInstance, ConditionKind, InstanceStatus};
 use kitbag_plan::{Adoption, Hash, Inventory, Operation, Rollout, Stage, Uninstall};
+use serde::{Deserialize, Serialize};
 
 const REVISIONS_KEPT: usize = 10;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// Of the instance. One that is restored from a backup has another.
+    /// The instance's uid. An instance that is restored from a backup has another.
     pub uid: String,
-    /// The oldest first.
+    /// The oldest revision comes first.
     pub revisions: Vec<Revision>,
-    pub serving: Option<Serving>,
+    #[serde(rename = "serving")]
+    pub active: Option<ActiveRollout>,
     /// The last revision that was applied in full.
     pub installed: Option<u32>,
     /// The last revision that passed its hooks and was healthy after them.
     pub healthy: Option<u32>,
     pub rejected: Option<Rejected>,
-    /// Counts rollouts and uninstalls, to name their hooks' runs.
+    /// Counts rollouts and uninstalls, to name the runs of their hooks.
     pub runs: u32,
-    /// Of the spec and annotations last acted on. When a person changes them, failures are retried.
+    /// Identifies the generation and the render request that were last acted on.
     pub attempt: Option<Hash>,
     pub adoption: Adoption,
-    pub leaving: Option<Leaving>,
+    #[serde(rename = "leaving")]
+    pub deletion: Option<UninstallState>,
     pub inventory: Inventory,
-    /// Of the controller that serves it.
+    /// The shard that manages the instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<String>,
-    /// Some objects may still bear the label of the shard before.
+    /// Whether some objects may still have the label of the previous shard.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub moving: bool,
     /// The Helm release that the first rollout took over.
@@ -44,9 +46,9 @@ pub struct Record {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct HelmRelease {
-    /// Its last revision, from which the revisions that a plugin is told count on.
+    /// The release's last revision. The revision numbers that a plugin is told count on from it.
     pub revision: u32,
-    /// Whether Helm has been made to forget it.
+    /// Whether the release has been hidden from Helm.
     pub retired: bool,
 }
 
@@ -58,18 +60,24 @@ pub struct Revision {
     pub bundle_name: String,
     pub digest: String,
     pub version: Option<String>,
-    /// Of the config, the namespace, the release name and the request to render.
+    /// The hash of the config, the namespace, the release name and the render request.
     pub settings: Hash,
-    /// How many Secrets hold it.
+    /// How many Secrets hold the revision.
     pub parts: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
     /// The Secret with the values that `kitbag install` gave it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values_secret: Option<String>,
-    /// When its provisioner wants it rendered again, for instance to renew a certificate.
+    /// When the provisioner wants it rendered again, for example to renew a certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Timestamp>,
+}
+
+impl Revision {
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
 }
 
 /// What a revision installs and where, as opposed to its version and its values.
@@ -81,37 +89,24 @@ pub struct Identity {
     pub release: String,
 }
 
-/// What a render depends on. Any digest or class fits one that is not known.
-pub struct RenderInputs<'a> {
-    pub bundle_name: &'a str,
-    pub digest: Option<&'a str>,
-    pub class: Option<&'a str>,
-    pub settings: Hash,
-}
-
-impl Revision {
-    pub fn has_expired(&self, now: Timestamp) -> bool {
-        self.expires.is_some_and(|expires| expires <= now)
-    }
-
-    /// Whether it was rendered from these inputs.
-    pub fn is_of(&self, inputs: &RenderInputs<'_>) -> bool {
-        let classes = inputs
-            .class
-            .zip(self.identity.as_ref().map(|it| it.class.as_str()));
-        (self.bundle_name.as_str(), self.settings) == (inputs.bundle_name, inputs.settings)
-            && inputs.digest.is_none_or(|digest| digest == self.digest)
-            && classes.is_none_or(|(wanted, own)| wanted == own)
+impl Identity {
+    pub fn new(instance: &BundleInstance, class: String, package: Option<String>) -> Self {
+        Self {
+            class,
+            package,
+            namespace: instance.spec.install_namespace.clone(),
+            release: instance.release_name().into(),
+        }
     }
 }
 
-/// The rollout that was started last. It stays when it is done.
+/// The rollout that was started last. It stays active when it is done.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Serving {
+pub struct ActiveRollout {
     pub revision: u32,
     pub started: Timestamp,
     pub rollout: Rollout,
-    /// What the provisioner and the API server have warned of.
+    /// The warnings of the provisioner and of the API server.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
@@ -124,96 +119,34 @@ pub struct Rejected {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Leaving {
+pub struct UninstallState {
     pub started: Timestamp,
-    /// The instance was deleted with `--cascade=orphan`.
+    /// Whether the instance was deleted with `--cascade=orphan`.
     pub orphaned: bool,
-    /// It waits for its dependents. That time does not count against the timeout.
+    /// Whether it waits for its dependents. That time does not count against the timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waiting: bool,
     pub uninstall: Uninstall,
 }
 
-impl Record {
-    pub fn revision(&self, number: Option<u32>) -> Option<&Revision> {
-        self.revisions
-            .iter()
-            .find(|revision| Some(revision.number) == number)
-    }
-
-    pub fn served(&self) -> Option<&Revision> {
-        self.revision(self.serving.as_ref().map(|serving| serving.revision))
-    }
-
-    pub fn next_number(&self) -> u32 {
-        let numbers = self.revisions.iter().map(|revision| revision.number);
-        numbers.max().unwrap_or(0).saturating_add(1)
-    }
-
-    /// The rollout that is not done yet.
-    pub fn rolling(&self) -> Option<&Serving> {
-        self.serving
-            .as_ref()
-            .filter(|serving| serving.rollout.stage != Stage::Done)
-    }
-
-    /// The revision whose objects are not all applied yet.
-    pub fn applying(&self) -> Option<u32> {
-        let serving = self.serving.as_ref();
-        (serving.filter(|serving| serving.rollout.stage < Stage::Health)).map(|it| it.revision)
-    }
-
-    /// What a rollout that starts now is, if it is not a rollback.
-    pub fn forwards(&self) -> Operation {
-        if self.installed.is_some() || self.helm_release.is_some() {
-            Operation::Upgrade
-        } else {
-            Operation::Install
-        }
-    }
-
-    pub fn next_run(&mut self) -> String {
-        self.runs = self.runs.wrapping_add(1);
-        format!("{:.8}-{}", self.uid, self.runs)
-    }
-
-    /// The revisions beyond the last ten. One that is in use stays, in place of a newer one.
-    pub fn surplus(&self) -> Vec<u32> {
-        let used = [
-            self.served().map(|revision| revision.number),
-            self.installed,
-            self.healthy,
-        ];
-        let unused = self
-            .revisions
-            .iter()
-            .map(|revision| revision.number)
-            .filter(|number| !used.contains(&Some(*number)));
-        unused
-            .take(self.revisions.len().saturating_sub(REVISIONS_KEPT))
-            .collect()
-    }
-
-    /// Hands the record to a new instance of the same name. That rolls out afresh, but with the
-    /// stored revision if its spec is the same, so that generated passwords survive a restore.
-    pub fn pass_to(&mut self, uid: String) {
-        if self.leaving.take().is_some() {
-            (self.installed, self.healthy, self.helm_release) = (None, None, None);
-        }
-        (self.uid, self.serving, self.rejected) = (uid, None, None);
+pub fn adoption(policy: AdoptionPolicy) -> Adoption {
+    match policy {
+        AdoptionPolicy::MustMatch => Adoption::Never,
+        AdoptionPolicy::AdoptIfNoInventory => Adoption::Unowned,
+        AdoptionPolicy::AdoptAll => Adoption::All,
     }
 }
 
 impl Record {
-    /// What a status still tells of a record that is lost, so that the next rollout is an upgrade.
-    pub fn recalled(status: &InstanceStatus) -> Self {
+    /// Keeps what a status still tells of a lost record, so that the next rollout is an upgrade.
+    pub fn from_status(status: &InstanceStatus, inventory: Inventory, now: Timestamp) -> Self {
         let number = status
             .revision
-            .and_then(|number| number.try_into().ok())
+            .and_then(|it| it.try_into().ok())
             .unwrap_or(0);
         let revision = Revision {
             number,
-            created: Timestamp::now(),
+            created: now,
             bundle_name: status.installed_bundle_name.clone().unwrap_or_default(),
             digest: String::new(),
             version: status.observed_version.clone(),
@@ -226,32 +159,99 @@ impl Record {
         Self {
             revisions: vec![revision],
             installed: status.installed_bundle_name.as_ref().map(|_| number),
-            healthy: ConditionKind::Available
-                .holding(&status.conditions)
-                .map(|_| number),
+            healthy: (ConditionKind::Available.holding(&status.conditions)).map(|_| number),
+            inventory,
             ..Self::default()
         }
+    }
+
+    /// Hands the record to the instance with this uid, if it was another's. The new instance rolls
+    /// out afresh, but from the stored revision if its spec is the same. Generated passwords
+    /// therefore survive a restore from a backup.
+    #[must_use]
+    pub fn for_instance(mut self, uid: String) -> Self {
+        if self.uid != uid {
+            if self.deletion.take().is_some() {
+                (self.installed, self.healthy, self.helm_release) = (None, None, None);
+            }
+            (self.uid, self.active, self.rejected) = (uid, None, None);
+        }
+        self
+    }
+
+    pub fn revision(&self, number: Option<u32>) -> Option<&Revision> {
+        self.revisions.iter().find(|it| Some(it.number) == number)
+    }
+
+    pub fn served(&self) -> Option<&Revision> {
+        self.revision(self.active.as_ref().map(|active| active.revision))
+    }
+
+    pub(crate) fn describe_active(&self) -> String {
+        let describe =
+            |it: &Revision| format!("revision {} of Bundle {}", it.number, it.bundle_name);
+        self.served().map(describe).unwrap_or_default()
+    }
+
+    /// The active rollout, if it is not done yet.
+    pub fn rolling(&self) -> Option<&ActiveRollout> {
+        (self.active.as_ref()).filter(|active| active.rollout.stage != Stage::Done)
+    }
+
+    /// The active revision, if its objects are not all applied yet.
+    pub(crate) fn applying(&self) -> Option<u32> {
+        let active = self.active.as_ref()?;
+        (active.rollout.stage < Stage::Health).then_some(active.revision)
+    }
+
+    pub fn next_number(&self) -> u32 {
+        let numbers = self.revisions.iter().map(|revision| revision.number);
+        numbers.max().unwrap_or(0).saturating_add(1)
+    }
+
+    /// What a rollout that starts now would be, unless it is a rollback.
+    pub fn next_operation(&self) -> Operation {
+        match self.installed.is_some() || self.helm_release.is_some() {
+            true => Operation::Upgrade,
+            false => Operation::Install,
+        }
+    }
+
+    pub fn next_run(&mut self) -> String {
+        self.runs = self.runs.wrapping_add(1);
+        format!("{:.8}-{}", self.uid, self.runs)
+    }
+
+    /// A change of policy lets objects that others have taken be adopted once more.
+    pub(crate) fn set_adoption(&mut self, policy: AdoptionPolicy) {
+        if std::mem::replace(&mut self.adoption, adoption(policy)) != self.adoption {
+            self.inventory.reopen_adoption();
+        }
+    }
+
+    /// The adopted Helm release, if its objects are all ours and Helm still lists it.
+    pub fn release_to_retire(&self) -> Option<&Identity> {
+        let is_due = !self.helm_release?.retired && self.applying().is_none();
+        (self.revision(self.installed)?.identity.as_ref()).filter(|_| is_due)
+    }
+
+    /// The revisions beyond the last ten. One that is in use stays, in place of a newer one.
+    pub fn surplus(&self) -> Vec<u32> {
+        let used = [
+            self.served().map(|it| it.number),
+            self.installed,
+            self.healthy,
+        ];
+        let numbers = self.revisions.iter().map(|revision| revision.number);
+        let unused = numbers.filter(|number| !used.contains(&Some(*number)));
+        (unused.take(self.revisions.len().saturating_sub(REVISIONS_KEPT))).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn revision(number: u32) -> Revision {
-        Revision {
-            number,
-            created: Timestamp::UNIX_EPOCH,
-            bundle_name: String::new(),
-            digest: String::new(),
-            version: None,
-            settings: Hash::of(&0),
-            parts: 1,
-            identity: None,
-            values_secret: None,
-            expires: None,
-        }
-    }
+    use crate::fixtures::revision;
 
     #[test]
     fn ten_revisions_are_kept_and_the_healthy_one_is_among_them() {

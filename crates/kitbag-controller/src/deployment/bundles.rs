@@ -70,7 +70,7 @@ impl Reconcile<'_> {
             None => {
                 // The Bundles show an `--cascade=orphan` too, but someone may delete them.
                 let owner = self.deployment.owner_ref(&()).unwrap_or_default();
-                let stored = self.storage().store_witness(&owner).await;
+                let stored = self.storage().store_orphan_marker(&owner).await;
                 stored.map_err(|error| Error::Record(error.to_string()))?;
                 self.create_bundle(&name, spec).await?
             }

@@ -8,7 +8,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::reconcile::{Error, Reconcile, during};
-use crate::{objects, removal};
+use crate::objects;
 use kitbag_api::{Bundle, BundleDeployment, BundleInstance};
 
 #[derive(serde::Deserialize)]
@@ -20,7 +20,8 @@ impl Reconcile<'_> {
     pub(super) async fn delete(&mut self) -> Result<(), Error> {
         self.memory.poller = None;
         // Then `removal` lets go of the deployment, and its instance stays.
-        let is_removal = removal::is_under_way::<BundleDeployment>(self.client).await;
+        let is_removal =
+            kitbag_instance::crd_removal::is_under_way::<BundleDeployment>(self.client).await;
         if is_removal.map_err(during("read the CRD"))? {
             return Ok(());
         }
@@ -29,7 +30,7 @@ impl Reconcile<'_> {
         // The garbage collector frees them all. One alone may have been labelled or restored by hand.
         let are_loose = if bundles.is_empty() {
             let uid = self.deployment.uid().unwrap_or_default();
-            let found = self.storage().is_witness_loose(&uid).await;
+            let found = self.storage().is_marker_orphaned(&uid).await;
             found.map_err(|error| Error::Record(error.to_string()))?
         } else {
             !bundles.iter().any(|it| self.is_anchored(it))

@@ -9,11 +9,11 @@ use serde_json::{Map, Value, json};
 
 use super::reconcile::{Error, Hold, Reconcile, during};
 use crate::events::Level;
-use crate::instance::{RENDER_REQUESTED_AT, SKIP_HOOKS, is_passed_on};
 use crate::objects;
 use kitbag_api::{
     BundleDeployment, BundleInstance, DeletionPolicy, DeploymentSpec, InstanceSpec, Reason,
 };
+use kitbag_lifecycle::{RENDER_REQUESTED_AT, SKIP_HOOKS, is_passed_on};
 use kitbag_plan::Hash;
 use kitbag_render::builtin_name;
 

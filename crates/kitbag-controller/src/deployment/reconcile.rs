@@ -15,7 +15,6 @@ use super::instance::rendered_fields;
 use super::rukpak::{Searches, Takeover};
 use super::status::{Facts, current};
 use crate::events::Level;
-use crate::instance::FINALIZER;
 use crate::interests::Topic;
 use crate::objects::{self, Kind, Queue};
 use crate::{Context, Record, Storage, retry};
@@ -24,6 +23,7 @@ use kitbag_api::{
     Reason,
 };
 use kitbag_client::Client;
+use kitbag_lifecycle::FINALIZER;
 use kitbag_plan::Hash;
 
 /// With rukpak gone, nobody else would take these off.

@@ -10,7 +10,6 @@ use serde_json::json;
 use super::follow::{Following, describe};
 use super::reconcile::Hold;
 use crate::Record;
-use crate::instance::RENDER_REQUESTED_AT;
 use kitbag_api::ConditionKind::{
     Available, Degraded, HasValidBundle, Healthy, Installed, Ready, Resolved, Unpacked,
 };
@@ -18,6 +17,7 @@ use kitbag_api::{
     Bundle, BundleDeployment, BundleInstance, BundlePhase, ConditionKind, Conditions,
     DeploymentStatus, InstancePhase, InstanceStatus, Reason,
 };
+use kitbag_lifecycle::RENDER_REQUESTED_AT;
 
 /// The reasons for which an instance is not Ready though it has refused nothing.
 const SETTLING: [Reason; 3] = [

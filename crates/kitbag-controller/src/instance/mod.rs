@@ -1,59 +1,28 @@
-//! The BundleInstance reconciler.
-//!
-//! A reconcile has three parts. `select` starts a rollout if the spec asks for another revision
-//! than the one being served; `serve` moves the present rollout on, or repairs drift; `status`
-//! says what came of both. A refused spec therefore never stops the repair of what is installed.
+//! Watches BundleInstances and queues them. `kitbag-instance` does each reconcile.
 
-mod candidate;
-mod config;
-mod dependencies;
-mod handover;
-mod helm_release;
-mod lookup;
-mod preview;
-mod problem;
+mod host;
 mod pulls;
-mod reconcile;
-mod record_parts;
-mod recovery;
-mod render;
-mod report;
-mod select;
-mod serve;
-mod source;
-mod start;
-mod status;
-mod storage;
-mod uninstall;
-mod values_secret;
-mod version;
-mod witness;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use k8s_openapi::jiff::Timestamp;
-use kitbag_lifecycle::{encoding, record};
+use kitbag_instance::{DeletionSigns, InstanceCache};
+use kitbag_lifecycle::{FINALIZER, has_finalizer};
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::store::Writer;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub use self::preview::{Preview, PreviewInput, PreviewResult};
+use self::host::InstanceHost;
 pub use self::pulls::Pulls;
-use self::reconcile::{DeletionSigns, Memory};
-pub use self::reconcile::{FINALIZER, RENDER_REQUESTED_AT, is_passed_on};
-pub use self::record::Record;
-pub use self::storage::Storage;
-pub use self::uninstall::SKIP_HOOKS;
-pub use self::values_secret::StoredValues;
 use super::Context;
 use super::interests::Topic;
 use super::objects::{self, Change, Queue, Woken};
 use kitbag_api::BundleInstance;
-use kitbag_plan::{Hash, Inventory, Scope};
+use kitbag_plan::{Hash, Inventory};
 
 const WORKERS: u16 = 32;
 
@@ -63,8 +32,8 @@ struct Known {
     /// Of all that calls for a reconcile when it changes. The status does not.
     inputs: Option<Hash>,
     is_deleting: bool,
-    memory: Arc<tokio::sync::Mutex<Memory>>,
-    /// The memory's own, for use while a reconcile holds that.
+    cache: Arc<tokio::sync::Mutex<InstanceCache>>,
+    /// The cache's own, for use while a reconcile holds that.
     deletion: Arc<DeletionSigns>,
     /// Ends the reconcile that is under way when the instance goes to another shard.
     moved: CancellationToken,
@@ -72,22 +41,14 @@ struct Known {
 
 impl Known {
     fn new() -> Self {
-        let memory = Memory::default();
+        let cache = InstanceCache::default();
         Self {
             moved: CancellationToken::new(),
             inputs: None,
             is_deleting: false,
-            deletion: memory.deletion.clone(),
-            memory: Arc::new(memory.into()),
+            deletion: cache.deletion.clone(),
+            cache: Arc::new(cache.into()),
         }
-    }
-}
-
-/// The objects that a controller watches for its instances.
-pub fn scope(shard: Option<String>) -> Scope {
-    Scope {
-        owner_kind: "BundleInstance",
-        shard,
     }
 }
 
@@ -111,7 +72,7 @@ pub async fn run(
             let (name, meta) = (instance.name_any(), &instance.metadata);
             context.interests.fire(&Topic::Instance(name.clone()));
             context.deployments.fire(&Topic::Instance(name.clone()));
-            let is_served = context.settings.serves(meta);
+            let is_served = context.settings.manages(meta);
             if !is_served || matches!(change, Change::Deleted(_)) {
                 if let Some(former) = known.lock().remove(&name) {
                     forget(&context, &name);
@@ -121,7 +82,7 @@ pub async fn run(
                 }
                 return;
             }
-            let has = |finalizer: &str| instance.finalizers().iter().any(|own| own == finalizer);
+            let has = |finalizer| has_finalizer(instance, finalizer);
             let inputs = (
                 meta.generation,
                 &meta.labels,
@@ -132,8 +93,8 @@ pub async fn run(
             let inputs = Some(Hash::of(&inputs));
             let mut known = known.lock();
             let known = known.entry(name.clone()).or_insert_with(Known::new);
-            if let Ok(mut memory) = known.memory.try_lock() {
-                memory.catch_up(instance);
+            if let Ok(mut cache) = known.cache.try_lock() {
+                cache.catch_up(instance);
             }
             let is_deleting = meta.deletion_timestamp.is_some();
             let was_present = known.inputs.is_some() && !known.is_deleting;
@@ -165,26 +126,28 @@ async fn serve(
     instance: Arc<BundleInstance>,
     known: Option<Known>,
 ) -> Action {
-    let Some(Known { memory, moved, .. }) = known else {
+    let Some(Known { cache, moved, .. }) = known else {
         return Action::await_change();
     };
-    let (name, mut memory) = (instance.name_any(), memory.lock().await);
-    // The memory may have caught up with a newer one than the queue gave.
+    let (name, mut cache) = (instance.name_any(), cache.lock().await);
+    // The cache may have caught up with a newer one than the queue gave.
     let is_same = |stored: &Arc<BundleInstance>| {
-        stored.uid() == instance.uid() && context.settings.serves(&stored.metadata)
+        stored.uid() == instance.uid() && context.settings.manages(&stored.metadata)
     };
     let Some(instance) = objects::get(&context.instances, &name).filter(is_same) else {
         return Action::await_change();
     };
-    let reconciling = reconcile::reconcile(&context, instance, &mut memory);
-    let Some(action) = moved.run_until_cancelled(reconciling).await else {
+    let instance = cache.newest(instance);
+    let host = InstanceHost::new(&context, &instance);
+    let reconciling = kitbag_instance::reconcile(&host, instance.clone(), &mut cache);
+    let Some(delay) = moved.run_until_cancelled(reconciling).await else {
         forget(&context, &name);
         return Action::await_change();
     };
     if let Some(stored) = objects::get(&context.instances, &name) {
-        memory.catch_up(&stored);
+        cache.catch_up(&stored);
     }
-    action
+    delay.map_or_else(Action::await_change, Action::requeue)
 }
 
 fn forget(context: &Context, name: &str) {

@@ -7,12 +7,12 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::problem::Problem;
 use kitbag_api::Bundle;
 use kitbag_bundle::Files;
+use kitbag_lifecycle::Blocker;
 
 /// A failure is shared too, or each instance would wait out a registry that hangs in its turn.
-pub type Pull = OnceCell<Result<Arc<Files>, Problem>>;
+pub type Pull = OnceCell<Result<Arc<Files>, Blocker>>;
 
 /// By the Bundle's uid.
 #[derive(Default)]

@@ -1,0 +1,109 @@
+//! Moves the active rollout on, and repairs drift.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use kitbag_apply::{Engine, Outcome, Pass};
+use kitbag_lifecycle::EventReason;
+use kitbag_plan::Adoption;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::error::Error;
+use crate::reconcile::{Reconcile, now};
+use crate::resource;
+
+const QUICK_INSTALL: Duration = Duration::from_secs(2);
+
+impl Reconcile<'_> {
+    /// A first install writes its status early only if it proves slow. The status is an install's
+    /// most expensive write, and no earlier status can be saying Ready.
+    pub async fn advance_and_announce(&mut self, engine: &Engine<'_>) -> Result<(), Error> {
+        let (latest, record) = (self.latest(), &self.seen.record);
+        let announced = latest.status.as_ref().and_then(|status| status.revision);
+        if record.installed.is_some() || announced == record.served().map(|it| it.number.into()) {
+            return self.advance(engine).await;
+        }
+        let (status, test) = (self.status(), Some(self.same_shard()));
+        let (client, ended) = (self.client, CancellationToken::new());
+        let announcing = async {
+            ended.run_until_cancelled(sleep(QUICK_INSTALL)).await?;
+            // If this fails, the status at the end of the reconcile makes up for it.
+            (resource::set_status_if(client, &*latest, &status, test).await).ok()
+        };
+        let advancing = self.advance(engine).inspect(|_| ended.cancel());
+        let (outcome, written) = tokio::join!(advancing, announcing);
+        if let Some(written) = written {
+            self.cache.written = Some(Arc::new(written));
+            self.seen.note_status(latest.status.as_ref(), &status);
+        }
+        outcome
+    }
+
+    async fn advance(&mut self, engine: &Engine<'_>) -> Result<(), Error> {
+        let was_rolling = self.seen.record.rolling().is_some();
+        let number = self.seen.record.active.as_ref().map_or(0, |it| it.revision);
+        let plan = self
+            .plan(number)
+            .await
+            .map_err(|error| match error.is_loss() {
+                true => Error::Lost(error.to_string()),
+                false => error.into(),
+            })?;
+        let (engine, mut obstacles) = (self.masking(engine, &plan), Vec::new());
+        while let Some(active) = &mut self.seen.record.active {
+            let mut events = Vec::new();
+            let mut pass = Pass {
+                inventory: &mut self.seen.record.inventory,
+                events: &mut events,
+            };
+            let outcome = engine.advance(&plan, &mut active.rollout, &mut pass).await;
+            if engine.owner_check.has_failed() {
+                return Err(Error::Outdated);
+            }
+            self.seen.note_progress(outcome == Outcome::Done);
+            self.note_objects(events);
+            for warning in std::mem::take(&mut *engine.warnings.lock()) {
+                self.seen.warn(EventReason::ServerWarning, &warning);
+            }
+            self.save().await?;
+            match outcome {
+                Outcome::Checkpoint => continue,
+                Outcome::Blocked(found) => obstacles = found,
+                Outcome::Done => self
+                    .cache
+                    .plans
+                    .retain(|kept, _| *kept == number || !was_rolling),
+            }
+            break;
+        }
+        self.seen.note_advance(&obstacles, was_rolling, now());
+        Ok(())
+    }
+
+    /// A failed upgrade may stand for days, while what is left of the revision before it is in use.
+    pub async fn repair_previous(&mut self, engine: &Engine<'_>, number: u32) -> Result<(), Error> {
+        let Ok(plan) = self.plan(number).await else {
+            return Ok(());
+        };
+        let engine = Engine {
+            adoption: Adoption::Never,
+            warnings: Arc::default(),
+            ..self.masking(engine, &plan)
+        };
+        let mut events = Vec::new();
+        let mut pass = Pass {
+            inventory: &mut self.seen.record.inventory,
+            events: &mut events,
+        };
+        engine.repair_previous(&plan, &mut pass).await;
+        if engine.owner_check.has_failed() {
+            return Err(Error::Outdated);
+        }
+        // Where the failed rollout has read an object's health, its verdict stands.
+        events.retain(|event| !self.seen.has_health_of(event));
+        self.note_objects(events);
+        self.save().await
+    }
+}

@@ -1,0 +1,62 @@
+//! Rebuilds a lost record, and claims the record of an instance that has come from another shard.
+
+use jiff::Timestamp;
+use kitbag_client::MetadataOnly;
+use kitbag_lifecycle::{EventReason, Record};
+use kube::ResourceExt;
+
+use crate::error::Error;
+use crate::reconcile::Reconcile;
+use crate::resource;
+
+impl Reconcile<'_> {
+    pub async fn rebuild_record(&mut self) -> Result<(), Error> {
+        let (instance, is_deleting) = (self.seen.instance.clone(), self.seen.is_deleting());
+        let loss = self.seen.record_loss.take().unwrap_or_default();
+        self.cache.saved = Default::default();
+        // The garbage collector will orphan the objects, and unlike a search it misses none.
+        if is_deleting && self.seen.orphans_objects() {
+            return Ok(());
+        }
+        let inventory = (self
+            .host
+            .cluster()
+            .rebuild_inventory(&self.storage.instance))
+        .await?;
+        let found = inventory.entries().count();
+        // A crash between the last two writes of an uninstall leaves this state.
+        if is_deleting && found == 0 {
+            return Ok(());
+        }
+        let status = instance.status.clone().unwrap_or_default();
+        let record = Record::from_status(&status, inventory, Timestamp::now());
+        self.cache.saved = self.storage.overwrite_record(&record).await?;
+        self.seen.record = record.for_instance(instance.uid().unwrap_or_default());
+        let message = format!("{loss}; {found} objects were found by their owner labels");
+        self.seen.event(EventReason::RecordReplaced, message);
+        Ok(())
+    }
+
+    /// Each save of the record names the version that it replaces. This save therefore makes the
+    /// previous shard's next one fail, and no rollout starts without a save. A repair needs no
+    /// save, so it has to pass the engine's owner check instead.
+    pub async fn claim_record(&mut self) -> Result<(), Error> {
+        let (settings, record) = (self.seen.settings, &mut self.seen.record);
+        if !record.revisions.is_empty() {
+            // Our watch may be behind, and the instance may be the other shard's again.
+            let reply = self
+                .client
+                .get(&resource::path(&*self.seen.instance))
+                .await?;
+            let fresh = reply.map(|it| it.parse::<MetadataOnly>()).transpose()?;
+            if !fresh.is_some_and(|fresh| settings.manages(&fresh.metadata)) {
+                return Err(Error::Outdated);
+            }
+            record.moving = true;
+            // A shard in between may have relabelled objects without recording it.
+            record.inventory.force_reapply();
+        }
+        record.shard.clone_from(&settings.shard);
+        self.save().await
+    }
+}

@@ -1,0 +1,131 @@
+//! Starts the rollout of a revision, if it passes every check and no hook is running.
+//!
+//! A render is stored only when its rollout starts, so a refused spec leaves nothing behind.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use kitbag_api::Reason;
+use kitbag_apply::{Engine, Pass, StuckHook};
+use kitbag_lifecycle::{Blocker, EventReason, LastRefusal, Started, Target};
+
+use crate::error::Error;
+use crate::prepare::candidate::Preparation;
+use crate::reconcile::{Reconcile, now};
+
+impl Reconcile<'_> {
+    pub async fn await_hook(&mut self, engine: &Engine<'_>) {
+        match self.find_stuck_hook(engine).await {
+            Ok(Some(_)) => {}
+            Ok(None) => self.seen.note_no_hook_runs(),
+            Err(blocker) => self.seen.refuse(blocker),
+        }
+    }
+
+    /// Finds the active rollout's hook if its pod cannot start. The blocker is a hook that runs.
+    async fn find_stuck_hook(&mut self, engine: &Engine<'_>) -> Result<Option<StuckHook>, Blocker> {
+        let (record, mut events) = (&self.seen.record, Vec::new());
+        let Some(active) = record.rolling() else {
+            return Ok(None);
+        };
+        let found = (engine.await_hook(&active.rollout, &record.inventory, &mut events)).await;
+        self.note_objects(events);
+        // No watch reports that the hook's pod turns out not to start.
+        self.seen.retry |= found.is_err();
+        found.map_err(|obstacle| Blocker::waiting(Reason::Progressing, obstacle.message))
+    }
+
+    /// Deletes a hook whose pod cannot start, so that it does not run later beside what follows.
+    pub async fn cancel_stuck_hook(&mut self, engine: &Engine<'_>) -> Result<(), Blocker> {
+        if let Some(stuck) = self.find_stuck_hook(engine).await? {
+            let message = format!("{stuck} is deleted, because its pod cannot start");
+            if let Err(obstacle) = engine.delete_hook(stuck).await {
+                self.seen.retry = true;
+                return Err(self.seen.refusal_for(&[obstacle]));
+            }
+            self.seen.event(EventReason::HookCancelled, message);
+        }
+        Ok(())
+    }
+
+    /// Prepares and checks the target, unless it was refused a moment ago.
+    pub async fn prepare(&mut self, engine: &Engine<'_>, target: Target) {
+        self.host.subscribe_to_kinds();
+        let key = (
+            self.seen.inputs_of(target),
+            engine.cluster.discovery.changed(),
+        );
+        let (began, mut last) = (Instant::now(), self.cache.refusal.take());
+        let preparation = Preparation {
+            engine,
+            seen: &self.seen,
+            storage: &self.storage,
+            renderer: self.host,
+        };
+        let refusal = match last.take_if(|last| last.holds(key, began)) {
+            Some(recent) => recent,
+            None => match preparation.checked(target).await {
+                Ok(candidate) => {
+                    self.prepared = Some(candidate);
+                    return;
+                }
+                Err(blocker) => LastRefusal::after(last, key, blocker, [began, Instant::now()]),
+            },
+        };
+        (self.seen).wake_after(refusal.until.saturating_duration_since(Instant::now()));
+        self.seen.refuse(refusal.blocker.clone());
+        self.cache.refusal = Some(refusal);
+    }
+
+    pub async fn start(&mut self, engine: &Engine<'_>, target: Target) -> Result<(), Error> {
+        let candidate = self
+            .prepared
+            .take()
+            .expect("Start follows a Prepare that has passed");
+        if let Err(blocker) = self.cancel_stuck_hook(engine).await {
+            self.seen.refuse(blocker);
+            return Ok(());
+        }
+        let (rendered, operation) = (candidate.rendered, candidate.operation);
+        let (content, record) = (rendered.content, &mut self.seen.record);
+        if content.plan.hides_orphaning() {
+            self.storage
+                .store_orphan_marker(&engine.marks.owner)
+                .await?;
+        }
+        let revision = match target {
+            Target::Stored(number, _) => number,
+            Target::Render(settings) => {
+                let parts = (self
+                    .storage
+                    .store_revision(&content, record, &mut self.cache.saved))
+                .await?;
+                let bundle = self.seen.bundle.clone().expect("a render has a Bundle");
+                (self.seen).note_revision(bundle, (settings, parts), rendered.expires, now())
+            }
+        };
+        let started = Started {
+            revision,
+            plan: &content.plan,
+            operation,
+            helm_release: candidate.helm_release,
+        };
+        self.seen.note_start(&started, now());
+        let (record, mut events) = (&mut self.seen.record, Vec::new());
+        let mut pass = Pass {
+            inventory: &mut record.inventory,
+            events: &mut events,
+        };
+        engine.admit(&content.plan, operation, &candidate.existing, &mut pass);
+        self.cache.plans = [(revision, Arc::new(content.plan))].into();
+        for surplus in record.surplus() {
+            self.storage.delete_revision(surplus).await?;
+            record.revisions.retain(|kept| kept.number != surplus);
+        }
+        self.note_objects(events);
+        for warning in &rendered.warnings {
+            self.seen.warn(EventReason::RenderWarning, warning);
+        }
+        self.save().await
+    }
+}

@@ -1,0 +1,52 @@
+//! What is kept in memory between the reconciles of an instance. All of it can be read again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use kitbag_api::BundleInstance;
+use kitbag_lifecycle::{Config, History, LastRefusal, Record};
+use kitbag_plan::Plan;
+
+use crate::resource;
+use crate::store::record::Saved;
+
+#[derive(Default)]
+pub struct InstanceCache {
+    /// The reply to our last write of the instance, while the watch is behind it.
+    pub(crate) written: Option<Arc<BundleInstance>>,
+    pub(crate) record: Option<Record>,
+    pub(crate) saved: Saved,
+    /// The plans of stored revisions, by number.
+    pub(crate) plans: HashMap<u32, Arc<Plan>>,
+    /// The config, with the generation that it was read for.
+    pub(crate) config: Option<(Option<i64>, Arc<Config>)>,
+    pub(crate) refusal: Option<LastRefusal>,
+    pub(crate) history: History,
+    /// Set once the finalizer is off, because the watch may show the instance a little longer.
+    pub(crate) is_gone: bool,
+    /// Whether the deletion is known not to be that of the whole CRD.
+    pub(crate) crd_stays: bool,
+    pub deletion: Arc<DeletionSigns>,
+}
+
+/// What the watch has shown of how an instance was deleted.
+#[derive(Default)]
+pub struct DeletionSigns {
+    /// Whether the instance has had the `orphan` finalizer, however briefly.
+    pub orphaning: AtomicBool,
+    /// Whether the watch has covered the whole time since the deletion, or the objects were read.
+    pub is_complete: AtomicBool,
+}
+
+impl InstanceCache {
+    /// The instance to reconcile: the watch's, or the reply to our last write if that is newer.
+    pub fn newest(&mut self, watched: Arc<BundleInstance>) -> Arc<BundleInstance> {
+        resource::newest(watched, self.written.take())
+    }
+
+    /// Drops our copy of the instance once the watch has shown one that is as new.
+    pub fn catch_up(&mut self, watched: &BundleInstance) {
+        (self.written).take_if(|written| !resource::is_ahead(&**written, watched));
+    }
+}

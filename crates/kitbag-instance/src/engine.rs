@@ -1,0 +1,89 @@
+//! Sets the apply engine up by an instance's spec.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kitbag_api::{BundleInstance, DeletionPolicy};
+use kitbag_apply::{Access, Cluster, Deletion, Engine, OwnerCheck};
+use kitbag_client::Client;
+use kitbag_lifecycle::{Observation, is_passed_on, record};
+use kitbag_plan::{Address, HealthChecks, Mask, OwnerMetadata, SHARD, Scope, shard_of};
+use kube::{Resource, ResourceExt};
+
+use crate::resource;
+
+/// The objects that a controller watches for its instances.
+pub fn scope(shard: Option<String>) -> Scope {
+    let owner_kind = "BundleInstance";
+    Scope { owner_kind, shard }
+}
+
+/// Compiles the spec's health checks, and notes the first that is invalid. An uninstall uses none.
+pub fn health_checks(seen: &mut Observation<'_>) -> HealthChecks {
+    let (mut checks, is_deleting) = (HealthChecks::default(), seen.is_deleting());
+    for check in (seen.instance.spec.health_checks.iter()).filter(|_| !is_deleting) {
+        let failed = check.failed.as_deref();
+        if let Err(error) = checks.add(&check.api_version, &check.kind, &check.current, failed) {
+            seen.invalid_health_check.get_or_insert(error.to_string());
+        }
+    }
+    checks
+}
+
+/// An engine that writes as the instance's service account, if it has one.
+pub fn new<'a>(
+    cluster: &'a Cluster,
+    instance: &'a BundleInstance,
+    checks: &'a HealthChecks,
+) -> Engine<'a> {
+    let (spec, own) = (&instance.spec, cluster.client.for_bundle());
+    let is_sharded = shard_of(&instance.metadata).is_some();
+    let mut labels = instance.labels().clone();
+    labels.retain(|key, _| is_passed_on(key) && (is_sharded || key != SHARD));
+    let owner = OwnerReference {
+        controller: Some(true),
+        ..instance.owner_ref(&()).unwrap_or_default()
+    };
+    Engine {
+        cluster,
+        writer: match &spec.service_account_name {
+            Some(name) => own.as_service_account(&spec.install_namespace, name),
+            None => own,
+        },
+        access: Access::Write,
+        marks: OwnerMetadata { owner, labels },
+        owner_meta: &instance.metadata,
+        owner_check: OwnerCheck::new(resource::path(instance)),
+        namespace: &spec.install_namespace,
+        adoption: record::adoption(spec.adoption_policy),
+        deletion: match spec.deletion_policy {
+            DeletionPolicy::Delete => Deletion::SpareData,
+            DeletionPolicy::DeleteAll => Deletion::All,
+            DeletionPolicy::Orphan => Deletion::Orphan,
+        },
+        checks,
+        wait_before_post_hooks: spec.wait_before_post_hooks || spec.rollback_on_failure,
+        mask: Mask::default(),
+        warnings: Arc::default(),
+    }
+}
+
+/// Makes the engine read-only if the instance may not write. Suspension does not stop an uninstall.
+pub fn restrict<'a>(mut engine: Engine<'a>, seen: &Observation<'_>) -> Engine<'a> {
+    if !seen.may_write() && !seen.is_deleting() {
+        engine.access = Access::Observe;
+    }
+    engine
+}
+
+/// Says why the instance's service account cannot be used. It has to be looked up, because the
+/// server lets anyone impersonate a deleted account, with the bindings that it has left.
+pub async fn service_account_fault(client: &Client, instance: &BundleInstance) -> Option<String> {
+    let name = instance.spec.service_account_name.as_ref()?;
+    let address = Address::core("ServiceAccount", &instance.spec.install_namespace, name);
+    match client.get(&address.path()).await {
+        Ok(Some(_)) => None,
+        Ok(None) => Some(format!("{} is not found", address.id)),
+        Err(error) => Some(format!("read {}: {error}", address.id)),
+    }
+}

@@ -1,0 +1,25 @@
+//! What a reconcile needs from the controller that runs it.
+
+use jiff::Timestamp;
+use kitbag_apply::Cluster;
+use kitbag_lifecycle::{Blocker, Event, Instances, ResolvedBundle, Settings};
+use kitbag_plan::ObjectId;
+
+use crate::prepare::render::Renderer;
+
+/// The controller, as one reconcile of one instance sees it.
+pub trait Host: Renderer + Instances {
+    fn settings(&self) -> &Settings;
+    fn cluster(&self) -> &Cluster;
+    fn bundle(&self) -> Result<ResolvedBundle, Blocker>;
+    /// When the watch of instances last failed to reach the API server.
+    fn last_outage(&self) -> Option<Timestamp>;
+    /// Has the instance woken when this Secret or ConfigMap changes. Returns whether it is known to
+    /// be unchanged since the last call.
+    fn subscribe_to_config(&self, source: &ObjectId) -> bool;
+    /// Has the instance woken when the kinds that the cluster serves change.
+    fn subscribe_to_kinds(&self);
+    fn publish(&self, event: Event);
+    /// Counts what the apply engine has done to an object.
+    fn count(&self, event: &kitbag_plan::Event);
+}

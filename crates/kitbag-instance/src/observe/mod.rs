@@ -1,0 +1,4 @@
+//! The reads that a reconcile makes before its first step.
+
+pub mod config;
+mod state;

@@ -1,0 +1,121 @@
+//! Fills in the observation. A settled instance needs no request, because all of it is cached.
+
+use std::sync::Arc;
+
+use kitbag_api::{BundleInstance, Reason};
+use kitbag_client::Client;
+use kitbag_lifecycle::{Blocker, Config, FINALIZER, Record, has_finalizer};
+use kube::ResourceExt;
+
+use super::config;
+use crate::error::Error;
+use crate::reconcile::{Reconcile, now};
+use crate::{crd_removal, resource};
+
+impl Reconcile<'_> {
+    /// `reader` has the rights with which `configFrom` is read.
+    pub async fn observe(&mut self, reader: &Client) -> Result<(), Error> {
+        if self.cache.record.is_none() {
+            if self.seen.history.failing_since.is_some() {
+                self.read_instance().await?;
+            }
+            self.seen.note_resumption(&self.latest(), now());
+        }
+        if self.seen.is_deleting() && !self.cache.crd_stays && !self.cache.is_gone {
+            let is_terminating = crd_removal::is_under_way::<BundleInstance>(self.client).await?;
+            (self.seen.crd_is_terminating, self.cache.crd_stays) =
+                (is_terminating, !is_terminating);
+        }
+        if self.cache.is_gone || self.seen.crd_is_terminating {
+            // If the next step fails, the next reconcile must read the instance again.
+            self.cache.record = None;
+            return Ok(());
+        }
+        // A rollout that only waits makes no request, so it learns of an outage from the watch.
+        if let Some(time) = self.host.last_outage() {
+            self.seen.restart_timeout(&self.latest(), time);
+        }
+        let record = match self.cache.record.take() {
+            Some(record) => record,
+            None => self.load_record().await?,
+        };
+        self.seen.record = record.for_instance(self.seen.instance.uid().unwrap_or_default());
+        self.seen.pause = self.seen.history.repair_pause(now());
+        if self.seen.needs_config() {
+            self.seen.config = Some(self.config(reader).await);
+        }
+        Ok(())
+    }
+
+    /// A write whose reply was lost may have taken effect, and the watch may not show it yet.
+    async fn read_instance(&mut self) -> Result<(), Error> {
+        let reply = self
+            .client
+            .get(&resource::path(&*self.seen.instance))
+            .await?;
+        let found = reply.map(|it| it.parse::<BundleInstance>()).transpose()?;
+        match found.filter(|found| found.uid() == self.seen.instance.uid()) {
+            None => self.cache.is_gone = true,
+            Some(found) if !self.seen.settings.manages(&found.metadata) => {
+                return Err(Error::Outdated);
+            }
+            Some(mut found) => {
+                found.metadata.managed_fields = None;
+                self.cache.written = Some(Arc::new(found));
+            }
+        }
+        Ok(())
+    }
+
+    async fn load_record(&mut self) -> Result<Record, Error> {
+        let (instance, status) = (&self.seen.instance, self.seen.instance.status.as_ref());
+        // A new instance has a record only if that was restored from a backup before it.
+        let is_new = status.is_none() && !has_finalizer(instance, FINALIZER);
+        if is_new
+            && (self.host.cluster().names).lacked(&self.storage.record_id(), &instance.metadata)
+        {
+            return Ok(Record::default());
+        }
+        let had_record = status.is_some_and(|status| status.revision.is_some());
+        let loss = match self.storage.load_record().await {
+            Ok(None) if had_record => self.storage.missing_record(),
+            Err(error) if error.is_loss() => error,
+            loaded => {
+                let (record, saved) = loaded?.unwrap_or_default();
+                self.cache.saved = saved;
+                return Ok(record);
+            }
+        };
+        self.seen.record_loss = Some(loss.to_string());
+        Ok(Record::default())
+    }
+
+    /// The config's sources are read again only when they or the spec have changed.
+    async fn config(&mut self, reader: &Client) -> Result<Arc<Config>, Blocker> {
+        let (spec, generation) = (
+            &self.seen.instance.spec,
+            self.seen.instance.metadata.generation,
+        );
+        let mut is_unchanged = true;
+        for (address, _) in config::sources(spec) {
+            is_unchanged &= self.host.subscribe_to_config(&address.id);
+        }
+        let config = match self.cache.config.take() {
+            Some((read_for, config)) if is_unchanged && read_for == generation => config,
+            _ => match config::merged(spec, reader, &self.storage).await {
+                Ok(config) => Arc::new(config),
+                Err(blocker) => {
+                    self.seen.retry = true;
+                    return Err(match self.seen.history.retrying_for(now()) {
+                        Some(time) if time >= spec.timeout() => {
+                            Blocker::failed(Reason::RenderFailed, blocker)
+                        }
+                        _ => blocker,
+                    });
+                }
+            },
+        };
+        self.cache.config = Some((generation, config.clone()));
+        Ok(config)
+    }
+}

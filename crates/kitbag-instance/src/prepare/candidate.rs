@@ -1,0 +1,215 @@
+//! Makes the candidate for a rollout, with regard for what is on the cluster already.
+
+use kitbag_api::{ConditionKind, Reason};
+use kitbag_apply::{CrdSafety, Engine, ExistingObjects};
+use kitbag_client::Client;
+use kitbag_lifecycle::record::{HelmRelease, Identity};
+use kitbag_lifecycle::{Blocker, Observation, RENDER_REQUESTED_AT, Target};
+use kitbag_plan::{Address, Adoption, Inventory, Obstacle, Operation};
+use kube::api::ObjectMeta;
+
+use super::render::{self, Rendered, Renderer};
+use crate::engine::service_account_fault;
+use crate::store::secrets::Storage;
+
+/// A revision that may be rolled out if it passes its checks.
+pub struct Candidate {
+    pub rendered: Rendered,
+    pub operation: Operation,
+    pub existing: ExistingObjects,
+    pub helm_release: Option<HelmRelease>,
+}
+
+pub struct Preparation<'a> {
+    pub engine: &'a Engine<'a>,
+    pub seen: &'a Observation<'a>,
+    pub storage: &'a Storage<'a>,
+    pub renderer: &'a dyn Renderer,
+}
+
+impl Preparation<'_> {
+    /// The candidate, if nothing stands against its rollout.
+    pub async fn checked(&self, target: Target) -> Result<Candidate, Blocker> {
+        if let Some(refusal) = self.early_refusal(target).await {
+            return Err(refusal);
+        }
+        let candidate = self.candidate(target).await?;
+        match &self.preflight(&candidate).await[..] {
+            [] => Ok(candidate),
+            obstacles => Err(self.seen.refusal_for(obstacles)),
+        }
+    }
+
+    /// The checks that need no render.
+    pub async fn early_refusal(&self, target: Target) -> Option<Blocker> {
+        match service_account_fault(self.storage.client, &self.seen.instance).await {
+            Some(why) => Some(Blocker::failed(self.seen.refusal_reason(), why)),
+            None => self.seen.downgrade(target),
+        }
+    }
+
+    pub async fn candidate(&self, target: Target) -> Result<Candidate, Blocker> {
+        match target {
+            Target::Stored(number, operation) => {
+                let rendered = self.load(number).await?;
+                self.locate(rendered, operation, self.seen.record.helm_release)
+                    .await
+            }
+            Target::Render(_) => self.new_revision().await,
+        }
+    }
+
+    pub async fn preflight(&self, candidate: &Candidate) -> Vec<Obstacle> {
+        let safety = match self.seen.instance.spec.skip_crd_upgrade_safety {
+            true => CrdSafety::Skip,
+            false => CrdSafety::Check,
+        };
+        let (plan, inventory) = (
+            &candidate.rendered.content.plan,
+            &self.seen.record.inventory,
+        );
+        (self.engine.preflight(
+            plan,
+            candidate.operation,
+            safety,
+            &candidate.existing,
+            inventory,
+        ))
+        .await
+    }
+
+    fn blocked(&self, obstacle: Obstacle) -> Blocker {
+        self.seen.refusal_for(&[obstacle])
+    }
+
+    /// Finds out which of the objects exist.
+    async fn locate(
+        &self,
+        rendered: Rendered,
+        operation: Operation,
+        helm_release: Option<HelmRelease>,
+    ) -> Result<Candidate, Blocker> {
+        let existing = self
+            .engine
+            .find_existing(&rendered.content.plan, operation)
+            .await;
+        Ok(Candidate {
+            existing: existing.map_err(|obstacle| self.blocked(obstacle))?,
+            rendered,
+            operation,
+            helm_release,
+        })
+    }
+
+    async fn load(&self, number: u32) -> Result<Rendered, Blocker> {
+        let record = &self.seen.record;
+        let Some(revision) = record.revision(Some(number)) else {
+            let stored: Vec<_> = record.revisions.iter().map(|it| it.number).collect();
+            let message = format!("revision {number} is not found; the stored ones are {stored:?}");
+            return Err(Blocker::failed(self.seen.refusal_reason(), message));
+        };
+        let content = match self.storage.load_revision(revision).await {
+            Ok(content) => content,
+            Err(error) if error.is_transient() => {
+                return Err(Blocker::waiting(Reason::Progressing, error));
+            }
+            Err(error) if error.is_loss() => {
+                let message = format!(
+                    "{error}; restore it, pin another revision, or with none pinned give the annotation \
+                     {RENDER_REQUESTED_AT} a new value to render anew"
+                );
+                return Err(Blocker::failed(Reason::StorageFailed, message));
+            }
+            Err(error) => return Err(Blocker::failed(Reason::StorageFailed, error)),
+        };
+        let kinds = self.engine.cluster.discovery.fresh().await;
+        let checked = content
+            .plan
+            .check_kinds(&*kinds.map_err(render::undiscovered)?);
+        checked.map_err(|error| render::unplannable(self.seen, &error))?;
+        Ok(Rendered {
+            content,
+            ..Rendered::default()
+        })
+    }
+
+    /// Renders up to three times: as an install, as an upgrade if it turns out to be one, and once
+    /// more to learn which values the bundle generates.
+    async fn new_revision(&self) -> Result<Candidate, Blocker> {
+        let (engine, record) = (self.engine, &self.seen.record);
+        let identity = &self.seen.bundle.as_ref().map_err(Blocker::clone)?.identity;
+        // A chart may have its post-install hooks only in the render of an install.
+        let owes_hooks = (record.rolling()).is_some_and(|it| it.rollout.owes_install_hooks());
+        let render = |operation, release: Option<HelmRelease>| {
+            let revision =
+                (record.next_number()).saturating_add(release.map_or(0, |it| it.revision));
+            let installed = operation != Operation::Install && !owes_hooks;
+            render::render(self.renderer, engine, self.seen, revision, installed)
+        };
+        // Another package, namespace or release name is an install, unless it keeps old objects.
+        let installed = record.revision(record.installed);
+        let replaces =
+            (installed.and_then(|it| it.identity.as_ref())).is_some_and(|it| it != identity);
+        let operation = if replaces {
+            Operation::Install
+        } else {
+            record.next_operation()
+        };
+        let mut release = record.helm_release;
+        let rendered = render(operation, release).await?;
+        let mut candidate = self.locate(rendered, operation, release).await?;
+
+        let takes_release = operation == Operation::Install
+            && engine.adoption != Adoption::Never
+            && (candidate.existing).has_helm_release(&identity.namespace, &identity.release);
+        if takes_release {
+            release = Some(self.find_helm_release(identity).await?);
+        }
+        let plan = &candidate.rendered.content.plan;
+        if takes_release || (replaces && plan.continues(&record.inventory)) {
+            let rendered = render(Operation::Upgrade, release).await?;
+            candidate = self.locate(rendered, Operation::Upgrade, release).await?;
+        }
+
+        // A second install, or a render in place of a lost revision, must keep the passwords too.
+        let status = self.seen.instance.status.as_ref();
+        let degraded = status.and_then(|it| ConditionKind::Degraded.holding(&it.conditions));
+        let written = match owes_hooks || degraded.is_some_and(|it| Reason::StorageFailed.is_of(it))
+        {
+            true => &Inventory::default(),
+            false => &record.inventory,
+        };
+        let plan = &mut candidate.rendered.content.plan;
+        let secrets = engine
+            .existing_secrets(plan, &candidate.existing, written)
+            .await;
+        let secrets = secrets.map_err(|obstacle| self.blocked(obstacle))?;
+        if !secrets.is_empty() {
+            let second = render(candidate.operation, release).await?.content.plan;
+            (candidate.rendered.warnings).extend(plan.keep_generated(&second, &secrets));
+            (plan.check_spared_secrets(&secrets)).map_err(|obstacle| self.blocked(obstacle))?;
+        }
+        Ok(candidate)
+    }
+
+    /// A release that Helm has stored elsewhere, or has forgotten, counts as at its first revision.
+    async fn find_helm_release(&self, identity: &Identity) -> Result<HelmRelease, Blocker> {
+        let found = helm_secrets(self.storage.client, identity).await;
+        let found = found.map_err(|error| self.blocked(error.obstacle("read the Helm release")))?;
+        let revision = |meta: &ObjectMeta| meta.labels.as_ref()?.get("version")?.parse().ok();
+        Ok(HelmRelease {
+            revision: found.iter().filter_map(revision).max().unwrap_or(1),
+            retired: false,
+        })
+    }
+}
+
+/// Helm keeps each revision of a release in a Secret of the release's namespace.
+pub async fn helm_secrets(
+    client: &Client,
+    identity: &Identity,
+) -> Result<Vec<ObjectMeta>, kitbag_client::Error> {
+    let collection = Address::core("Secret", &identity.namespace, "").collection();
+    let selector = format!("owner=helm,name={}", identity.release);
+    client.select_metadata(&collection, &selector).await
+}

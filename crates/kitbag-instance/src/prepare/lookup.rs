@@ -1,0 +1,100 @@
+//! Answers a plugin's questions about the cluster.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::runtime::Handle;
+
+use kitbag_client::Client;
+use kitbag_plan::{Kinds, SecretValues};
+use kitbag_render::Cluster;
+
+pub struct Lookup {
+    /// Whether the plugin's class may read objects.
+    pub granted: bool,
+    /// Acts as the instance's service account, if it has one.
+    pub client: Client,
+    pub kinds: Arc<Kinds>,
+    pub runtime: Handle,
+    /// The data of the Secrets that the plugin has read.
+    pub secret_values: Mutex<SecretValues>,
+}
+
+impl Cluster for Lookup {
+    fn connected(&self) -> bool {
+        true
+    }
+
+    fn version(&self) -> String {
+        self.kinds.server_version.clone()
+    }
+
+    fn api_versions(&self) -> Vec<String> {
+        self.kinds.api_versions()
+    }
+
+    fn lookup(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: Option<&str>,
+        deadline: Instant,
+    ) -> Result<Option<String>, String> {
+        if !self.granted {
+            return Err(
+                "lookup is not granted; see spec.permissions.lookup of the ProvisionerClass".into(),
+            );
+        }
+        let Some(resource) = self.kinds.find(api_version, kind) else {
+            // The answer "not found" would have a chart make a new password in place of one that exists.
+            return match self.kinds.is_stale(api_version) {
+                true => Err(format!("the server of {api_version} is down")),
+                false => Ok(None),
+            };
+        };
+        let address = resource.address(namespace.unwrap_or_default(), name.unwrap_or_default());
+        if !address.is_addressable() {
+            return Err(format!("{}: not a valid name", address.id));
+        }
+        let is_list = address.id.name.is_empty();
+        let path = if is_list {
+            address.collection()
+        } else {
+            address.path()
+        };
+        let reading =
+            async { tokio::time::timeout_at(deadline.into(), self.client.get(&path)).await };
+        let reply = self.runtime.block_on(reading);
+        let reply = reply.map_err(|_| "the API server did not answer in time")?;
+        if let (true, Ok(Some(reply))) = (address.id.is_secret(), &reply) {
+            let found: Value = reply.parse().unwrap_or_default();
+            let secrets = found["items"].as_array().into_iter().flatten();
+            let mut values = self.secret_values.lock();
+            secrets.chain([&found]).for_each(|it| values.add_secret(it));
+        }
+        match reply {
+            Ok(Some(reply)) if is_list => {
+                let mut list: Value = reply.parse().map_err(|error| error.to_string())?;
+                // The server leaves apiVersion and kind out of the items of built-in kinds.
+                for item in list["items"]
+                    .as_array_mut()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_object_mut)
+                {
+                    item.extend([
+                        ("apiVersion".into(), api_version.into()),
+                        ("kind".into(), kind.into()),
+                    ]);
+                }
+                Ok(Some(list.to_string()))
+            }
+            Ok(reply) => Ok(reply.map(|reply| reply.into_text())),
+            Err(kitbag_client::Error::NotServed) => Ok(None),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Has a plugin render the Bundle, and plans the result.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use kitbag_api::{BundleInstance, Reason};
+use kitbag_apply::Engine;
+use kitbag_bundle::Files;
+use kitbag_lifecycle::encoding::Content;
+use kitbag_lifecycle::{Blocker, Config, Observation};
+use kitbag_plan::{Draft, Hook, HookEvent, Input, Lifecycle, Mask, PlanError, SecretValues};
+use kitbag_render::{self as plugin, HookCleanup, Plugin, Request};
+
+use super::lookup::Lookup;
+
+/// Fetches the Bundle's files and runs its plugin. The controller and the command line each have one.
+pub trait Renderer: Sync {
+    /// Whether the plugin's class may read objects from the cluster.
+    fn may_look_up(&self) -> bool;
+    /// Runs [`Call::job`] on a thread that may block.
+    fn render<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Output, Blocker>>;
+}
+
+/// One call of a plugin.
+pub struct Call<'a> {
+    instance: &'a BundleInstance,
+    config: &'a Config,
+    revision: u32,
+    installed: bool,
+    lookup: Arc<Lookup>,
+}
+
+/// What a plugin has returned, with its objects parsed.
+pub struct Output(Result<Draft, PlanError>, plugin::Rendered);
+
+#[derive(Default)]
+pub struct Rendered {
+    pub content: Content,
+    pub warnings: Vec<String>,
+    pub expires: Option<Timestamp>,
+}
+
+impl Call<'_> {
+    pub fn job(
+        &self,
+        files: Arc<Files>,
+    ) -> impl FnOnce(&Plugin) -> Result<Output, plugin::Error> + Send + use<> {
+        let namespace = self.instance.spec.install_namespace.clone();
+        let request = Request {
+            files,
+            name: self.instance.release_name().into(),
+            namespace: namespace.clone(),
+            revision: self.revision,
+            installed: self.installed,
+            config: self.config.text.clone(),
+            cluster: self.lookup.clone(),
+        };
+        move |plugin| {
+            let mut rendered = plugin.render(request)?;
+            let objects = std::mem::take(&mut rendered.objects).into_iter();
+            Ok(Output(Draft::new(objects.map(input), &namespace), rendered))
+        }
+    }
+
+    /// The blocker for a failed job. It hides the secret values that the plugin was given.
+    pub fn failure(&self, files: &Files, error: impl Display) -> Blocker {
+        let names = [
+            self.instance.release_name(),
+            &self.instance.spec.install_namespace,
+        ];
+        let public = files.paths().chain(names).map(Into::into).collect();
+        let mask = Mask::for_values(self.secret_values(), public);
+        Blocker::failed(Reason::RenderFailed, mask.apply(&error.to_string()))
+    }
+
+    fn secret_values(&self) -> Arc<SecretValues> {
+        Arc::new(self.lookup.secret_values.lock().clone())
+    }
+}
+
+/// `revision` and `installed` are what the plugin is told of the installation's past.
+pub async fn render(
+    renderer: &dyn Renderer,
+    engine: &Engine<'_>,
+    seen: &Observation<'_>,
+    revision: u32,
+    installed: bool,
+) -> Result<Rendered, Blocker> {
+    let config = seen.config.clone().expect("a render has a config")?;
+    let discovery = &engine.cluster.discovery;
+    let kinds = discovery.kinds().await.map_err(undiscovered)?;
+    let lookup = Lookup {
+        granted: renderer.may_look_up(),
+        client: engine.writer.clone(),
+        kinds: kinds.clone(),
+        runtime: tokio::runtime::Handle::current(),
+        secret_values: SecretValues::clone(&config.secret_values).into(),
+    };
+    let call = Call {
+        instance: &seen.instance,
+        config: &config,
+        revision,
+        installed,
+        lookup: Arc::new(lookup),
+    };
+    let Output(draft, rendered) = renderer.render(&call).await?;
+    let draft = draft.map_err(|error| unplannable(seen, &error))?;
+    let plan = match draft.plan(&kinds) {
+        Err(PlanError::UnknownKinds(_)) => {
+            draft.plan(&*discovery.fresh().await.map_err(undiscovered)?)
+        }
+        plan => plan,
+    };
+    let mut plan = plan.map_err(|error| unplannable(seen, &error))?;
+    let (values, mut warnings) = (
+        call.secret_values(),
+        [rendered.warnings, draft.warnings].concat(),
+    );
+    plan.note_secret_values(&values);
+    if !warnings.is_empty() {
+        let mask = Mask::for_plan(Arc::new(plan.clone()), values);
+        (warnings.iter_mut()).for_each(|warning| *warning = mask.apply(warning));
+    }
+    let notes = rendered.notes;
+    Ok(Rendered {
+        content: Content { plan, notes },
+        warnings,
+        expires: rendered.expires,
+    })
+}
+
+pub fn unplannable(seen: &Observation<'_>, error: &PlanError) -> Blocker {
+    match error {
+        PlanError::UnknownKinds(_) => Blocker::failed(seen.refusal_reason(), error),
+        _ => Blocker::failed(Reason::RenderFailed, error),
+    }
+}
+
+pub fn undiscovered(error: kitbag_client::Error) -> Blocker {
+    let message = format!("discover the cluster's kinds: {error}");
+    Blocker::waiting(Reason::Progressing, message)
+}
+
+fn input(object: plugin::Object) -> Input {
+    let lifecycle = match object.lifecycle {
+        plugin::Lifecycle::Managed => Lifecycle::Managed,
+        plugin::Lifecycle::Keep => Lifecycle::Keep,
+        plugin::Lifecycle::CreateOnly => Lifecycle::CreateOnly,
+        plugin::Lifecycle::Hook {
+            events,
+            weight,
+            cleanup,
+        } => Lifecycle::Hook(Hook {
+            moments: events.into_iter().map(hook_event).collect(),
+            weight,
+            delete_before: cleanup.contains(&HookCleanup::BeforeCreation),
+            delete_on_success: cleanup.contains(&HookCleanup::OnSuccess),
+            delete_on_failure: cleanup.contains(&HookCleanup::OnFailure),
+        }),
+    };
+    Input {
+        json: object.json,
+        origin: object.origin,
+        lifecycle,
+    }
+}
+
+fn hook_event(event: plugin::HookEvent) -> HookEvent {
+    match event {
+        plugin::HookEvent::PreInstall => HookEvent::PreInstall,
+        plugin::HookEvent::PostInstall => HookEvent::PostInstall,
+        plugin::HookEvent::PreUpgrade => HookEvent::PreUpgrade,
+        plugin::HookEvent::PostUpgrade => HookEvent::PostUpgrade,
+        plugin::HookEvent::PreRollback => HookEvent::PreRollback,
+        plugin::HookEvent::PostRollback => HookEvent::PostRollback,
+        plugin::HookEvent::PreDelete => HookEvent::PreDelete,
+        plugin::HookEvent::PostDelete => HookEvent::PostDelete,
+    }
+}

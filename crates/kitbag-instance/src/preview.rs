@@ -1,0 +1,177 @@
+//! Shows what the controller would do with an instance. It takes the controller's own decisions
+//! and runs the same checks, but writes nothing.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kitbag_api::BundleInstance;
+use kitbag_apply::{Change, Cluster};
+use kitbag_bundle::Files;
+use kitbag_lifecycle::record::Identity;
+use kitbag_lifecycle::{Blocker, Observation, Record, ResolvedBundle, Settings};
+use kitbag_plan::{HealthChecks, Mask, ObjectId, Plan};
+use kitbag_render::Plugin;
+use kube::api::ObjectList;
+use kube::{Resource, ResourceExt};
+
+use crate::engine;
+use crate::observe::config;
+use crate::prepare::candidate::Preparation;
+use crate::prepare::render::{Call, Output, Renderer};
+use crate::reconcile::now;
+use crate::store::secrets::{self, Storage};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Blocked(#[from] Blocker),
+    #[error("{0}")]
+    DryRun(String),
+    #[error(transparent)]
+    Request(#[from] kitbag_client::Error),
+    #[error(transparent)]
+    Storage(#[from] secrets::Error),
+}
+
+/// The content of the Bundle that the instance would name, and its plugin.
+pub struct PreviewInput {
+    pub files: Arc<Files>,
+    pub digest: String,
+    pub class: String,
+    pub package: Option<String>,
+    pub version: Option<String>,
+    pub plugin: Arc<Plugin>,
+    pub may_look_up: bool,
+}
+
+#[derive(Debug, Default, serde::Serialize)]
+pub struct PreviewResult {
+    pub changes: Vec<Change>,
+    /// The hooks that would run.
+    pub hooks: Vec<ObjectId>,
+    /// Why the rollout would not start, beyond what the changes say.
+    pub refusals: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Preview<'a> {
+    /// The instance as the server would store it, with its new generation.
+    pub instance: &'a BundleInstance,
+    pub record: &'a Record,
+    pub storage: Storage<'a>,
+}
+
+impl Preview<'_> {
+    pub async fn uninstall(&self) -> Result<Vec<Change>, Error> {
+        let (cluster, checks) = (self.cluster(), HealthChecks::default());
+        let mut engine = engine::new(&cluster, self.instance, &checks);
+        engine.writer = cluster.client.for_bundle();
+        let changes = engine.diff(&Plan::default(), &self.record.inventory).await;
+        changes.map_err(|obstacle| Error::DryRun(obstacle.message))
+    }
+
+    pub async fn rollout(&self, input: PreviewInput) -> Result<PreviewResult, Error> {
+        let (cluster, settings) = (self.cluster(), Settings::default());
+        let mut seen = self.observation(&settings, &input);
+        let checks = engine::health_checks(&mut seen);
+        let engine = engine::new(&cluster, self.instance, &checks);
+        let config = config::merged(&self.instance.spec, &engine.writer, &self.storage).await?;
+        let secret_values = config.secret_values.clone();
+        seen.config = Some(Ok(Arc::new(config)));
+        seen.note_spec(&self.dependencies().await?, now());
+
+        let mut result = PreviewResult::default();
+        match seen.spec_blocker.take() {
+            Some(failure) if failure.is_failure() => {
+                result.refusals.push(failure.message);
+                return Ok(result);
+            }
+            Some(wait) => result
+                .warnings
+                .push(format!("the rollout would wait: {wait}")),
+            None => {}
+        }
+        let preparation = Preparation {
+            engine: &engine,
+            seen: &seen,
+            storage: &self.storage,
+            renderer: &input,
+        };
+        let plan = match (seen.selected, seen.record.served()) {
+            (Some(target), _) => {
+                let refusal = preparation.early_refusal(target).await;
+                let candidate = preparation.candidate(target).await?;
+                let obstacles = preparation.preflight(&candidate).await;
+                result.refusals.extend(refusal.map(|it| it.message));
+                (result.refusals).extend(obstacles.into_iter().map(|it| it.message));
+                result.warnings.extend(candidate.rendered.warnings);
+                let plan = candidate.rendered.content.plan;
+                result.hooks = plan.hooks_of(candidate.operation);
+                plan
+            }
+            (None, Some(active)) => self.storage.load_revision(active).await?.plan,
+            (None, None) => return Ok(result),
+        };
+        let plan = Arc::new(plan);
+        let engine = engine.masking(Mask::for_plan(plan.clone(), secret_values));
+        let changes = engine.diff(&plan, &seen.record.inventory).await;
+        result.changes = changes.map_err(|obstacle| Error::DryRun(obstacle.message))?;
+        let is_said =
+            |why: &String| (result.changes.iter()).any(|it| it.reason.as_ref() == Some(why));
+        result.refusals.retain(|why| !is_said(why));
+        Ok(result)
+    }
+
+    /// A suspended instance is shown as it would be once it is resumed.
+    fn observation<'s>(&self, settings: &'s Settings, input: &PreviewInput) -> Observation<'s> {
+        let bundle = ResolvedBundle {
+            digest: input.digest.clone(),
+            version: input.version.clone(),
+            identity: Identity::new(self.instance, input.class.clone(), input.package.clone()),
+            class_version: None,
+        };
+        let mut instance = self.instance.clone();
+        instance.spec.suspend = false;
+        let mut seen = Observation::new(settings, Arc::new(instance), Ok(bundle));
+        seen.record = (self.record.clone()).for_instance(self.instance.uid().unwrap_or_default());
+        seen
+    }
+
+    /// Lists the instances among which the dependencies are, if there are any.
+    async fn dependencies(&self) -> Result<Vec<Arc<BundleInstance>>, Error> {
+        if self.instance.spec.depends_on.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reply = self
+            .storage
+            .client
+            .get(&BundleInstance::url_path(&(), None))
+            .await?;
+        let list = reply
+            .map(|it| it.parse::<ObjectList<BundleInstance>>())
+            .transpose()?;
+        Ok(list.into_iter().flatten().map(Arc::new).collect())
+    }
+
+    fn cluster(&self) -> Cluster {
+        Cluster::new(self.storage.client.clone(), engine::scope(None), |_| {})
+    }
+}
+
+impl Renderer for PreviewInput {
+    fn may_look_up(&self) -> bool {
+        self.may_look_up
+    }
+
+    fn render<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Output, Blocker>> {
+        let (plugin, job) = (self.plugin.clone(), call.job(self.files.clone()));
+        let rendering = tokio::task::spawn_blocking(move || job(&plugin));
+        let finish = move |joined| match joined {
+            Ok(Ok(output)) => Ok(output),
+            Ok(Err(error)) => Err(call.failure(&self.files, error)),
+            Err(error) => Err(call.failure(&self.files, error)),
+        };
+        rendering.map(finish).boxed()
+    }
+}

@@ -1,0 +1,116 @@
+//! The reconcile loop: observe once, then decide and act until no step is left.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kitbag_api::{BundleInstance, Reason};
+use kitbag_lifecycle::{Blocker, FINALIZER, Observation, Step, decide, has_finalizer};
+use kube::ResourceExt;
+
+use crate::cache::InstanceCache;
+use crate::engine;
+use crate::error::Error;
+use crate::host::Host;
+use crate::reconcile::{Reconcile, now};
+use crate::store::secrets::Storage;
+
+/// Returns the delay until the next reconcile, or `None` if only a watch is to cause one.
+pub async fn reconcile(
+    host: &dyn Host,
+    instance: Arc<BundleInstance>,
+    cache: &mut InstanceCache,
+) -> Option<Duration> {
+    let is_deleting = instance.metadata.deletion_timestamp.is_some();
+    if cache.is_gone || (is_deleting && !has_finalizer(&instance, FINALIZER)) {
+        return None;
+    }
+    cache.written = Some(instance.clone());
+    let (name, client) = (instance.name_any(), &host.cluster().client);
+    let mut this = Reconcile {
+        storage: Storage {
+            client,
+            namespace: &host.settings().system_namespace,
+            instance: name.clone(),
+        },
+        seen: Observation::new(host.settings(), instance, host.bundle()),
+        prepared: None,
+        host,
+        client,
+        cache,
+    };
+    this.seen.history = this.cache.history;
+    match Box::pin(this.run()).await {
+        Ok(()) => {
+            this.seen.note_success(now());
+            (host.cluster().watches).retain(&name, &this.seen.record.inventory);
+            this.cache.record = Some(std::mem::take(&mut this.seen.record));
+        }
+        // The record in memory may be ahead of the cluster's or behind it, so it is not cached.
+        Err(error) => {
+            this.cache.plans.clear();
+            this.report_error(&error).await;
+        }
+    }
+    this.publish();
+    let delay = this.seen.requeue(now());
+    this.cache.history = this.seen.history;
+    delay
+}
+
+impl Reconcile<'_> {
+    async fn run(&mut self) -> Result<(), Error> {
+        let instance = self.seen.instance.clone();
+        let checks = engine::health_checks(&mut self.seen);
+        let engine = engine::new(self.host.cluster(), &instance, &checks);
+        let engine = engine::restrict(engine, &self.seen);
+        self.observe(&engine.writer).await?;
+        while let Some(step) = decide(&self.seen).filter(|_| !self.cache.is_gone) {
+            self.seen.done.push(step);
+            match step {
+                Step::Release => self.release().await?,
+                Step::RebuildRecord => self.rebuild_record().await?,
+                Step::ReportLostRecord => {
+                    return Err(Error::Lost(
+                        self.seen.record_loss.take().unwrap_or_default(),
+                    ));
+                }
+                Step::ClaimRecord => self.claim_record().await?,
+                Step::AddFinalizer => self.add_finalizer().await?,
+                Step::NoteSpec if self.seen.note_spec(self.host, now()) => self.save().await?,
+                Step::NoteSpec => {}
+                Step::AwaitHook => self.await_hook(&engine).await,
+                Step::Prepare(target) => self.prepare(&engine, target).await,
+                Step::Start(target) => self.start(&engine, target).await?,
+                Step::Advance => self.advance_and_announce(&engine).await?,
+                Step::RepairPrevious(number) => self.repair_previous(&engine, number).await?,
+                Step::RetireHelmRelease => self.retire_helm_release(&engine).await?,
+                Step::NoteDeletion => self.note_deletion(&engine).await?,
+                Step::Uninstall => self.uninstall(&engine).await?,
+                Step::RemoveFinalizer => self.remove_finalizer().await?,
+                Step::AnnounceStart | Step::WriteStatus => self.write_status(self.status()).await?,
+            }
+            self.publish();
+        }
+        Ok(())
+    }
+
+    /// Puts an error in the status. One that may pass is reported only after the timeout.
+    async fn report_error(&mut self, error: &Error) {
+        let (instance, is_late) = (self.storage.instance.clone(), self.seen.note_error(now()));
+        let (may_pass, reason) = match error {
+            Error::Storage(error) => (error.is_transient(), Reason::StorageFailed),
+            Error::Lost(_) => (false, Reason::StorageFailed),
+            Error::Request(_) if self.seen.is_deleting() => (true, Reason::DeletionFailed),
+            Error::Request(_) => (true, Reason::StorageFailed),
+            Error::Outdated => return tracing::info!(instance, %error, "holding off"),
+        };
+        if may_pass && !is_late {
+            return tracing::info!(instance, %error, "will try again");
+        }
+        let previous = self.latest().status.clone().unwrap_or_default();
+        let status = (self.seen).stalled_status(previous, &Blocker::failed(reason, error));
+        if let Err(unwritten) = self.write_status(status).await {
+            tracing::warn!(instance, %error, %unwritten, "could not write the status");
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Names, reads and deletes the Secrets of one instance.
+//!
+//! These Secrets have no ownerReference, because a foreground deletion would remove them before
+//! the uninstall could read them.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::core::v1::Secret;
+use kitbag_client::{Client, MetadataOnly};
+use kitbag_lifecycle::encoding::{FORMAT, Fault};
+use kitbag_plan::{Address, ObjectId};
+use serde_json::{Value, json};
+
+/// The bytes in one Secret, which holds at most 1 MiB.
+pub const PART: usize = 1_000_000;
+pub const KEY: &str = "json.gz";
+pub const INSTANCE: &str = "core.rukpak.io/instance";
+
+#[derive(Debug, thiserror::Error)]
+#[error("the Secret {secret}: {cause}")]
+pub struct Error {
+    secret: String,
+    pub cause: Cause,
+}
+
+impl Error {
+    /// Whether what was stored cannot be had again.
+    pub fn is_loss(&self) -> bool {
+        matches!(self.cause, Cause::Missing | Cause::Damaged)
+    }
+
+    pub fn is_transient(&self) -> bool {
+        matches!(&self.cause, Cause::Request(error) if error.is_transient())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error(transparent)]
+    Request(#[from] kitbag_client::Error),
+    #[error("it is missing")]
+    Missing,
+    /// This gives no detail, because that could quote the content.
+    #[error("it is damaged")]
+    Damaged,
+    #[error("it has format {0}, and this kitbag reads up to {FORMAT}; run a newer kitbag")]
+    Newer(u32),
+}
+
+impl From<Fault> for Cause {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Damaged => Self::Damaged,
+            Fault::Newer(format) => Self::Newer(format),
+        }
+    }
+}
+
+pub fn failure(address: &Address, cause: impl Into<Cause>) -> Error {
+    Error {
+        secret: format!("{}/{}", address.id.namespace, address.id.name),
+        cause: cause.into(),
+    }
+}
+
+pub fn secret(instance: &str, address: &Address, kind: &str, bytes: &[u8]) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": address.id.name, "labels": {INSTANCE: instance}},
+        "type": format!("core.rukpak.io/{kind}"),
+        "data": {KEY: BASE64_STANDARD.encode(bytes)},
+    })
+}
+
+pub struct Storage<'a> {
+    pub client: &'a Client,
+    pub namespace: &'a str,
+    pub instance: String,
+}
+
+impl Storage<'_> {
+    /// The suffix has no dot, so the Secrets of two instances cannot share a name.
+    pub(super) fn address(&self, suffix: &str) -> Address {
+        let name = format!("kitbag.{}.{suffix}", self.instance);
+        Address::core("Secret", self.namespace, &name)
+    }
+
+    pub(crate) fn record_id(&self) -> ObjectId {
+        self.address("record").id
+    }
+
+    pub fn missing_record(&self) -> Error {
+        failure(&self.address("record"), Cause::Missing)
+    }
+
+    pub(super) async fn read(&self, address: &Address) -> Result<Vec<u8>, Cause> {
+        let reply = self.client.get(&address.path()).await?;
+        let secret: Secret = reply.ok_or(Cause::Missing)?.parse()?;
+        let bytes = secret.data.unwrap_or_default().remove(KEY);
+        Ok(bytes.ok_or(Cause::Damaged)?.0)
+    }
+
+    pub(super) async fn version_of(&self, address: &Address) -> Result<Option<String>, Error> {
+        let reply = self.client.get(&address.path()).await;
+        let found = reply.and_then(|it| it.map(|reply| reply.parse::<MetadataOnly>()).transpose());
+        let found = found.map_err(|error| failure(address, error))?;
+        Ok(found.and_then(|found| found.metadata.resource_version))
+    }
+
+    /// Returns false if the Secret exists already.
+    pub(super) async fn create(&self, address: &Address, secret: &Value) -> Result<bool, Cause> {
+        match self.client.create(&address.collection(), secret).await {
+            Err(error) if !error.is_race() => Err(error.into()),
+            created => Ok(created.is_ok()),
+        }
+    }
+
+    pub(crate) async fn delete_all(&self) -> Result<(), Error> {
+        self.delete(&self.address("record"), "").await
+    }
+
+    /// Deletes the instance's Secrets that also match `narrowing`. An error names `example`.
+    pub(super) async fn delete(&self, example: &Address, narrowing: &str) -> Result<(), Error> {
+        let selector = format!("{INSTANCE}={}{narrowing}", self.instance);
+        let deleted = (self
+            .client
+            .delete_labelled(&example.collection(), &selector))
+        .await;
+        deleted.map_err(|error| failure(example, error))
+    }
+}

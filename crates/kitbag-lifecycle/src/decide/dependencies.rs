@@ -1,0 +1,132 @@
+//! `dependsOn`: a rollout waits for its dependencies, and an uninstall waits for its dependents.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use kitbag_api::{BundleInstance, ConditionKind, Reason};
+use kube::ResourceExt;
+
+use crate::blocker::Blocker;
+
+/// The cluster's instances, from memory.
+pub trait Instances {
+    /// In the controller, the next change of the named instance wakes the one that has asked.
+    fn get(&self, name: &str) -> Option<Arc<BundleInstance>>;
+    fn all(&self) -> Vec<Arc<BundleInstance>>;
+}
+
+impl Instances for Vec<Arc<BundleInstance>> {
+    fn get(&self, name: &str) -> Option<Arc<BundleInstance>> {
+        self.iter().find(|it| it.name_any() == name).cloned()
+    }
+
+    fn all(&self) -> Self {
+        self.clone()
+    }
+}
+
+/// The shortest chain of dependencies that leads from an instance to `to`, with both ends.
+fn chain(instance: &BundleInstance, to: &str, others: &dyn Instances) -> Option<Vec<String>> {
+    let from = instance.name_any();
+    let (mut reached_by, mut open) = (HashMap::new(), VecDeque::from([from.clone()]));
+    while let Some(name) = open.pop_front() {
+        let depends_on = match name == from {
+            true => Some(instance.spec.depends_on.clone()),
+            false => others.get(&name).map(|other| other.spec.depends_on.clone()),
+        };
+        for next in depends_on.into_iter().flatten() {
+            if next == to {
+                let back = std::iter::successors(Some(&name), |name| reached_by.get(*name));
+                let mut chain: Vec<_> = [&next].into_iter().chain(back).cloned().collect();
+                chain.reverse();
+                return Some(chain);
+            }
+            if next != from && !reached_by.contains_key(&next) {
+                reached_by.insert(next.clone(), name.clone());
+                open.push_back(next);
+            }
+        }
+    }
+    None
+}
+
+fn is_ready(instance: &BundleInstance) -> bool {
+    let status = instance.status.as_ref();
+    let ready = status.and_then(|status| ConditionKind::Ready.holding(&status.conditions));
+    ready.is_some_and(|ready| ready.observed_generation == instance.metadata.generation)
+}
+
+/// Why a rollout may not start yet.
+pub(crate) fn rollout_blocker(
+    instance: &BundleInstance,
+    others: &dyn Instances,
+) -> Option<Blocker> {
+    if let Some(cycle) = chain(instance, &instance.name_any(), others) {
+        let message = format!("dependsOn forms a cycle: {}", cycle.join(" -> "));
+        return Some(Blocker::failed(Reason::DependencyNotReady, message));
+    }
+    let wait = |name: &String| match others.get(name) {
+        None => Some(format!("the dependency {name:?} is not found")),
+        Some(other) => (!is_ready(&other)).then(|| format!("the dependency {name:?} is not ready")),
+    };
+    let waits: Vec<_> = instance.spec.depends_on.iter().filter_map(wait).collect();
+    (!waits.is_empty()).then(|| Blocker::waiting(Reason::DependencyNotReady, waits.join("; ")))
+}
+
+/// Why an uninstall may not start yet. Instances in a cycle do not wait for each other.
+pub(crate) fn uninstall_blocker(
+    instance: &BundleInstance,
+    others: &dyn Instances,
+) -> Option<Blocker> {
+    let own = instance.name_any();
+    let depends = |other: &Arc<BundleInstance>| {
+        let has_started = (other.status.as_ref()).is_some_and(|status| status.revision.is_some());
+        has_started && other.spec.depends_on.contains(&own)
+    };
+    let dependents = others.all().into_iter().filter(depends);
+    // Each is read again by its name, so that its next change wakes this instance.
+    let mut names: Vec<_> = (dependents.map(|other| other.name_any()))
+        .filter(|name| others.get(name).is_some_and(|other| depends(&other)))
+        .filter(|name| chain(instance, name, others).is_none())
+        .collect();
+    names.sort();
+    let message = format!(
+        "waiting for its dependents to be deleted, or to drop it from dependsOn: {}",
+        names.join(", ")
+    );
+    (!names.is_empty()).then(|| Blocker::waiting(Reason::Deleting, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::instance;
+
+    #[test]
+    fn a_cycle_is_found_only_from_within_and_holds_no_uninstall() {
+        let edges = json!({"a": ["b"], "b": ["c", "e"], "c": ["a"], "d": ["a"], "f": ["f"]});
+        let make = |(name, on): (&String, _)| {
+            let status = json!({"phase": "Deployed", "revision": 1});
+            instance(
+                json!({"metadata": {"name": name}, "spec": {"dependsOn": on}, "status": status}),
+            )
+        };
+        let all: Vec<_> = edges.as_object().unwrap().iter().map(make).collect();
+        let find = |name| Instances::get(&all, name).unwrap();
+        for (name, expected) in [
+            ("a", "dependsOn forms a cycle: a -> b -> c -> a"),
+            ("f", "dependsOn forms a cycle: f -> f"),
+            ("d", "the dependency \"a\" is not ready"),
+        ] {
+            assert_eq!(
+                rollout_blocker(&find(name), &all).unwrap().message,
+                expected
+            );
+        }
+        let waits = uninstall_blocker(&find("a"), &all).unwrap();
+        assert!(waits.message.ends_with("dependsOn: d"), "{waits}");
+        assert_eq!(uninstall_blocker(&find("c"), &all), None);
+    }
+}

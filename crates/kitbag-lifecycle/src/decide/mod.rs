@@ -1,0 +1,6 @@
+//! The decisions: the next step, the revision to roll out, and what may hold that revision back.
+
+pub mod dependencies;
+pub mod next_step;
+pub mod target;
+mod version;

@@ -1,0 +1,19 @@
+//! The finalizer, annotations and labels that steer an instance.
+
+use kitbag_api::{BundleInstance, Operator};
+use kitbag_plan::SHARD;
+use kube::ResourceExt;
+
+pub const FINALIZER: &str = "core.rukpak.io/uninstall";
+pub const RENDER_REQUESTED_AT: &str = "core.rukpak.io/render-requested-at";
+pub const SKIP_HOOKS: &str = "core.rukpak.io/skip-delete-hooks";
+
+pub fn has_finalizer(instance: &BundleInstance, name: &str) -> bool {
+    instance.finalizers().iter().any(|own| own == name)
+}
+
+/// Whether a label is copied from a deployment to its instance, and from there to the objects.
+pub fn is_passed_on(label: &str) -> bool {
+    matches!(label, "app.kubernetes.io/part-of" | SHARD)
+        || label.starts_with(Operator::LABEL_PREFIX)
+}

@@ -1,0 +1,7 @@
+//! How the result of each step changes the observation, and with it the record and the status.
+
+mod objects;
+mod recovery;
+pub mod rollout;
+mod spec;
+mod uninstall;
