@@ -1,21 +1,21 @@
-//! From the start of a change to the watch event that shows it undone.
+//! Measures the time from the start of a change to the watch event that shows it undone.
 
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use kube::api::{WatchEvent, WatchParams};
 use serde_json::{Value, json};
 
-use crate::scale;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
+use crate::objects::maps;
 
-/// With one instance on the cluster.
+/// Measures repairs with one instance on the cluster.
 pub fn alone(rounds: usize) -> f64 {
     let t = Test::alone("drift");
-    let maps = scale::maps(10);
+    let maps = maps(10);
     let bundle = t.bundle(&maps.iter().collect::<Vec<_>>());
     t.install(&bundle, json!({})).ready();
     repairs(&t, &t.name, &maps, rounds).as_secs_f64()
@@ -26,7 +26,7 @@ pub fn alone(rounds: usize) -> f64 {
 pub fn repairs(t: &Test, namespace: &str, maps: &[Value], rounds: usize) -> Duration {
     let bare = placed(config_map("bare", "ours"), namespace);
     let version = t.create(&bare)["metadata"]["resourceVersion"].take();
-    let (runtime, client) = (&WORLD.api.runtime, WORLD.api.client.clone());
+    let (runtime, client) = (&cluster().api.runtime, cluster().api.client.clone());
     let (watched, all) = (
         kube::Api::namespaced(client, namespace),
         WatchParams::default(),

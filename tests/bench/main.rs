@@ -4,18 +4,16 @@
 
 mod drift;
 mod measure;
+mod objects;
 mod scale;
-#[allow(dead_code)]
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::env;
 use std::process::{Command, Stdio};
 
-/// Tells a process which trial it is: a benchmark's name and a size.
+/// This variable tells a process which trial it is, as a benchmark's name and a size.
 const TRIAL: &str = "KITBAG_TRIAL";
 
-/// It prints its figures, and returns the seconds of the part that is to scale.
+/// A trial prints its figures, and returns the seconds of the part that should scale with the size.
 type Trial = fn(usize) -> f64;
 
 fn main() {
@@ -53,6 +51,8 @@ fn run(name: &str, size: usize) -> f64 {
     println!("{name}: {size}");
     let mut trial = Command::new(env::current_exe().unwrap());
     trial.env(TRIAL, format!("{name} {size}"));
+    // The servers are measured with Go's default, which the harness would otherwise raise.
+    trial.env("GOGC", "100");
     let output = trial.stderr(Stdio::inherit()).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success(), "the trial failed after:\n{text}");

@@ -1,23 +1,22 @@
-//! Readings of the controller's process and the registry, and the bare client.
+//! Reads figures from the controller's process and the registry, and provides the bare client.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use kitbag_test_support::api::{self, Api};
+use kitbag_test_support::cluster::cluster;
 use serde_json::Value;
 
-use crate::support::api::{self, Api};
-use crate::support::world::WORLD;
-
-/// The unit of times in `/proc`.
+/// Times in `/proc` are counted in these ticks.
 const TICKS_A_SECOND: f64 = 100.0;
 
 fn of_controller(file: &str) -> String {
-    let pid = WORLD.controller.lock().as_ref().unwrap().pid();
+    let pid = cluster().controller.lock().as_ref().unwrap().pid();
     fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap()
 }
 
-/// A field of the controller's `/proc/PID/status`, in MiB.
+/// Returns a field of the controller's `/proc/PID/status`, in MiB.
 pub fn memory(field: &str) -> f64 {
     let status = of_controller("status");
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
@@ -25,7 +24,7 @@ pub fn memory(field: &str) -> f64 {
     kibibytes / 1024.0
 }
 
-/// The controller's user and system time so far, in seconds.
+/// Returns the controller's user and system time so far, in seconds.
 pub fn cpu() -> f64 {
     let stat = of_controller("stat");
     let times = stat.split_whitespace().skip(13).take(2);
@@ -35,9 +34,9 @@ pub fn cpu() -> f64 {
         / TICKS_A_SECOND
 }
 
-/// How many layers and configs the registry has served.
+/// Counts the layers and configs that the registry has served.
 pub fn blobs_served() -> usize {
-    let log = fs::read_to_string(WORLD.plane.path("crane.log")).unwrap();
+    let log = fs::read_to_string(cluster().plane.path("crane.log")).unwrap();
     let is_read = |line: &&str| line.contains("GET /v2/") && line.contains("/blobs/sha256:");
     log.lines().filter(is_read).count()
 }

@@ -1,6 +1,6 @@
-//! Many instances, and many objects, beside a bare client and `helm install`.
+//! Measures many instances and many objects, beside a bare client and `helm install`.
 //!
-//! The baselines run first, with the controller stopped, and as the controller's user, whose
+//! The baselines run first, with the controller stopped. They run as the controller's user, whose
 //! requests the server audits.
 
 use std::fs;
@@ -9,29 +9,21 @@ use std::thread;
 use std::time::Duration;
 
 use kitbag_harness::tools;
+use kitbag_test_support::api::Api;
+use kitbag_test_support::cluster::{cluster, is_write, spawn_on_cluster};
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::until;
 use serde_json::{Value, json};
 
 use crate::drift;
 use crate::measure::{blobs_served, cpu, memory, post_all, timed};
-use crate::support::api::Api;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::until;
-use crate::support::world::{WORLD, is_write};
+use crate::objects::{maps, named_maps};
 
-/// Longer than any of the controller's timers for an instance.
+/// This is longer than any of the controller's timers for an instance.
 const REST: Duration = Duration::from_secs(70);
 const HELM_RELEASES: usize = 100;
 const HELM_AT_ONCE: usize = 4;
-
-pub fn maps(count: usize) -> Vec<Value> {
-    named_maps("m", count)
-}
-
-fn named_maps(prefix: &str, count: usize) -> Vec<Value> {
-    let map = |index| config_map(&format!("{prefix}{index}"), "ours");
-    (0..count).map(map).collect()
-}
 
 fn numbered(prefix: &str, count: usize) -> Vec<String> {
     (0..count)
@@ -39,7 +31,7 @@ fn numbered(prefix: &str, count: usize) -> Vec<String> {
         .collect()
 }
 
-/// Instances of one plain bundle of ten ConfigMaps, each in a namespace of its own.
+/// Installs instances of one plain bundle of ten ConfigMaps, each in a namespace of its own.
 pub fn instances(count: usize) -> f64 {
     let t = begin();
     let (bare, own, maps) = (numbered("bare", count), numbered("own", count), maps(10));
@@ -48,7 +40,7 @@ pub fn instances(count: usize) -> f64 {
     let baseline = bare_client(bare.iter().map(String::as_str).flat_map(place));
     helm(&t, count);
 
-    let bundle = unpack(&t, "plain", &t.plain_folder(&Vec::from_iter(&maps)));
+    let bundle = unpack(&t, "plain", &t.plain_directory(&Vec::from_iter(&maps)));
     let seconds = install(&t, &bundle, &own, baseline);
     drift::repairs(&t, &own[0], &maps, 100);
     rest(&t);
@@ -57,7 +49,7 @@ pub fn instances(count: usize) -> f64 {
     seconds
 }
 
-/// Instances of one chart of ten ConfigMaps, all in one namespace.
+/// Installs instances of one chart of ten ConfigMaps, all in one namespace.
 pub fn charts(count: usize) -> f64 {
     let t = begin();
     make_namespaces(&["bare".into()]);
@@ -68,23 +60,23 @@ pub fn charts(count: usize) -> f64 {
     seconds
 }
 
-/// One instance of a plain bundle of ConfigMaps.
+/// Installs one instance of a plain bundle of ConfigMaps.
 pub fn objects(count: usize) -> f64 {
     let (t, maps) = (begin(), maps(count));
     make_namespaces(&["bare".into()]);
     let baseline = bare_client(maps.iter().map(|map| placed(map.clone(), "bare")));
-    let bundle = unpack(&t, "plain", &t.plain_folder(&Vec::from_iter(&maps)));
+    let bundle = unpack(&t, "plain", &t.plain_directory(&Vec::from_iter(&maps)));
     let seconds = install(&t, &bundle, std::slice::from_ref(&t.name), baseline);
     drift::repairs(&t, &t.name, &maps, 100);
     restart(&t);
     seconds
 }
 
-/// Resident memory before and after Secrets of 10 kB that are no component.
+/// Measures resident memory before and after the creation of unrelated Secrets of 10 kB.
 pub fn unrelated(count: usize) -> f64 {
     let t = Test::alone("unrelated");
     let steady = || {
-        t.quiet();
+        t.wait_until_idle();
         thread::sleep(Duration::from_secs(5));
         memory("VmRSS")
     };
@@ -93,9 +85,9 @@ pub fn unrelated(count: usize) -> f64 {
     let secrets = names
         .iter()
         .map(|name| placed(secret(name, &text), &t.name));
-    let time = timed(|| post_all(&WORLD.api, secrets));
+    let time = timed(|| post_all(&cluster().api, secrets));
     let watched = steady();
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     println!(
         "  {before:.1} MiB with none, {watched:.1} MiB once they are made, {:.1} MiB after a restart",
         steady()
@@ -105,29 +97,32 @@ pub fn unrelated(count: usize) -> f64 {
 
 fn begin() -> Test {
     let t = Test::alone("scale");
-    WORLD.kill_controller();
+    cluster().kill_controller();
     t
 }
 
 fn chart(t: &Test) -> std::path::PathBuf {
     let maps = named_maps("{{ .Release.Name }}-", 10);
-    t.chart_folder(&String::from_iter(
+    t.chart_directory(&String::from_iter(
         maps.iter().map(|map| format!("---\n{map:#}\n")),
     ))
 }
 
-/// Waits for their service accounts too, so that making those slows no measurement.
+/// Creates namespaces, and waits for their service accounts so that making those slows no
+/// measurement.
 fn make_namespaces(names: &[String]) {
-    post_all(&WORLD.api, names.iter().map(|name| namespace(name)));
+    post_all(&cluster().api, names.iter().map(|name| namespace(name)));
     for name in names.iter().rev() {
         let path = format!("/api/v1/namespaces/{name}/serviceaccounts/default");
-        until("a namespace is set up", || !WORLD.api.get(&path).is_null());
+        until("a namespace is set up", || {
+            !cluster().api.get(&path).is_null()
+        });
     }
 }
 
 fn bare_client(objects: impl Iterator<Item = Value>) -> Duration {
     let (client, objects) = (
-        Api::new(&WORLD.plane.path("controller")),
+        Api::new(&cluster().plane.path("controller")),
         Vec::from_iter(objects),
     );
     let time = timed(|| post_all(&client, objects.into_iter()));
@@ -140,8 +135,8 @@ fn helm(t: &Test, count: usize) {
     make_namespaces(&names);
     let install = |name: &String| {
         let mut helm = tools::command("helm").unwrap();
-        helm.env("KUBECONFIG", WORLD.plane.path("controller"));
-        helm.env("KUBECACHEDIR", WORLD.plane.path("kubectl-cache"));
+        helm.env("KUBECONFIG", cluster().plane.path("controller"));
+        helm.env("KUBECACHEDIR", cluster().plane.path("kubectl-cache"));
         tools::output(
             helm.args(["install", "--namespace", name, name])
                 .arg(&chart),
@@ -151,7 +146,7 @@ fn helm(t: &Test, count: usize) {
     let time = timed(|| {
         thread::scope(|scope| {
             for share in names.chunks(names.len().div_ceil(HELM_AT_ONCE)) {
-                scope.spawn(|| share.iter().for_each(install));
+                spawn_on_cluster(scope, || share.iter().for_each(install));
             }
         })
     });
@@ -163,11 +158,11 @@ fn helm(t: &Test, count: usize) {
 }
 
 /// Starts the controller on an empty cache, so that its peak includes compiling the plugin.
-fn unpack(t: &Test, class: &str, folder: &Path) -> String {
+fn unpack(t: &Test, class: &str, directory: &Path) -> String {
     let reference = t.reference("1.0.0");
-    t.push(folder, &reference);
-    fs::remove_dir_all(WORLD.plane.path("cache")).ok();
-    WORLD.start_controller(&[]);
+    t.push(directory, &reference);
+    fs::remove_dir_all(cluster().plane.path("cache")).ok();
+    cluster().start_controller(&[]);
     let name = t.bundle_at(class, &reference);
     let bundle = ours("Bundle", &name, json!({}));
     t.wait(&bundle, |live| live["status"]["phase"] == "Unpacked");
@@ -176,17 +171,17 @@ fn unpack(t: &Test, class: &str, folder: &Path) -> String {
 
 /// Makes an instance for each of the namespaces, and returns the seconds until all are Ready.
 fn install(t: &Test, bundle: &str, namespaces: &[String], baseline: Duration) -> f64 {
-    let (count, first_request, cpu_before) = (namespaces.len(), t.quiet(), cpu());
+    let (count, first_request, cpu_before) = (namespaces.len(), t.wait_until_idle(), cpu());
     let instance = |(name, namespace): (String, &String)| {
         let spec = json!({"bundleName": bundle, "installNamespace": namespace});
         ours("BundleInstance", &name, spec)
     };
     let instances = numbered("app", count).into_iter().zip(namespaces);
     let time = timed(|| {
-        post_all(&WORLD.api, instances.map(instance));
+        post_all(&cluster().api, instances.map(instance));
         await_ready(count);
     });
-    let (until_ready, until_quiet) = (WORLD.requests().len(), t.quiet());
+    let (until_ready, until_quiet) = (cluster().requests().len(), t.wait_until_idle());
     let requests = (until_quiet - first_request) as f64 / count as f64;
     println!(
         "  kitbag: Ready in {time:.1?}, {:.1?} each, {:.2} times the bare client",
@@ -204,29 +199,29 @@ fn install(t: &Test, bundle: &str, namespaces: &[String], baseline: Duration) ->
 }
 
 fn await_ready(count: usize) {
-    let mut seen = WORLD.ready_instances();
+    let mut seen = cluster().ready_instances();
     while seen != count {
         let began = std::time::Instant::now();
-        while WORLD.ready_instances() == seen {
+        while cluster().ready_instances() == seen {
             assert!(began.elapsed() < REST, "it stays at {seen} Ready instances");
             thread::sleep(Duration::from_millis(10));
         }
-        seen = WORLD.ready_instances();
+        seen = cluster().ready_instances();
     }
 }
 
 fn rest(t: &Test) {
-    let settled = t.quiet();
+    let settled = t.wait_until_idle();
     thread::sleep(REST);
-    let requests = WORLD.requests().len() - settled;
+    let requests = cluster().requests().len() - settled;
     println!("  {requests} requests but watches in {REST:?} of rest");
 }
 
 fn restart(t: &Test) {
-    let before = t.quiet();
-    WORLD.start_controller(&[]);
-    t.quiet();
-    let requests = WORLD.requests().split_off(before);
+    let before = t.wait_until_idle();
+    cluster().start_controller(&[]);
+    t.wait_until_idle();
+    let requests = cluster().requests().split_off(before);
     println!(
         "  over a restart: {} writes, {} requests, {:.1} CPU-seconds, peak memory {:.0} MiB",
         requests.iter().filter(is_write).count(),
@@ -237,14 +232,14 @@ fn restart(t: &Test) {
 }
 
 fn uninstall(count: usize) {
-    let path = crate::support::instance::INSTANCES;
+    let path = kitbag_test_support::instance::INSTANCES;
     let time = timed(|| {
-        (WORLD
+        (cluster()
             .api
             .send("DELETE", path, "application/json", &Value::Null))
         .unwrap();
         until("all are gone", || {
-            WORLD.api.list(&format!("{path}?limit=1")).is_empty()
+            cluster().api.list(&format!("{path}?limit=1")).is_empty()
         });
     });
     println!(

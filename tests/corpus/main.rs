@@ -1,17 +1,15 @@
 //! Installs real bundles on the real API server. `cargo xtask corpus` runs it; `cargo test` does not.
 
-#[allow(dead_code)]
-#[path = "../support/mod.rs"]
-mod support;
-
 use std::path::PathBuf;
+use std::{iter, thread};
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use support::assert_has;
-use support::instance::Instance;
-use support::objects::*;
-use support::test::Test;
-use support::world::WORLD;
 
 fn corpus(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("KITBAG_CORPUS").expect("KITBAG_CORPUS names the corpus folder"))
@@ -22,22 +20,22 @@ fn rukpak(t: &Test, class: &str, path: &str) -> String {
     t.bundle_of(class, &corpus("rukpak").join(path), "1.0.0")
 }
 
-/// Has every object applied over its created self, as a repair or an upgrade would.
+/// Makes the controller apply every object again, as a repair or an upgrade would.
 fn reapply(app: &Instance) {
     app.patch(json!({"metadata": {"labels": {"app.kubernetes.io/part-of": "corpus"}}, "spec": {"timeout": "6m"}}));
-    app.tended();
+    app.wait_ready_with_kubelet();
 }
 
-/// Uninstalls, and checks that nothing still bears the instance's name.
+/// Uninstalls, and checks that no object still has the instance's owner label.
 fn remove(app: &Instance) {
     app.delete();
-    support::until("it is uninstalled", || {
-        support::kubelet::tend(&app.name);
+    kitbag_test_support::until("it is uninstalled", || {
+        kitbag_test_support::kubelet::make_healthy(&app.name);
         app.get().is_null()
     });
     let kinds = "all,secrets,configmaps,serviceaccounts,pvc,roles,rolebindings,clusterroles,clusterrolebindings,crds,validatingwebhookconfigurations";
     let selector = format!("--selector=core.rukpak.io/owner-name={}", app.name);
-    let left = WORLD
+    let left = cluster()
         .plane
         .kubectl(&["get", kinds, "-A", "-oname", &selector])
         .unwrap();
@@ -95,67 +93,77 @@ fn rukpaks_operator_bundles() {
         &rukpak(&t, "registry", "registry/valid"),
         json!({"config": {"watchNamespace": "prometheus"}}),
     );
-    app.tended();
+    app.wait_ready_with_kubelet();
     remove(&app);
     t.install(&rukpak(&t, "registry", "registry/invalid"), json!({}))
         .reaches("Error", "FFT");
 }
 
 #[test]
-fn charts_install_upgrade_and_uninstall() {
-    for (chart, change) in [
-        ("ingress-nginx", json!({"controller": {"replicaCount": 2}})),
-        ("kube-prometheus-stack", json!({"grafana": {"replicas": 2}})),
-        (
-            "bitnami-postgresql",
-            json!({"primary": {"podLabels": {"tier": "data"}}}),
+fn ingress_nginx_installs_upgrades_and_uninstalls() {
+    check_chart("ingress-nginx", json!({"controller": {"replicaCount": 2}}));
+}
+
+#[test]
+fn kube_prometheus_stack_installs_upgrades_and_uninstalls() {
+    check_chart("kube-prometheus-stack", json!({"grafana": {"replicas": 2}}));
+}
+
+#[test]
+fn bitnami_postgresql_installs_upgrades_and_uninstalls() {
+    check_chart(
+        "bitnami-postgresql",
+        json!({"primary": {"podLabels": {"tier": "data"}}}),
+    );
+}
+
+/// Installs a chart, upgrades it with `change` as its values, and uninstalls it.
+fn check_chart(chart: &str, change: Value) {
+    let t = Test::alone(chart);
+    let app = t.install(
+        &t.bundle_of(
+            "helm",
+            &corpus(&format!("helm/{chart}/chart.tgz")),
+            "latest",
         ),
-    ] {
-        let t = Test::alone(chart);
-        let app = t.install(
-            &t.bundle_of(
-                "helm",
-                &corpus(&format!("helm/{chart}/chart.tgz")),
-                "latest",
-            ),
-            json!({}),
-        );
-        app.tended();
-        let secrets = || {
-            WORLD
-                .api
-                .list(&format!("/api/v1/namespaces/{chart}/secrets"))
-                .into_iter()
-                .map(|mut secret| secret["data"].take())
-        };
-        let before: Vec<_> = secrets().collect();
-        app.set(json!({"config": change}));
-        let status = app.tended();
-        assert_eq!(status["revision"], 2);
-        assert!(
-            status["objects"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|object| object["action"] == "Configured")
-        );
-        assert!(secrets().eq(before), "{chart} keeps its passwords");
-        reapply(&app);
-        let crds: Vec<_> = status["objects"]
+        json!({}),
+    );
+    app.wait_ready_with_kubelet();
+    let secrets = || {
+        cluster()
+            .api
+            .list(&format!("/api/v1/namespaces/{chart}/secrets"))
+            .into_iter()
+            .map(|mut secret| secret["data"].take())
+    };
+    let before: Vec<_> = secrets().collect();
+    app.set(json!({"config": change}));
+    let status = app.wait_ready_with_kubelet();
+    assert_eq!(status["revision"], 2);
+    assert!(
+        status["objects"]
             .as_array()
             .unwrap()
             .iter()
-            .filter(|object| object["kind"] == "CustomResourceDefinition")
-            .collect();
-        remove(&app);
-        // Helm's rule keeps them, and the operators ship some of the same.
-        for crd in crds {
-            t.kubectl(&["delete", "crd", crd["name"].as_str().unwrap()]);
-        }
+            .any(|object| object["action"] == "Configured")
+    );
+    assert!(secrets().eq(before), "{chart} keeps its passwords");
+    reapply(&app);
+    let crds: Vec<_> = status["objects"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|object| object["kind"] == "CustomResourceDefinition")
+        .collect();
+    remove(&app);
+    // As with Helm, an uninstall keeps a chart's CRDs. The operators ship some of the same
+    // ones.
+    for crd in crds {
+        t.kubectl(&["delete", "crd", crd["name"].as_str().unwrap()]);
     }
 }
 
-/// Stands for a CRD that another operator would bring.
+/// Returns a stand-in for a CRD that another operator would bring.
 fn others_crd(group: &str, kind: &str) -> Value {
     let (plural, open) = (
         kind.to_lowercase() + "s",
@@ -172,10 +180,40 @@ fn others_crd(group: &str, kind: &str) -> Value {
     )
 }
 
+/// The operators are installed on this many clusters at once.
+const WORKERS: usize = 3;
+
 #[test]
 fn every_operator_installs_in_every_mode_that_renders() {
-    let t = Test::alone("hub");
-    t.create(&namespace("watched-ns"));
+    let entries = corpus("registry").read_dir().unwrap();
+    let mut directories: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    directories.retain(|directory| directory.is_dir());
+    directories.sort();
+    let queue = Mutex::new(directories.into_iter());
+    let (mut installed, mut failed) = (0, Vec::new());
+    thread::scope(|scope| {
+        let work = |worker| install_operators(worker, iter::from_fn(|| queue.lock().next()));
+        let workers = Vec::from_iter((0..WORKERS).map(|worker| scope.spawn(move || work(worker))));
+        for worker in workers {
+            let (count, failures) = worker.join().unwrap();
+            installed += count;
+            failed.extend(failures);
+        }
+    });
+    println!("{installed} cases installed");
+    assert!(installed > 0 && failed.is_empty(), "{failed:#?}");
+}
+
+/// Installs and removes each operator in each mode. Returns the count of successes, and the failures.
+fn install_operators(
+    worker: usize,
+    directories: impl Iterator<Item = PathBuf>,
+) -> (usize, Vec<String>) {
+    let t = Test::alone(&format!("hub{worker}"));
+    // An earlier worker may have used this cluster.
+    if !t.has(&namespace("watched-ns")) {
+        t.create(&namespace("watched-ns"));
+    }
     let others = [
         ("cert-manager.io", "Certificate"),
         ("cert-manager.io", "Issuer"),
@@ -183,20 +221,13 @@ fn every_operator_installs_in_every_mode_that_renders() {
         ("monitoring.coreos.com", "ServiceMonitor"),
     ];
     let others = others.map(|(group, kind)| others_crd(group, kind));
-    let mut folders: Vec<_> = corpus("registry")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    folders.retain(|folder| folder.is_dir());
-    folders.sort();
 
     let (mut installed, mut failed) = (0, Vec::new());
-    for folder in folders {
-        let bundle = t.bundle_of("registry", &folder.join("bundle.tgz"), "latest");
+    for directory in directories {
+        let bundle = t.bundle_of("registry", &directory.join("bundle.tgz"), "latest");
         for (mode, watched) in [("all", ""), ("own", "demo-ns"), ("single", "watched-ns")] {
             let beyond_reference =
-                std::fs::read_to_string(folder.join(format!("{mode}.error.txt")))
+                std::fs::read_to_string(directory.join(format!("{mode}.error.txt")))
                     .map(|error| error.contains("apiServiceDefin"));
             if beyond_reference.as_ref().is_ok_and(|beyond| !beyond) {
                 continue;
@@ -206,15 +237,15 @@ fn every_operator_installs_in_every_mode_that_renders() {
             let mut spec =
                 json!({"installNamespace": "demo-ns", "config": {"watchNamespace": watched}});
             // It ships two of those CRDs, and cannot issue the certificate that it needs to start.
-            if folder.ends_with("cert-manager") {
-                others[..2]
-                    .iter()
-                    .for_each(|crd| drop(t.kubectl(&["delete", "crd", support::api::name(crd)])));
+            if directory.ends_with("cert-manager") {
+                others[..2].iter().for_each(|crd| {
+                    drop(t.kubectl(&["delete", "crd", kitbag_test_support::api::name(crd)]))
+                });
                 spec["config"]["certificates"] = "self-signed".into();
             }
             let app = t.install(&bundle, spec);
             let status = app.wait(|status| {
-                support::kubelet::tend(&app.name);
+                kitbag_test_support::kubelet::make_healthy(&app.name);
                 status["phase"] == "Deployed" || status["phase"] == "Error"
             });
             let why = status["conditions"].as_array().unwrap().last().unwrap();
@@ -222,18 +253,21 @@ fn every_operator_installs_in_every_mode_that_renders() {
                 installed += 1;
                 reapply(&app);
             } else if beyond_reference.is_err() || why["reason"] != "RenderFailed" {
-                failed.push(format!("{} {mode}: {}", folder.display(), why["message"]));
+                failed.push(format!(
+                    "{} {mode}: {}",
+                    directory.display(),
+                    why["message"]
+                ));
             }
             remove(&app);
         }
     }
     others.iter().for_each(|crd| {
         drop(
-            WORLD
+            cluster()
                 .plane
-                .kubectl(&["delete", "crd", support::api::name(crd)]),
+                .kubectl(&["delete", "crd", kitbag_test_support::api::name(crd)]),
         )
     });
-    println!("{installed} cases installed");
-    assert!(installed > 0 && failed.is_empty(), "{failed:#?}");
+    (installed, failed)
 }

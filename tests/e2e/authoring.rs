@@ -1,17 +1,18 @@
-//! The tutorial's own commands, and the example plugins, built and installed as their authors would.
+//! Runs the tutorial's own commands, and builds and installs the example plugins as their authors
+//! would.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::SharedCluster;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::{config_map, object, ours};
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, commands_under};
 use serde_json::{Value, json};
-
-use crate::support::instance::Instance;
-use crate::support::objects::{config_map, object, ours};
-use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
-use crate::support::{assert_has, commands_under};
 
 const TUTORIAL: &str = include_str!("../../docs/guides/write-a-plugin.md");
 const RUST: &str = include_str!("../../xtask/toolchain.yml");
@@ -24,32 +25,33 @@ enum Toolchain {
     None,
 }
 
-/// An author's shell, in which `kitbag` and `kubectl` reach the tests' own cluster and registry.
-fn shell(toolchain: Toolchain, folder: &Path, script: &str) -> anyhow::Result<String> {
-    let mut path = vec![Path::new(KITBAG).parent().unwrap().to_owned()];
+/// Runs a script in which `kitbag` and `kubectl` reach the common cluster and its registry.
+fn shell(toolchain: Toolchain, directory: &Path, script: &str) -> anyhow::Result<String> {
+    let mut path = vec![kitbag_binary().parent().unwrap().to_owned()];
     match toolchain {
         Toolchain::Rust => path.push(tools::environment("wasm", RUST)?.join("bin")),
         Toolchain::Python => path.push(tools::environment("python", PYTHON)?.join("bin")),
         Toolchain::None => path.push(tools::path("kubectl")?.parent().unwrap().to_owned()),
     }
     path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
+    let plane = &SharedCluster::common().plane;
     let mut bash = Command::new("bash");
     bash.args(["-euo", "pipefail", "-c", script])
-        .current_dir(folder)
+        .current_dir(directory)
         .env("PATH", env::join_paths(path)?)
         .env(
             "CARGO_TARGET_DIR",
             Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins"),
         )
-        .env("DOCKER_CONFIG", WORLD.plane.path("docker-authors"))
-        .env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"))
-        .env("KUBECACHEDIR", WORLD.plane.path("kubectl-authors"))
-        .env("KUBECONFIG", WORLD.plane.kubeconfig())
-        .env("REGISTRY", WORLD.plane.registry());
+        .env("DOCKER_CONFIG", plane.path("docker-authors"))
+        .env("KITBAG_CACHE_DIR", plane.path("cache"))
+        .env("KUBECACHEDIR", plane.path("kubectl-authors"))
+        .env("KUBECONFIG", plane.kubeconfig())
+        .env("REGISTRY", plane.registry());
     tools::output(&mut bash)
 }
 
-/// The commands under the tutorial's headings.
+/// Returns the commands under these headings of the tutorial.
 fn commands(headings: &[&str]) -> String {
     let of = |heading: &&str| commands_under(TUTORIAL, heading);
     headings.iter().flat_map(of).collect()
@@ -60,28 +62,32 @@ fn example(name: &str) -> PathBuf {
     examples.join(name)
 }
 
-/// Checks and builds an example, and installs it and its bundle. The build comes before the
-/// test's turn, which would keep others waiting.
-fn install_example(
-    name: &str,
-    toolchain: Toolchain,
-    checks: &str,
-    config: Value,
-) -> (Test, Instance) {
-    let (folder, class) = (example(name), format!("example-{name}"));
-    let wasm = WORLD.plane.path(format!("{class}.wasm"));
-    let build = format!("{checks}\nkitbag plugin build --output {wasm:?}");
-    shell(toolchain, &folder, &build).unwrap();
+/// Lints, tests and builds a Rust example, and then installs it and its bundle.
+fn install_rust_example(name: &str, config: Value) -> (Test, Instance) {
+    let output = tempfile::tempdir().unwrap();
+    let wasm = output.path().join("plugin.wasm");
+    let build = format!(
+        "cargo fmt --check
+        cargo clippy --locked --all-targets -- -D warnings
+        cargo test --locked
+        kitbag plugin build --output {wasm:?}"
+    );
+    shell(Toolchain::Rust, &example(name), &build).unwrap();
+    install_example(name, &wasm, config)
+}
 
+/// Installs a built plugin as a class, and then the bundle of the example of this name.
+fn install_example(name: &str, wasm: &Path, config: Value) -> (Test, Instance) {
+    let (directory, class) = (example(name), format!("example-{name}"));
     let t = Test::start(&class);
     let image = t.reference("1.0.0");
     let install = format!(
         "kitbag plugin push {wasm:?} oci://{image}; kitbag plugin install {class} oci://{image}"
     );
-    shell(Toolchain::None, &folder, &install).unwrap();
-    let bundle = t.bundle_of(&class, &folder.join("bundle"), "latest");
+    shell(Toolchain::None, &directory, &install).unwrap();
+    let bundle = t.bundle_of(&class, &directory.join("bundle"), "latest");
     let app = t.install(&bundle, json!({"config": config}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     (t, app)
 }
 
@@ -91,7 +97,7 @@ fn deployment(t: &Test, app: &Instance) -> Value {
 }
 
 #[test]
-fn the_tutorial_leads_from_an_empty_folder_to_a_ready_instance() {
+fn the_tutorial_leads_from_an_empty_directory_to_a_ready_instance() {
     let home = tempfile::tempdir().unwrap();
     let build = commands(&["Make a project", "Build and try it"]);
     let shown = shell(Toolchain::Rust, home.path(), &build).unwrap();
@@ -114,7 +120,7 @@ fn the_tutorial_leads_from_an_empty_folder_to_a_ready_instance() {
 }
 
 #[test]
-fn the_tutorial_makes_a_python_plugin() {
+fn the_tutorial_makes_the_python_example_which_installs_its_bundle() {
     let home = tempfile::tempdir().unwrap();
     let shown = shell(Toolchain::Python, home.path(), &commands(&["In Python"])).unwrap();
     assert_has(
@@ -131,20 +137,25 @@ fn the_tutorial_makes_a_python_plugin() {
 
     let pin = fs::read_to_string(example("python").join("requirements.txt")).unwrap();
     assert!(PYTHON.contains(pin.trim()) && TUTORIAL.contains(pin.trim()));
-}
 
-const RUST_CHECKS: &str = "cargo fmt --check
-    cargo clippy --locked --all-targets -- -D warnings
-    cargo test --locked";
+    // A Python plugin is slow to build and to compile, so this build also stands for the example's.
+    let project = home.path().join("workload");
+    for file in ["app.py", "workload.py", "bundle/app.toml"] {
+        let read = |directory: &Path| fs::read_to_string(directory.join(file)).unwrap();
+        assert_eq!(read(&project), read(&example("python")), "{file}");
+    }
+    let (t, app) = install_example(
+        "python",
+        &project.join("plugin.wasm"),
+        json!({"replicas": 3}),
+    );
+    assert_eq!(deployment(&t, &app)["replicas"], 3);
+    assert_eq!(app.status()["observedVersion"], "1.0.0");
+}
 
 #[test]
 fn the_minimal_example_installs_its_bundle() {
-    let (t, app) = install_example(
-        "minimal",
-        Toolchain::Rust,
-        RUST_CHECKS,
-        json!({"size": "big"}),
-    );
+    let (t, app) = install_rust_example("minimal", json!({"size": "big"}));
     let data = t.get(&config_map(&format!("{}-settings", app.name), ""))["data"].take();
     assert_eq!(
         data,
@@ -155,7 +166,7 @@ fn the_minimal_example_installs_its_bundle() {
 #[test]
 fn the_jsonnet_example_installs_its_bundle() {
     let config = json!({"replicas": 3, "env": {"GREETING": "hi"}});
-    let (t, app) = install_example("jsonnet", Toolchain::Rust, RUST_CHECKS, config);
+    let (t, app) = install_rust_example("jsonnet", config);
     let spec = deployment(&t, &app);
     assert_eq!(spec["replicas"], 3);
     let env = &spec["template"]["spec"]["containers"][0]["env"];
@@ -169,14 +180,12 @@ fn the_jsonnet_example_installs_its_bundle() {
 }
 
 #[test]
-fn the_python_example_installs_its_bundle() {
+fn the_python_example_passes_ruff_and_mypy() {
     let checks = r#"export MYPYPATH=$(mktemp -d); trap 'rm -r "$MYPYPATH"' EXIT
         componentize-py -d wit -w provisioner bindings "$MYPYPATH"
         ruff check --no-cache >&2; ruff format --check --no-cache >&2
         mypy --cache-dir /dev/null >&2"#;
-    let (t, app) = install_example("python", Toolchain::Python, checks, json!({"replicas": 3}));
-    assert_eq!(deployment(&t, &app)["replicas"], 3);
-    assert_eq!(app.status()["observedVersion"], "1.0.0");
+    shell(Toolchain::Python, &example("python"), checks).unwrap();
 }
 
 #[test]

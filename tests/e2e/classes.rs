@@ -1,20 +1,20 @@
-//! Third-party plugins: their life as ProvisionerClasses, and what they may see.
+//! Tests how third-party plugins are loaded as ProvisionerClasses, and what they may see.
 
 use std::fs;
 
 use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::{cluster, is_write};
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{WORLD, is_write};
-use crate::support::{assert_has, until};
+pub const FIRST_WIT_PLUGIN: &[u8] = include_bytes!("fixtures/wit-1.0.0-plugin.wasm");
 
-pub const WITNESS: &[u8] = include_bytes!("fixtures/witness-1.0.0.wasm");
-
-/// A plugin whose `render` runs `body`, in which `$text` is the address and length of `text`.
+/// Builds a plugin whose `render` runs `body`, in which `$text` is the address and length of
+/// `text`.
 pub fn guest(body: &str, text: &str) -> Vec<u8> {
     let place = format!("(i32.const 1024) (i32.const {})", text.len());
     let escaped: String = text.bytes().map(|byte| format!("\\{byte:02x}")).collect();
@@ -24,24 +24,25 @@ pub fn guest(body: &str, text: &str) -> Vec<u8> {
     wat::parse_str(wat).unwrap()
 }
 
-/// A plugin that renders this object, whatever the bundle.
+/// Builds a plugin that renders this object, whatever the bundle.
 pub fn rendering(object: &Value) -> Vec<u8> {
     guest("(call $objects $text (i32.const 1))", &object.to_string())
 }
 
-/// With oras, which also takes a file that is no plugin. Returns the digest.
+/// Pushes a file with oras, which also accepts one that is no plugin. Returns the digest.
 pub fn push_plugin(t: &Test, wasm: &[u8], reference: &str) -> String {
-    let folder = t.folder(&[("config.json", "{}")]);
-    fs::write(folder.join("plugin.wasm"), wasm).unwrap();
+    let directory = t.directory(&[("config.json", "{}")]);
+    fs::write(directory.join("plugin.wasm"), wasm).unwrap();
     let mut oras = tools::command("oras").unwrap();
-    oras.current_dir(&folder).env("DOCKER_CONFIG", &folder);
+    oras.current_dir(&directory)
+        .env("DOCKER_CONFIG", &directory);
     oras.args(["push", "--plain-http", "--format=json", reference]);
     let pushed = tools::output(oras.arg("plugin.wasm:application/wasm")).unwrap();
     let pushed: Value = serde_json::from_str(&pushed).unwrap();
     pushed["digest"].as_str().unwrap().into()
 }
 
-/// A ProvisionerClass, deleted when dropped: one that keeps retrying would disturb later tests.
+/// A ProvisionerClass that is deleted when dropped, because its retries would disturb later tests.
 pub struct Class<'t> {
     t: &'t Test,
     pub name: String,
@@ -97,7 +98,7 @@ impl Drop for Class<'_> {
 }
 
 fn greeting(t: &Test, class: &str) -> String {
-    t.bundle_of(class, &t.folder(&[("greeting", "hello")]), "1")
+    t.bundle_of(class, &t.directory(&[("greeting", "hello")]), "1")
 }
 
 fn answers(t: &Test, app: &Instance) -> Value {
@@ -119,7 +120,7 @@ fn a_plugin_built_for_the_first_wit_installs_a_bundle_that_came_before_it() {
     let class = Class::at(&t, "witness", json!({"image": image}));
     class.is("LoadFailed", "not found");
     app.says("ProvisionerClass \"witness\" is not ready: pull");
-    let digest = push_plugin(&t, WITNESS, &image);
+    let digest = push_plugin(&t, FIRST_WIT_PLUGIN, &image);
     assert_eq!(class.is("Loaded", "")["digest"], digest);
 
     let seen = answers(&t, &app);
@@ -149,17 +150,17 @@ fn a_plugin_built_for_the_first_wit_installs_a_bundle_that_came_before_it() {
     app.uninstall();
     assert_eq!(left(), [false, true, false, false]);
 
-    let foreign = t.bundle_of("witness", &t.folder(&[("other", "")]), "1");
+    let foreign = t.bundle_of("witness", &t.directory(&[("other", "")]), "1");
     t.install(&foreign, json!({}))
         .says("greeting:1: it is missing");
     t.delete(&ours("Bundle", &foreign, json!({})));
 }
 
 #[test]
-fn the_witness_has_not_been_rebuilt() {
+fn the_plugin_for_the_first_wit_has_not_been_rebuilt() {
     use sha2::{Digest, Sha256};
     assert_eq!(
-        hex::encode(Sha256::digest(WITNESS)),
+        hex::encode(Sha256::digest(FIRST_WIT_PLUGIN)),
         "b3cd79a9821c00554bd0c962c7b355f2f98189bf4e0671f6a72debdff90a56f5"
     );
 }
@@ -177,7 +178,11 @@ fn lookup_needs_the_grant_and_has_only_the_accounts_rights() {
     ] {
         t.create(object);
     }
-    let class = Class::of(&t, WITNESS, json!({"permissions": {"lookup": true}}));
+    let class = Class::of(
+        &t,
+        FIRST_WIT_PLUGIN,
+        json!({"permissions": {"lookup": true}}),
+    );
     let lookup = |spec| answers(&t, &class.install(spec))["lookup"].to_string();
     assert_has(&lookup(json!({})), &["cGlu"]);
     assert_has(
@@ -214,7 +219,7 @@ fn a_class_cannot_take_a_built_in_name_or_a_limit_that_is_none() {
 #[test]
 fn with_its_class_deleted_an_instance_is_repaired_rolled_back_and_uninstalled() {
     let t = Test::start("classless");
-    let class = Class::of(&t, WITNESS, json!({}));
+    let class = Class::of(&t, FIRST_WIT_PLUGIN, json!({}));
     let app = class.install(json!({"config": {"a": 1}}));
     app.ready();
     app.set(json!({"config": {"a": 2}}));
@@ -241,7 +246,7 @@ fn the_last_good_image_serves_over_a_broken_one_and_over_a_restart() {
     let first = format!("{}/plugin:1", registry.address());
     let good = push_plugin(&t, &plugin("first"), &first);
     let class = Class::at(&t, "lastgood", json!({"image": first}));
-    let steady = Class::of(&t, WITNESS, json!({}));
+    let steady = Class::of(&t, FIRST_WIT_PLUGIN, json!({}));
     let (app, bystander) = (class.install(json!({})), steady.install(json!({})));
     app.ready();
     bystander.ready();
@@ -264,17 +269,17 @@ fn the_last_good_image_serves_over_a_broken_one_and_over_a_restart() {
     );
 
     let serves_after_a_restart = |revision: u32| {
-        let before = t.quiet();
-        WORLD.start_controller(&[]);
-        until("it has started", || WORLD.requests().len() > before);
-        t.quiet();
-        assert_eq!(WORLD.requests()[before..].iter().find(is_write), None);
+        let before = t.wait_until_idle();
+        cluster().start_controller(&[]);
+        until("it has started", || cluster().requests().len() > before);
+        t.wait_until_idle();
+        assert_eq!(cluster().requests()[before..].iter().find(is_write), None);
         app.set(json!({"config": {"revision": revision}}));
         assert_eq!(app.ready()["revision"], revision);
         assert!(t.has(&config_map("first", "")));
     };
     fs::remove_file(
-        WORLD
+        cluster()
             .plane
             .path("cache/blobs")
             .join(&good["sha256:".len()..]),
@@ -286,7 +291,7 @@ fn the_last_good_image_serves_over_a_broken_one_and_over_a_restart() {
 
     let mended = push_plugin(&t, &plugin("second"), &second);
     assert_eq!(class.is("Loaded", "")["digest"], mended);
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert_eq!(app.ready()["revision"], 3);
     app.annotate("core.rukpak.io/render-requested-at", "now");
     t.appears(&config_map("second", ""));

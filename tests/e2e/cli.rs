@@ -1,4 +1,4 @@
-//! The commands that work on a cluster, through the binary, with snapshots of what they print.
+//! Tests the commands that work on a cluster, with snapshots of what they print.
 
 mod names;
 mod values;
@@ -7,46 +7,46 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use kitbag_test_support::cluster::{cluster, spawn_on_cluster};
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{api, assert_has, kubelet};
 use serde_json::{Value, json};
 
 use crate::classes::{Class, rendering};
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{api, assert_has, kubelet};
 
-struct Ran {
+struct Printed {
     out: String,
     err: String,
 }
 
-impl Ran {
+impl Printed {
     fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap()
     }
 }
 
 #[track_caller]
-fn kitbag(code: i32, line: &str) -> Ran {
-    run(code, &mut WORLD.kitbag(line))
+fn kitbag(code: i32, line: &str) -> Printed {
+    run(code, &mut cluster().kitbag(line))
 }
 
-/// With a kubeconfig whose context is for this namespace.
+/// Runs kitbag with a kubeconfig whose context is for this namespace.
 #[track_caller]
-fn in_context(namespace: &str, code: i32, line: &str) -> Ran {
-    let text = std::fs::read_to_string(WORLD.plane.kubeconfig()).unwrap();
+fn in_context(namespace: &str, code: i32, line: &str) -> Printed {
+    let text = std::fs::read_to_string(cluster().plane.kubeconfig()).unwrap();
     let text = text.replace(
         "user: test}",
         &format!("user: test, namespace: {namespace}}}"),
     );
-    let file = WORLD.plane.path(format!("kubeconfig-{namespace}"));
+    let file = cluster().plane.path(format!("kubeconfig-{namespace}"));
     std::fs::write(&file, text).unwrap();
-    run(code, WORLD.kitbag(line).env("KUBECONFIG", file))
+    run(code, cluster().kitbag(line).env("KUBECONFIG", file))
 }
 
 #[track_caller]
-fn run(code: i32, command: &mut Command) -> Ran {
+fn run(code: i32, command: &mut Command) -> Printed {
     let output = command.output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert_eq!(output.status.code(), Some(code), "{command:?}\n{out}{err}");
@@ -54,29 +54,31 @@ fn run(code: i32, command: &mut Command) -> Ran {
         !format!("{out}{err}").contains(|c: char| c.is_control() && c != '\n'),
         "{out:?} {err:?}"
     );
-    Ran { out, err }
+    Printed { out, err }
 }
 
-/// With a kubelet for the installation that the line names.
-fn tended(line: &str) -> Ran {
+/// Runs kitbag, and meanwhile makes the workloads of the installation that the line names healthy.
+fn kitbag_with_kubelet(line: &str) -> Printed {
     std::thread::scope(|scope| {
-        let running = scope.spawn(|| kitbag(0, line));
+        let running = spawn_on_cluster(scope, || kitbag(0, line));
         while !running.is_finished() {
-            kubelet::tend(line.split(' ').nth(1).unwrap());
+            kubelet::make_healthy(line.split(' ').nth(1).unwrap());
             std::thread::sleep(Duration::from_millis(200));
         }
         running.join().unwrap()
     })
 }
 
-fn snapshot(name: &str) -> String {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/snapshots");
-    std::fs::read_to_string(format!("{folder}/{name}.txt")).unwrap()
+/// Compares printed text with a snapshot in `snapshots/`.
+#[track_caller]
+fn assert_printed(snapshot: &str, text: &str) {
+    // insta ignores white space at the end, so a marker line shows where the text ends.
+    insta::assert_snapshot!(snapshot, format!("{text}(end)"), "stdout");
 }
 
-fn publish(t: &Test, folder: &Path) -> String {
+fn publish(t: &Test, directory: &Path) -> String {
     let reference = t.reference("1.0.0");
-    t.push(folder, &reference);
+    t.push(directory, &reference);
     format!("oci://{reference}")
 }
 
@@ -85,7 +87,7 @@ fn chart(t: &Test, name: &str, version: &str, template: &str) -> String {
     let about = format!("{{apiVersion: v2, name: {name}, version: {version}}}");
     publish(
         t,
-        &t.folder(&[("Chart.yaml", &about), ("templates/all.yaml", template)]),
+        &t.directory(&[("Chart.yaml", &about), ("templates/all.yaml", template)]),
     )
 }
 
@@ -101,10 +103,10 @@ fn values_secrets(name: &str) -> Vec<String> {
 
 fn bundles_of(name: &str) -> usize {
     let path = "/apis/core.rukpak.io/v1alpha1/bundles?labelSelector=core.rukpak.io/installed-for";
-    WORLD.api.list(&format!("{path}={name}")).len()
+    cluster().api.list(&format!("{path}={name}")).len()
 }
 
-/// The first words of each line.
+/// Returns the first words of each line.
 fn columns(text: &str, count: usize) -> Vec<String> {
     let row = |line: &str| {
         line.split_whitespace()
@@ -130,14 +132,14 @@ fn a_chart_goes_from_push_to_uninstall() {
             "\n4 to create\n",
         ],
     );
-    let installed = tended(&format!("install tour {chart} -n tour"));
-    assert_eq!(installed.out, snapshot("install"));
+    let installed = kitbag_with_kubelet(&format!("install tour {chart} -n tour"));
+    assert_printed("install", &installed.out);
     assert_eq!(kitbag(0, &format!("diff tour {chart}")).out, "");
 
     let change = format!("tour {chart} --set password=hunter2,resources.requests.cpu=null");
-    assert_eq!(kitbag(1, &format!("diff {change}")).out, snapshot("diff"));
+    assert_printed("diff", &kitbag(1, &format!("diff {change}")).out);
     assert_eq!(
-        tended(&format!("install {change} -o json")).json()["revision"],
+        kitbag_with_kubelet(&format!("install {change} -o json")).json()["revision"],
         2
     );
     let cpu = || {
@@ -155,7 +157,7 @@ fn a_chart_goes_from_push_to_uninstall() {
 
     assert_has(&kitbag(1, "rollback tour 7").err, &["no revision 7"]);
     assert_has(
-        &tended("rollback tour").out,
+        &kitbag_with_kubelet("rollback tour").out,
         &["tour  Ready, pinned  revision 1,"],
     );
     assert_eq!(cpu(), "10m");
@@ -168,7 +170,10 @@ fn a_chart_goes_from_push_to_uninstall() {
         &kitbag(1, &format!("install {change}")).err,
         &["kitbag resume tour"],
     );
-    assert_has(&tended("resume tour").out, &["tour  Ready  revision 2,"]);
+    assert_has(
+        &kitbag_with_kubelet("resume tour").out,
+        &["tour  Ready  revision 2,"],
+    );
 
     let gone = kitbag(0, "uninstall tour");
     assert_eq!(gone.out, "tour is uninstalled\n");
@@ -190,14 +195,14 @@ fn a_moved_tag_is_an_upgrade_and_diff_foresees_each_fate() {
         namespace("fates-own"),
         placed(config_map("inside", ""), "fates-own"),
     );
-    let image = publish(&t, &t.plain_folder(&[&kept, &old, &space, &inside]));
+    let image = publish(&t, &t.plain_directory(&[&kept, &old, &space, &inside]));
     kitbag(0, &format!("install fates {image} -n fates"));
     t.create(&taken);
-    t.push(&t.plain_folder(&[&taken]), &image["oci://".len()..]);
+    t.push(&t.plain_directory(&[&taken]), &image["oci://".len()..]);
 
-    assert_eq!(
-        kitbag(1, &format!("diff fates {image}")).out,
-        snapshot("fates")
+    assert_printed(
+        "diff_with_prune",
+        &kitbag(1, &format!("diff fates {image}")).out,
     );
     assert_has(
         &kitbag(1, &format!("install fates {image}")).err,
@@ -209,7 +214,10 @@ fn a_moved_tag_is_an_upgrade_and_diff_foresees_each_fate() {
     );
     assert_eq!(bundles_of("fates"), 2);
 
-    t.push(&t.plain_folder(&[&taken, &space]), &image["oci://".len()..]);
+    t.push(
+        &t.plain_directory(&[&taken, &space]),
+        &image["oci://".len()..],
+    );
     kitbag(
         0,
         &format!("install fates {image} --adoption-policy AdoptIfNoInventory"),
@@ -233,7 +241,7 @@ data:
   random: "{{ randAlphaNum 12 }}"
   loud: "\e[2J\x9b"
 "#;
-    let chart = t.folder(&[
+    let chart = t.directory(&[
         ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
         ("values.yaml", "d: {e: 1, f: 2}"),
         ("templates/all.yaml", template),
@@ -267,7 +275,7 @@ data:
     for line in ["status typed", "completions bash", "uninstall typed"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let status = WORLD
+        let status = cluster()
             .kitbag(line)
             .stderr(writer.try_clone().unwrap())
             .stdout(writer)
@@ -279,7 +287,7 @@ data:
 #[test]
 fn each_flag_of_install_sets_a_field_that_the_server_keeps() {
     let t = Test::start("flags");
-    let image = publish(&t, &t.plain_folder(&[&config_map("a", "")]));
+    let image = publish(&t, &t.plain_directory(&[&config_map("a", "")]));
     let flags = "--service-account deployer --adoption-policy adoptall --deletion-policy Orphan \
         --depends-on a,b --depends-on c --timeout 90s --rollback-on-failure --allow-downgrade \
         --release-name db --wait-before-post-hooks --skip-crd-upgrade-safety --pull-secret login --verify-secret keys";
@@ -306,7 +314,9 @@ fn each_flag_of_install_sets_a_field_that_the_server_keeps() {
     for (index, expected) in expected.into_iter().enumerate() {
         let object = &printed["items"][index];
         let path = api::collection(object, "") + "?dryRun=All&fieldValidation=Strict";
-        let kept = WORLD.api.send("POST", &path, "application/json", object);
+        let kept = cluster()
+            .api
+            .send("POST", &path, "application/json", object);
         let spec = kept.unwrap()["spec"].take();
         assert_eq!(with(spec.clone(), expected), spec);
     }
@@ -315,8 +325,8 @@ fn each_flag_of_install_sets_a_field_that_the_server_keeps() {
 #[test]
 fn install_says_when_no_controller_runs() {
     let t = Test::alone("unheard");
-    let image = publish(&t, &t.plain_folder(&[&config_map("a", "")]));
-    WORLD.kill_controller();
+    let image = publish(&t, &t.plain_directory(&[&config_map("a", "")]));
+    cluster().kill_controller();
     assert_has(
         &kitbag(1, &format!("install unheard {image} -n unheard")).err,
         &["no controller is running", "kitbag manifests"],
@@ -331,13 +341,13 @@ fn diff_drops_the_fields_that_an_upgrade_would() {
     let image = |probe: Value| {
         let mut web = deployment("web", 1);
         web["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] = probe;
-        publish(&t, &t.plain_folder(&[&web]))
+        publish(&t, &t.plain_directory(&[&web]))
     };
     let (http, exec) = (
         image(json!({"httpGet": {"port": 80}})),
         image(json!({"exec": {"command": ["true"]}})),
     );
-    tended(&format!("install reprobed {http} -n reprobed"));
+    kitbag_with_kubelet(&format!("install reprobed {http} -n reprobed"));
     let before = t.get(&deployment("web", 1));
     assert_has(
         &kitbag(1, &format!("diff reprobed {exec}")).out,
@@ -356,7 +366,7 @@ fn a_third_party_class_is_diffed_with_its_own_plugin_and_kept() {
     let t = Test::start("thirdhand");
     let class = Class::of(&t, &rendering(&config_map("made", "")), json!({}));
     class.is("Loaded", "");
-    let image = publish(&t, &t.folder(&[("greeting", "hello")]));
+    let image = publish(&t, &t.directory(&[("greeting", "hello")]));
     let rest = format!(
         "thirdhand {image} -n thirdhand --provisioner {}",
         class.name
@@ -375,7 +385,7 @@ fn install_says_what_it_deletes_and_spares() {
     let t = Test::start("pruning");
     let (stays, old) = (config_map("stays", ""), config_map("old", ""));
     let kept = annotated(config_map("kept", ""), "core.rukpak.io/lifecycle", "keep");
-    let image = |objects: &[&Value]| publish(&t, &t.plain_folder(objects));
+    let image = |objects: &[&Value]| publish(&t, &t.plain_directory(objects));
     let (all, few) = (image(&[&stays, &old, &kept]), image(&[&stays]));
     let fates = [
         "delete ConfigMap pruning/old\n",
@@ -408,17 +418,17 @@ fn a_user_who_cannot_diff_is_told_afterwards_what_has_gone() {
     ] {
         t.kubectl(&line.split(' ').collect::<Vec<_>>());
     }
-    let text = std::fs::read_to_string(WORLD.plane.kubeconfig()).unwrap();
-    let file = WORLD.plane.path("kubeconfig-blinkered");
+    let text = std::fs::read_to_string(cluster().plane.kubeconfig()).unwrap();
+    let file = cluster().plane.path("kubeconfig-blinkered");
     std::fs::write(
         &file,
         text.replace("user: {token", "user: {as: blinkered, token"),
     )
     .unwrap();
     let install = |code, objects: &[&Value]| {
-        let image = publish(&t, &t.plain_folder(objects));
+        let image = publish(&t, &t.plain_directory(objects));
         let line = format!("install blinkered {image} -n blinkered");
-        run(code, WORLD.kitbag(&line).env("KUBECONFIG", &file)).err
+        run(code, cluster().kitbag(&line).env("KUBECONFIG", &file)).err
     };
     let [a, b, c] = ["a", "b", "c"].map(|name| config_map(name, ""));
     assert!(!install(0, &[&a, &b]).contains("warning"));
@@ -442,7 +452,7 @@ fn the_servers_warnings_are_printed_however_the_rollout_ends() {
         "kubectl",
         json!({"metadata": {"labels": level}}),
     );
-    let image = publish(&t, &t.plain_folder(&[&deployment("web", 1)]));
+    let image = publish(&t, &t.plain_directory(&[&deployment("web", 1)]));
     let warned = |text: &str| {
         let is_warning =
             |line: &&str| line.starts_with("warning: ") && line.contains("PodSecurity");
@@ -452,7 +462,7 @@ fn the_servers_warnings_are_printed_however_the_rollout_ends() {
     warned(&kitbag(0, "status warned").out);
     let listed = kitbag(0, "status warned -o json").json();
     assert_has(&listed["warnings"].to_string(), &["PodSecurity"]);
-    instance("warned").tended();
+    instance("warned").wait_ready_with_kubelet();
     warned(&kitbag(0, &format!("install warned {image}")).err);
     kitbag(0, "uninstall warned");
 }

@@ -2,22 +2,22 @@
 
 use std::fs;
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, eventually};
 use serde_json::{Value, json};
 
 use crate::classes::{Class, guest, rendering};
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, eventually};
 
-/// Once, however deep the recursion: address 96 remembers.
+/// This code prints once, however deep the recursion. Address 96 records that it has.
 const SAY: &str = "(if (i32.eqz (i32.load (i32.const 96)))
     (then (call $write (call $stderr) $text (i32.const 64)) (i32.store (i32.const 96) (i32.const 1))))";
 const SLEEP: &str = "(call $wait (call $timer (i64.const -1)))";
 
-/// The controller's memory that no file backs, in MiB.
+/// Returns the controller's anonymous memory, in MiB.
 fn memory() -> u64 {
-    let pid = WORLD.controller.lock().as_ref().unwrap().pid();
+    let pid = cluster().controller.lock().as_ref().unwrap().pid();
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let line = status.split_once("RssAnon:").unwrap().1;
     line.split_whitespace()
@@ -32,9 +32,9 @@ fn memory() -> u64 {
 fn each_fault_is_a_render_failure_with_its_cause_and_leaves_no_memory_behind() {
     let t = Test::alone("faults");
     // Fills the cache, so that no compile of a built-in plugin is in the first figure.
-    t.let_it_work();
-    WORLD.start_controller(&["--max-render-memory", "128Mi"]);
-    t.let_it_work();
+    t.wait_for_probe_install();
+    cluster().start_controller(&["--max-render-memory", "128Mi"]);
+    t.wait_for_probe_install();
     let before = memory();
 
     let hoard = "(loop $more (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16))
@@ -79,7 +79,7 @@ fn each_fault_is_a_render_failure_with_its_cause_and_leaves_no_memory_behind() {
         let class = Class::of(&t, &plugin, json!({"limits": limits}));
         (class.install(json!({})), class, cause)
     });
-    t.let_it_work();
+    t.wait_for_probe_install();
     for (app, _, cause) in &running {
         let message = app.unready("RenderFailed");
         assert_has(&message, cause);
@@ -99,7 +99,7 @@ fn each_fault_is_a_render_failure_with_its_cause_and_leaves_no_memory_behind() {
 #[test]
 fn more_stuck_instances_than_workers_hold_up_no_other_class() {
     let t = Test::alone("starve");
-    WORLD.start_controller(&["--render-timeout", "1h"]);
+    cluster().start_controller(&["--render-timeout", "1h"]);
     let stuck = Class::of(&t, &guest(SLEEP, ""), json!({}));
     let first = stuck.install(json!({}));
     let bundle = first.get()["spec"]["bundleName"].take();
@@ -113,7 +113,7 @@ fn more_stuck_instances_than_workers_hold_up_no_other_class() {
         },
     );
 
-    t.let_it_work();
+    t.wait_for_probe_install();
     let good = Class::of(&t, &rendering(&config_map("a", "")), json!({}));
     good.install(json!({})).ready();
 }

@@ -1,11 +1,10 @@
-//! What a restart must not do, and deletions that the controller was not there for.
+//! Tests what a restart must not do, and deletions that happen while the controller is down.
 
+use kitbag_test_support::cluster::{cluster, is_write};
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{kubelet, until};
 use serde_json::json;
-
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{WORLD, is_write};
-use crate::support::{kubelet, until};
 
 #[test]
 fn a_settled_instance_makes_no_request_and_a_restart_writes_nothing() {
@@ -25,22 +24,27 @@ fn a_settled_instance_makes_no_request_and_a_restart_writes_nothing() {
         json!({"configFrom": from}),
     );
     app.patch(json!({"metadata": {"labels": {"operators.coreos.com/idle": ""}}}));
-    app.tended();
-    let settled = t.quiet();
+    app.wait_ready_with_kubelet();
+    let settled = t.wait_until_idle();
     let versions = || (objects.map(|object| t.get(object)), app.get());
     let before = versions();
     app.patch(json!({"metadata": {"annotations": {"wake": "1"}}}));
     app.patch(json!({"metadata": {"annotations": null}}));
-    assert_eq!(t.quiet(), settled, "{:#?}", &WORLD.requests()[settled..]);
+    assert_eq!(
+        t.wait_until_idle(),
+        settled,
+        "{:#?}",
+        &cluster().requests()[settled..]
+    );
 
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     until("it has read the revision", || {
-        WORLD.requests()[settled..]
+        cluster().requests()[settled..]
             .iter()
             .any(|request| request.contains(".revision-1-0"))
     });
-    t.quiet();
-    assert_eq!(WORLD.requests()[settled..].iter().find(is_write), None);
+    t.wait_until_idle();
+    assert_eq!(cluster().requests()[settled..].iter().find(is_write), None);
     assert_eq!(
         (versions().0, &versions().1["status"]),
         (before.0, &before.1["status"])
@@ -53,13 +57,13 @@ fn orphan_leaves_the_objects_even_with_the_record_lost() {
     let map = config_map("a", "");
     let app = t.install(&t.bundle(&[&map]), json!({}));
     app.ready();
-    WORLD.kill_controller();
+    cluster().kill_controller();
     t.delete(&placed(
         secret(&format!("kitbag.{}.record", app.name), ""),
         "kitbag-system",
     ));
     app.set(json!({"deletionPolicy": "Orphan"}));
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     app.uninstall();
     assert!(t.has(&map) && t.get(&map)["metadata"]["ownerReferences"].is_null());
 }
@@ -70,7 +74,7 @@ fn an_orphaning_deletion_that_the_controller_missed_is_still_honoured() {
     let map = config_map("a", "");
     let app = t.install(&t.bundle(&[&map]), json!({}));
     app.ready();
-    WORLD.kill_controller();
+    cluster().kill_controller();
     t.kubectl(&[
         "delete",
         "--cascade=orphan",
@@ -81,7 +85,7 @@ fn an_orphaning_deletion_that_the_controller_missed_is_still_honoured() {
     until("the garbage collector is done", || {
         app.get()["metadata"]["finalizers"][1].is_null()
     });
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     app.gone();
     assert!(t.has(&map));
 }
@@ -95,7 +99,7 @@ fn a_record_larger_than_a_secret_is_stored_in_parts_and_read_back() {
     );
     let template = format!("{task:#}\n{{{{ range until 1300 }}}}\n---\n{long:#}\n{{{{ end }}}}");
     let app = t.install(
-        &t.bundle_of("helm", &t.chart_folder(&template), "1.0.0"),
+        &t.bundle_of("helm", &t.chart_directory(&template), "1.0.0"),
         json!({}),
     );
     app.says("hook Job");
@@ -107,7 +111,7 @@ fn a_record_larger_than_a_secret_is_stored_in_parts_and_read_back() {
     };
     assert_eq!(parts(), 1);
 
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     t.set_status(&task, kubelet::failed_job());
     app.unready("HookFailed");
     assert_eq!(
@@ -127,7 +131,7 @@ fn a_render_in_place_of_a_lost_revision_keeps_its_passwords() {
     let password = t.get(&login)["data"].take();
     let stored = secret(&format!("kitbag.{}.revision-1-0", app.name), "");
     t.delete(&placed(stored, "kitbag-system"));
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     app.unready("StorageFailed");
     app.annotate("core.rukpak.io/render-requested-at", "now");
     assert_eq!(app.ready()["revision"], 2);

@@ -1,19 +1,19 @@
-//! Claims that Kubernetes would collect with their owner, their Secrets, and `keep` marks.
+//! Tests the retention of PersistentVolumeClaims that Kubernetes would collect with their owner, of
+//! their Secrets, and of objects annotated `keep`.
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
-
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, until};
 
 const KEEP_MARKS: [&str; 2] = [
     "helm.sh/resource-policy=keep",
     "core.rukpak.io/lifecycle=keep",
 ];
 
-/// A StatefulSet that reads the Secret `login`, and whose claims go with it.
+/// Returns a StatefulSet that reads the Secret `login`, and whose claims are deleted with it.
 fn database() -> Value {
     let template = json!({"metadata": {"name": "data"}, "spec": claim("")["spec"]});
     let spec = json!({"volumeClaimTemplates": [template], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
@@ -38,7 +38,8 @@ fn create_for(t: &Test, owner: &Value, object: &Value) {
     ));
 }
 
-/// With no owner left, the garbage collector will never take it.
+/// Asserts that the objects remain and have no owner, so that the garbage collector will never
+/// delete them.
 #[track_caller]
 fn assert_spared(t: &Test, objects: &[&Value]) {
     for object in objects {
@@ -66,7 +67,7 @@ fn a_stateful_sets_claim_and_password_outlive_an_uninstall_and_a_reinstall_finds
         let (login, unused) = (secret("login", "{{ randAlphaNum 16 }}"), secret("db", "x"));
         let chart = t.chart(&[&db, &login, &unused]);
         let app = t.install(&chart, json!({}));
-        app.tended();
+        app.wait_ready_with_kubelet();
         create_for(&t, &db, &data);
         let password = t.get(&login)["data"].take();
 
@@ -79,7 +80,8 @@ fn a_stateful_sets_claim_and_password_outlive_an_uninstall_and_a_reinstall_finds
         );
         app.event("/data-db-0 is spared");
 
-        t.install_as(&app.name, &chart, json!({})).tended();
+        t.install_as(&app.name, &chart, json!({}))
+            .wait_ready_with_kubelet();
         assert_eq!(t.get(&login)["data"], password);
     }
 }
@@ -94,7 +96,7 @@ fn a_claim_outlives_the_prune_of_its_workload_and_so_does_a_secret_that_goes_lat
         config_map("a", ""),
     );
     let app = t.install(&t.bundle(&[&db, &login, &map]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     create_for(&t, &db, &data);
     for objects in [&[&login, &map][..], &[&map]] {
         app.upgrade(&t.bundle(objects));
@@ -118,7 +120,7 @@ fn a_claim_of_the_bundle_keeps_the_secret_of_the_deployment_that_mounts_it() {
     );
     let (data, login) = (claim("data"), secret("login", "x"));
     let app = t.install(&t.bundle(&[&db, &data, &login]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     app.uninstall();
     assert_spared(&t, &[&data, &login]);
 }
@@ -151,7 +153,7 @@ fn what_an_operator_made_for_a_resource_keeps_its_claim_and_secrets() {
     );
     // The garbage collector may not watch the new kind yet.
     t.wait(&resource, Value::is_null);
-    WORLD
+    cluster()
         .api
         .send("DELETE", &t.path(&db), "application/json", &Value::Null)
         .ok();
@@ -187,7 +189,7 @@ fn a_database_that_stays_keeps_a_secret_that_is_pruned_or_uninstalled() {
             secret("login", "x"),
         );
         let app = t.install(&t.bundle(&[&db, &login]), json!({}));
-        app.tended();
+        app.wait_ready_with_kubelet();
         create_for(&t, &db, &claim("data-db-0"));
         if mark.is_empty() {
             app.upgrade(&t.bundle(&[&db]));
@@ -209,7 +211,7 @@ fn a_reinstall_does_not_overwrite_a_spared_password_unasked() {
     );
     let chart = t.chart(&[&db, &login]);
     let app = t.install(&chart, json!({"config": {"password": "real"}}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     create_for(&t, &db, &claim("data-db-0"));
     app.uninstall();
 
@@ -220,7 +222,7 @@ fn a_reinstall_does_not_overwrite_a_spared_password_unasked() {
     );
     assert_eq!(t.get(&login)["data"]["key"], "cmVhbA==");
     t.kubectl(&["annotate", "secret/login", "core.rukpak.io/needed-by-"]);
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(t.get(&login)["data"]["key"], "Y2hhbmdlbWU=");
 }
 
@@ -233,11 +235,11 @@ fn a_stateful_set_that_is_recreated_keeps_its_count() {
         annotated(db, "core.rukpak.io/recreate", "true")
     };
     let app = t.install(&t.bundle(&[&served_by("a")]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     t.kubectl(&["scale", "statefulset/db", "--replicas=3"]);
     app.unready("Unhealthy");
     app.upgrade(&t.bundle(&[&served_by("b")]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let spec = &t.get(&database())["spec"];
     assert_eq!(
         json!([spec["serviceName"], spec["replicas"]]),
@@ -251,7 +253,7 @@ fn delete_all_takes_a_stateful_sets_claims_but_for_one_marked_keep() {
     let (db, data) = (database(), claim("data-db-0"));
     let marked = annotated(claim("data-db-1"), "helm.sh/resource-policy", "keep");
     let app = t.install(&t.bundle(&[&db]), json!({"deletionPolicy": "DeleteAll"}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     create_for(&t, &db, &data);
     create_for(&t, &db, &marked);
     app.uninstall();
@@ -297,9 +299,9 @@ fn one_missing_owner_reference_does_not_turn_an_uninstall_into_an_orphaning() {
         );
     }
     seen.uninstall();
-    WORLD.kill_controller();
+    cluster().kill_controller();
     missed.delete();
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     missed.gone();
     assert!(!t.has(&a) && !t.has(&b) && !t.has(&only));
 }
@@ -312,8 +314,9 @@ fn a_missed_orphaning_is_honoured_where_no_object_has_an_owner_reference() {
     let apps = databases
         .each_ref()
         .map(|db| t.install(&t.bundle(&[db]), json!({})));
-    apps.iter().for_each(|app| drop(app.tended()));
-    WORLD.kill_controller();
+    apps.iter()
+        .for_each(|app| drop(app.wait_ready_with_kubelet()));
+    cluster().kill_controller();
     t.kubectl(&[
         "delete",
         "--cascade=orphan",
@@ -325,7 +328,7 @@ fn a_missed_orphaning_is_honoured_where_no_object_has_an_owner_reference() {
     until("the garbage collector is done", || {
         apps[0].get()["metadata"]["finalizers"][1].is_null()
     });
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     apps.iter().for_each(Instance::gone);
     assert_eq!(databases.map(|db| t.has(&db)), [true, false]);
 }

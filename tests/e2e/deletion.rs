@@ -1,11 +1,10 @@
-//! Uninstalls, and the data that they spare.
+//! Tests uninstalls, and the data that they keep.
 
+use kitbag_test_support::cluster::{cluster, is_write};
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, kubelet, until};
 use serde_json::{Value, json};
-
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{WORLD, is_write};
-use crate::support::{assert_has, kubelet, until};
 
 const RELEASED_BY: &str = "core.rukpak.io/released-by";
 
@@ -43,7 +42,7 @@ fn a_foreground_deletion_spares_data_and_a_reinstall_finds_it() {
     let spared = [&data, &crd("spare"), &shared, &vault, &inner, &precious];
     let bundle = t.bundle(&[&spared[..], &[&plain]].concat());
     let app = t.install(&bundle, json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let theirs = [
         widget("spare", "theirs"),
         placed(config_map("theirs", ""), "spare-shared"),
@@ -68,7 +67,8 @@ fn a_foreground_deletion_spares_data_and_a_reinstall_finds_it() {
     );
 
     t.install(&bundle, json!({})).unready("OwnershipConflict");
-    t.install_as(&app.name, &bundle, json!({})).tended();
+    t.install_as(&app.name, &bundle, json!({}))
+        .wait_ready_with_kubelet();
     let meta = &t.get(&inner)["metadata"];
     assert_eq!(
         json!([
@@ -92,7 +92,7 @@ fn a_prune_spares_data_and_a_rollback_finds_it() {
         &t.bundle(&[&data, &own, &inside, &crd("dropped")]),
         json!({}),
     );
-    app.tended();
+    app.wait_ready_with_kubelet();
     t.create(&widget("dropped", "theirs"));
     app.upgrade(&t.bundle(&[&inside]));
     app.ready();
@@ -138,7 +138,7 @@ fn delete_all_spares_only_what_is_kept_and_what_holds_it() {
         &t.bundle(&[&data, &crd("wipe"), &vault, &precious]),
         json!({"deletionPolicy": "DeleteAll"}),
     );
-    app.tended();
+    app.wait_ready_with_kubelet();
     t.create(&widget("wipe", "theirs"));
     app.uninstall();
     assert!(!t.has(&data) && !t.has(&crd("wipe")));
@@ -178,7 +178,7 @@ fn custom_resources_go_while_their_operator_can_still_clear_finalizers() {
         &t.bundle(&[&crd("finalize"), &resource, &operator, &rights]),
         json!({}),
     );
-    app.tended();
+    app.wait_ready_with_kubelet();
     t.edit(
         &resource,
         "operator",
@@ -187,7 +187,7 @@ fn custom_resources_go_while_their_operator_can_still_clear_finalizers() {
     app.delete();
     app.says("waiting for Widget finalize/a to be deleted (finalizers: finalize.test/backup)");
     app.reaches("Deleting", "FFF");
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(t.has(&operator) && t.has(&rights) && t.has(&crd("finalize")));
     t.edit(
         &resource,
@@ -227,14 +227,14 @@ fn a_deletion_at_any_moment_leaves_no_cluster_role_whether_or_not_the_controller
         let app = t.install(&first, json!({"deletionPolicy": "Orphan"}));
         for (index, moment) in moments[..stop].iter().enumerate() {
             match (index, *moment) {
-                (2, _) => drop(app.tended()),
-                // Under Orphan, the prune would release.
+                (2, _) => drop(app.wait_ready_with_kubelet()),
+                // Under Orphan, the prune would release the objects instead of deleting them.
                 (5, _) => {
                     app.set(json!({"deletionPolicy": "Delete"}));
-                    app.tended();
+                    app.wait_ready_with_kubelet();
                 }
                 (3, _) => app.upgrade(&second),
-                (_, "Deployment") => t.heal(&task),
+                (_, "Deployment") => t.make_healthy(&task),
                 _ => {}
             }
             if *moment != "ready" {
@@ -242,15 +242,15 @@ fn a_deletion_at_any_moment_leaves_no_cluster_role_whether_or_not_the_controller
             }
         }
         if kill {
-            WORLD.kill_controller();
+            cluster().kill_controller();
         }
         app.set(json!({"suspend": true, "deletionPolicy": "Delete"}));
         app.delete();
         if kill {
-            WORLD.start_controller(&[]);
+            cluster().start_controller(&[]);
         }
         until("it is gone", || {
-            kubelet::tend(&app.name);
+            kubelet::make_healthy(&app.name);
             app.get().is_null()
         });
         let left: Vec<_> = ["hook", "first", "second"]
@@ -320,9 +320,9 @@ fn a_deletion_that_waits_writes_nothing_and_can_still_be_made_an_orphaning() {
     orphan(&seen.name);
     seen.gone();
     dependent.ready();
-    t.let_it_work();
+    t.wait_for_probe_install();
 
-    WORLD.kill_controller();
+    cluster().kill_controller();
     orphan(&missed.name);
     t.wait(&maps[1], |live| {
         live["metadata"]["ownerReferences"].is_null()
@@ -330,16 +330,16 @@ fn a_deletion_that_waits_writes_nothing_and_can_still_be_made_an_orphaning() {
     until("the garbage collector is done", || {
         missed.get()["metadata"]["finalizers"][1].is_null()
     });
-    let before = WORLD.requests().len();
-    WORLD.start_controller(&[]);
+    let before = cluster().requests().len();
+    cluster().start_controller(&[]);
     let record = format!("kitbag.{}.record", patient.name);
     let about_record = || {
-        let mut requests = WORLD.requests().split_off(before);
+        let mut requests = cluster().requests().split_off(before);
         requests.retain(|request| request.contains(&record));
         requests
     };
     until("it has been taken up", || !about_record().is_empty());
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert_eq!(about_record().iter().filter(is_write).count(), 0);
     missed.gone();
     dependent.uninstall();

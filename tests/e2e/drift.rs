@@ -1,11 +1,10 @@
-//! Repair, and what is left alone.
+//! Tests which drift is repaired, and which is left alone.
 
+use kitbag_test_support::api::{MERGE, STRATEGIC};
+use kitbag_test_support::cluster::{cluster, is_write};
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
-
-use crate::support::api::{MERGE, STRATEGIC};
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{WORLD, is_write};
 
 fn autoscaler() -> Value {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
@@ -13,14 +12,14 @@ fn autoscaler() -> Value {
     object("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec)
 }
 
-/// As Kubernetes does for an autoscaler.
+/// Scales a workload as Kubernetes does for an autoscaler.
 fn scale(t: &Test, workload: &Value, replicas: u32) {
     let path = format!(
         "{}/scale?fieldManager=kube-controller-manager",
         t.path(workload)
     );
     let patch = json!({"spec": {"replicas": replicas}});
-    WORLD.api.send("PATCH", &path, MERGE, &patch).unwrap();
+    cluster().api.send("PATCH", &path, MERGE, &patch).unwrap();
 }
 
 #[test]
@@ -32,7 +31,7 @@ fn edits_by_kubectl_are_undone_and_deleted_objects_come_back() {
         secret("login", "ours"),
     );
     let app = t.install(&t.bundle(&[&web, &front, &login]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let shape = |live: &Value| {
         json!([
             live["metadata"]["labels"],
@@ -115,7 +114,7 @@ fn edits_by_kubectl_are_undone_and_deleted_objects_come_back() {
     t.delete(&login);
     t.appears(&login);
     app.event("Normal DriftRepaired: Secret edits/login: Created");
-    assert_eq!(app.tended()["revision"], 1);
+    assert_eq!(app.wait_ready_with_kubelet()["revision"], 1);
 }
 
 #[test]
@@ -139,10 +138,10 @@ fn an_object_that_someone_put_in_place_of_ours_is_not_adopted_by_a_repair() {
     let map = config_map("a", "ours");
     let app = t.install(&t.bundle(&[&map]), json!({"adoptionPolicy": "AdoptAll"}));
     app.ready();
-    WORLD.kill_controller();
+    cluster().kill_controller();
     t.delete(&map);
     t.create(&config_map("a", "theirs"));
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     app.has("Degraded", true, "OwnershipConflict");
     app.uninstall();
     assert_eq!(t.get(&map)["data"]["key"], "theirs");
@@ -163,13 +162,13 @@ fn an_autoscaler_and_an_injector_keep_their_fields_with_no_write_to_the_objects(
     };
     let web = deployment("web", 2);
     let app = t.install(&t.bundle(&[&web, &webhook(1)]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     t.create(&autoscaler());
-    let start = t.quiet();
+    let start = t.wait_until_idle();
     scale(&t, &web, 7);
     let inject =
         json!({"webhooks": [{"name": "a.sharing.test", "clientConfig": {"caBundle": "Q0E="}}]});
-    WORLD
+    cluster()
         .api
         .send(
             "PATCH",
@@ -179,9 +178,9 @@ fn an_autoscaler_and_an_injector_keep_their_fields_with_no_write_to_the_objects(
         )
         .unwrap();
     app.unready("Unhealthy");
-    app.tended();
-    t.quiet();
-    let requests = WORLD.requests().split_off(start);
+    app.wait_ready_with_kubelet();
+    t.wait_until_idle();
+    let requests = cluster().requests().split_off(start);
     let about_status =
         |request: &&String| request.contains("/status") || request.contains("/events");
     let writes = requests
@@ -195,7 +194,7 @@ fn an_autoscaler_and_an_injector_keep_their_fields_with_no_write_to_the_objects(
     );
 
     app.upgrade(&t.bundle(&[&annotated(deployment("web", 3), "new", "1"), &webhook(2)]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let hook = &t.get(&webhook(2))["webhooks"][0];
     assert_eq!(
         json!([
@@ -236,10 +235,10 @@ fn a_finished_job_that_expires_is_not_run_again() {
     let t = Test::alone("expiry");
     let once = with(job("once"), json!({"spec": {"ttlSecondsAfterFinished": 0}}));
     let app = t.install(&t.bundle(&[&once]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     t.delete(&once);
-    t.let_it_work();
-    WORLD.start_controller(&[]);
+    t.wait_for_probe_install();
+    cluster().start_controller(&[]);
     app.upgrade(&t.bundle(&[&once, &config_map("a", "")]));
     app.ready();
     assert!(!t.has(&once));
@@ -250,7 +249,7 @@ fn the_instances_labels_are_copied_with_no_new_revision() {
     let t = Test::start("copied");
     let web = deployment("web", 1);
     let app = t.install(&t.bundle(&[&web]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let part_of = "app.kubernetes.io/part-of";
     app.patch(json!({"metadata": {"labels": {part_of: "shop", "operators.coreos.com/copied": "", "team": "a"}}}));
     let live = t.wait(&web, |live| live["metadata"]["labels"][part_of] == "shop");
@@ -267,7 +266,7 @@ fn the_instances_labels_are_copied_with_no_new_revision() {
     );
     app.patch(json!({"metadata": {"labels": null}}));
     t.wait(&web, |live| live["metadata"]["labels"][part_of].is_null());
-    assert_eq!(app.tended()["revision"], 1);
+    assert_eq!(app.wait_ready_with_kubelet()["revision"], 1);
 }
 
 #[test]
@@ -313,10 +312,10 @@ fn dropping_replicas_scales_nothing_down_and_leaves_the_field_to_people() {
     let t = Test::start("unscaled");
     let mut web = deployment("web", 6);
     let app = t.install(&t.bundle(&[&web]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     web["spec"].as_object_mut().unwrap().remove("replicas");
     app.upgrade(&t.bundle(&[&web]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(t.get(&web)["spec"]["replicas"], 6);
 
     t.kubectl(&["scale", "deployment/web", "--replicas=4"]);
@@ -330,29 +329,29 @@ fn replicas_come_back_when_their_autoscaler_is_gone() {
     let t = Test::start("scaler-gone");
     let web = deployment("web", 2);
     let app = t.install(&t.bundle(&[&web]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let replicas = || t.get(&web)["spec"]["replicas"].take();
     t.create(&autoscaler());
     scale(&t, &web, 7);
     app.unready("Unhealthy");
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(replicas(), 7);
     t.delete(&autoscaler());
     t.wait(&web, |live| live["spec"]["replicas"] == 2);
 
-    // One that was gone before kitbag saw it gives way to the next rollout.
+    // An autoscaler that was gone before kitbag saw it gives way to the next rollout.
     scale(&t, &web, 5);
     app.upgrade(&t.bundle(&[&deployment("web", 3)]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(replicas(), 3);
 
     t.create(&autoscaler());
     scale(&t, &web, 4);
     app.unready("Unhealthy");
-    app.tended();
+    app.wait_ready_with_kubelet();
     scale(&t, &web, 0);
     app.unready("Unhealthy");
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(replicas(), 0);
 }
 

@@ -1,11 +1,10 @@
-//! Health, timeouts, waves and dependencies.
+//! Tests health, timeouts, waves and dependencies.
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
-
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 const WAVE: &str = "core.rukpak.io/wave";
 
@@ -20,7 +19,7 @@ fn the_conditions_follow_health_through_an_install_a_loss_and_an_upgrade() {
         json!([status["targetVersion"], status["observedVersion"]]),
         json!(["1.9.5", null])
     );
-    t.heal(&web);
+    t.make_healthy(&web);
     app.reaches("Deployed", "TFF");
 
     t.set_status(&web, json!({"availableReplicas": 1}));
@@ -29,7 +28,7 @@ fn the_conditions_follow_health_through_an_install_a_loss_and_an_upgrade() {
         &app.unready("Unhealthy"),
         &["Deployment phases/web: 1 of 2 pods available"],
     );
-    t.heal(&web);
+    t.make_healthy(&web);
     app.reaches("Deployed", "TFF");
 
     let next = t.versioned("v1.10.0", &[&deployment("web", 3)]);
@@ -40,7 +39,7 @@ fn the_conditions_follow_health_through_an_install_a_loss_and_an_upgrade() {
         json!([status["targetVersion"], status["observedVersion"]]),
         json!(["v1.10.0", "1.9.5"])
     );
-    t.heal(&web);
+    t.make_healthy(&web);
     assert_eq!(app.reaches("Deployed", "TFF")["observedVersion"], "v1.10.0");
     app.event("Normal UpgradeStarted");
     app.event("Normal UpgradeSucceeded");
@@ -57,7 +56,7 @@ fn a_rollout_that_times_out_is_degraded_and_still_recovers() {
     app.says("timed out after 1s: Deployment slow/web");
     app.unready("Unhealthy");
     app.installed();
-    app.tended();
+    app.wait_ready_with_kubelet();
 }
 
 #[test]
@@ -78,14 +77,14 @@ fn a_later_wave_waits_for_health_and_for_a_job_to_end() {
     t.set_status(
         &migration,
         with(
-            crate::support::kubelet::healthy("Job", &migration),
+            kitbag_test_support::kubelet::healthy("Job", &migration),
             json!({"active": 0}),
         ),
     );
     app.says("Deployment waves/web");
     assert!(!t.has(&last));
     app.has("Installed", false, "Progressing");
-    t.heal(&web);
+    t.make_healthy(&web);
     app.ready();
     assert!(t.has(&last));
 }
@@ -108,7 +107,7 @@ fn a_claim_that_waits_for_its_first_consumer_blocks_nothing() {
         annotated(deployment("web", 1), WAVE, "1"),
     );
     let app = t.install(&t.bundle(&[&data, &web]), json!({}));
-    t.heal(&web);
+    t.make_healthy(&web);
     app.ready();
     t.edit(
         &data,
@@ -153,7 +152,7 @@ fn a_dependent_installs_after_its_dependency_and_is_deleted_before_it() {
     dependency.installed();
     dependent.says("is not ready");
     assert!(!t.has(&top));
-    dependency.tended();
+    dependency.wait_ready_with_kubelet();
     dependent.ready();
 
     dependency.delete();
@@ -194,7 +193,7 @@ fn a_dependent_says_that_it_is_installing_before_it_writes_an_object() {
     let spec = json!({"dependsOn": [dependency.name], "installNamespace": "announced-top"});
     t.install_as("announced-top", &bundle, spec).ready();
 
-    let requests = WORLD.requests();
+    let requests = cluster().requests();
     let first = |part: &str| requests.iter().position(|request| request.contains(part));
     let object = first("create /api/v1/namespaces/announced-top/configmaps");
     assert!(first("/announced-top/status").unwrap() < object.unwrap());

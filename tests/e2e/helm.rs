@@ -1,12 +1,11 @@
-//! Charts in the cluster: values, lookups, capabilities and what stays stable.
+//! Tests charts in the cluster: values, lookups, capabilities and what stays stable.
 
 use kitbag_harness::tools;
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
-
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 const TEMPLATE: &str = r#"
 {{- $old := lookup "v1" "Secret" .Release.Namespace "login" }}
@@ -31,14 +30,14 @@ data:
 #[test]
 fn a_chart_from_helm_push_sees_the_cluster_and_keeps_its_password() {
     let t = Test::alone("pushed");
-    let (chart, registry) = (t.chart_folder(TEMPLATE), WORLD.plane.registry());
+    let (chart, registry) = (t.chart_directory(TEMPLATE), cluster().plane.registry());
     let push = |version: &str| {
         let helm = |args: &[&str]| {
             let mut helm = tools::command("helm").unwrap();
             tools::output(
                 helm.args(args)
                     .current_dir(&chart)
-                    .env("HOME", WORLD.plane.path("helm")),
+                    .env("HOME", cluster().plane.path("helm")),
             )
             .unwrap()
         };
@@ -60,7 +59,7 @@ fn a_chart_from_helm_push_sees_the_cluster_and_keeps_its_password() {
     app.has("Installed", false, "InstallFailed");
     app.set(json!({"config": null}));
     assert_eq!(app.ready()["observedVersion"], "1.0.0+a");
-    let version = WORLD.api.get("/version")["gitVersion"]
+    let version = cluster().api.get("/version")["gitVersion"]
         .as_str()
         .unwrap()
         .to_owned();
@@ -68,7 +67,7 @@ fn a_chart_from_helm_push_sees_the_cluster_and_keeps_its_password() {
     assert_eq!(t.get(&facts)["data"], expected);
 
     let first = t.get(&login)["data"].clone();
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     t.delete(&login);
     assert_eq!(
         t.appears(&login)["data"],
@@ -119,10 +118,10 @@ fn a_charts_crds_are_upgraded_and_what_it_keeps_is_kept() {
     let t = Test::start("chart-crds");
     let precious = annotated(config_map("a", ""), "helm.sh/resource-policy", "keep");
     let chart = |crd: serde_json::Value| {
-        let folder = t.chart_folder(&format!("{precious:#}"));
-        std::fs::create_dir(folder.join("crds")).unwrap();
-        std::fs::write(folder.join("crds/a.yaml"), crd.to_string()).unwrap();
-        t.bundle_of("helm", &folder, "1.0.0")
+        let directory = t.chart_directory(&format!("{precious:#}"));
+        std::fs::create_dir(directory.join("crds")).unwrap();
+        std::fs::write(directory.join("crds/a.yaml"), crd.to_string()).unwrap();
+        t.bundle_of("helm", &directory, "1.0.0")
     };
     let app = t.install(&chart(crd("chart-crds")), json!({}));
     app.ready();
@@ -147,10 +146,10 @@ fn a_chart_sees_its_own_crds_at_the_first_install() {
     let t = Test::start("own-kinds");
     let main = widget("own-kinds", "main");
     let has = r#".Capabilities.APIVersions.Has "own-kinds.test/v1/Widget""#;
-    let folder = t.chart_folder(&format!("{{{{ if {has} }}}}\n{main:#}\n{{{{ end }}}}"));
-    std::fs::create_dir(folder.join("crds")).unwrap();
-    std::fs::write(folder.join("crds/a.yaml"), crd("own-kinds").to_string()).unwrap();
-    t.install(&t.bundle_of("helm", &folder, "1.0.0"), json!({}))
+    let directory = t.chart_directory(&format!("{{{{ if {has} }}}}\n{main:#}\n{{{{ end }}}}"));
+    std::fs::create_dir(directory.join("crds")).unwrap();
+    std::fs::write(directory.join("crds/a.yaml"), crd("own-kinds").to_string()).unwrap();
+    t.install(&t.bundle_of("helm", &directory, "1.0.0"), json!({}))
         .ready();
     assert!(t.has(&main));
 }

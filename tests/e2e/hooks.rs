@@ -1,11 +1,10 @@
-//! Hooks, through the Helm plugin.
+//! Tests hooks, through the Helm plugin.
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, kubelet};
 use serde_json::{Value, json};
-
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, kubelet};
 
 fn cleaned(object: Value, policy: &str) -> Value {
     annotated(object, "helm.sh/hook-delete-policy", policy)
@@ -52,16 +51,16 @@ fn each_hook_runs_at_its_moment() {
     let run = |hook: &Value, value: Value| {
         app.says(&format!(
             "hook Job moments/{}",
-            crate::support::api::name(hook)
+            kitbag_test_support::api::name(hook)
         ));
         assert_eq!(t.get(&map)["data"]["key"], value);
-        t.heal(hook);
+        t.make_healthy(hook);
     };
 
     run(&pre_install, Value::Null);
     app.says("Deployment moments/web");
     assert!(!t.has(&post_install));
-    t.heal(&web);
+    t.make_healthy(&web);
     run(&post_install, json!("1"));
     app.ready();
     app.set(json!({"config": {"n": 2}}));
@@ -111,14 +110,14 @@ fn what_a_hook_needs_comes_before_it_and_is_cleaned_up_after_the_last() {
     assert!(t.has(&account) && t.has(&early) && t.has(&crd("needed-unnamed")) && !t.has(&late));
 
     let uid = t.get(&task)["metadata"]["uid"].clone();
-    WORLD.start_controller(&[]);
-    t.let_it_work();
+    cluster().start_controller(&[]);
+    t.wait_for_probe_install();
     assert_eq!(
         t.get(&task)["metadata"]["uid"],
         uid,
         "a restart does not start it again"
     );
-    t.heal(&task);
+    t.make_healthy(&task);
     app.ready();
     assert!(!t.has(&account) && !t.has(&task) && !t.has(&late));
     assert!(
@@ -153,7 +152,7 @@ fn a_failed_hook_stops_the_upgrade_until_a_person_acts() {
     );
 
     app.set(json!({"timeout": "6m"}));
-    assert_eq!(app.tended()["revision"], 2);
+    assert_eq!(app.wait_ready_with_kubelet()["revision"], 2);
     assert_eq!(t.get(&map)["data"]["key"], "2");
 }
 
@@ -166,10 +165,11 @@ fn a_hook_that_vanishes_as_it_ends_is_not_run_again() {
     );
     let app = t.install(&t.chart(&[&task, &config_map("a", "")]), json!({}));
     app.says("hook Job vanish/task");
-    // Suspended, it cannot see the Job between its end and its removal.
+    // While the instance is suspended, the controller cannot see the Job between its end and its
+    // removal.
     app.set(json!({"suspend": true}));
     app.has("Progressing", false, "Suspended");
-    t.heal(&task);
+    t.make_healthy(&task);
     t.delete(&task);
     app.set(json!({"suspend": false}));
     app.ready();

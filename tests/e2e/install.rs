@@ -1,13 +1,12 @@
-//! A first install, and what refuses one.
+//! Tests a first install, and what refuses one.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
-
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 #[test]
 fn a_good_bundle_installs_with_its_marks_in_a_new_namespace() {
@@ -22,7 +21,7 @@ fn a_good_bundle_installs_with_its_marks_in_a_new_namespace() {
         json!({"installNamespace": "good-new", "provisionerClassName": "core-rukpak-io-plain"}),
     );
     app.installed();
-    let status = app.tended();
+    let status = app.wait_ready_with_kubelet();
     assert_eq!(status["installedBundleName"], bundle);
     assert_eq!(
         (&status["revision"], &status["observedVersion"]),
@@ -92,7 +91,7 @@ fn an_instance_waits_for_its_bundle_and_outlives_it() {
     );
     app.reaches("Pending", "FFF");
 
-    t.push(&t.plain_folder(&[&map]), &reference);
+    t.push(&t.plain_directory(&[&map]), &reference);
     let source = json!({"type": "image", "image": {"ref": reference}});
     let bundle = ours(
         "Bundle",
@@ -185,7 +184,7 @@ fn a_revision_larger_than_a_secret_is_stored_in_parts_and_read_back() {
             .any(|name| name.ends_with(".revision-1-1"))
     );
 
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     t.delete(&maps[3]);
     assert!(t.appears(&maps[3])["data"] == maps[3]["data"]);
 }
@@ -234,7 +233,7 @@ fn every_env_entry_is_kept_in_order_through_an_upgrade_and_a_repair() {
     has(&first);
     app.upgrade(&t.bundle(&[&web(&second)]));
     has(&second);
-    app.tended();
+    app.wait_ready_with_kubelet();
     t.edit(&web(&first), "kubectl-edit", web(&env("edited")));
     has(&second);
     let single = json!([{"name": "A", "value": "5"}]);
@@ -288,10 +287,10 @@ fn the_crds_refuse_what_cannot_work() {
         assert_has(&t.try_create(&object).unwrap_err().1, &[expected]);
     }
     let bundle = ours("Bundle", &t.bundle(&[&config_map("a", "")]), json!({}));
-    let changed = WORLD.api.send(
+    let changed = cluster().api.send(
         "PATCH",
         &t.path(&bundle),
-        crate::support::api::MERGE,
+        kitbag_test_support::api::MERGE,
         &json!({"spec": {"image": "b"}}),
     );
     assert_has(&changed.unwrap_err().1, &["immutable"]);
@@ -308,7 +307,7 @@ fn the_plugin_is_told_the_release_name() {
 #[test]
 fn a_bundle_that_is_made_again_with_another_class_is_rendered() {
     let t = Test::start("reclassed");
-    let folder = t.folder(&[
+    let directory = t.directory(&[
         ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
         (
             "templates/a.yaml",
@@ -320,7 +319,7 @@ fn a_bundle_that_is_made_again_with_another_class_is_rendered() {
         ),
     ]);
     let reference = t.reference("1.0.0");
-    t.push(&folder, &reference);
+    t.push(&directory, &reference);
     let name = t.bundle_at("plain", &reference);
     t.install(&name, json!({})).ready();
     let bundle = ours(

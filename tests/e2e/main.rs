@@ -1,4 +1,5 @@
-//! The controller, on a real API server with a real registry and the real components.
+//! These tests drive the kitbag binary against real API servers and registries.
+//! docs/internals/testing.md describes how they share clusters.
 
 mod authoring;
 mod classes;
@@ -10,12 +11,12 @@ mod deletion;
 mod deployment;
 mod drift;
 mod faults;
+mod getting_started;
 mod git;
 mod health;
 mod helm;
 mod hooks;
 mod install;
-mod layout;
 mod masking;
 mod migrations;
 mod nested;
@@ -28,7 +29,5 @@ mod released;
 mod shards;
 mod signatures;
 mod sources;
-#[path = "../support/mod.rs"]
-mod support;
 mod upgrade;
 mod webhook;

@@ -1,14 +1,13 @@
 //! What a server or a plugin says reaches the user, but without the values of Secrets.
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, until};
-
-/// Has the server quote `data.key` of each new object of this kind, in a denial or a warning.
+/// Makes the server quote `data.key` of each new object of this kind, in a denial or a warning.
 fn quote_data(t: &Test, probe: &Value, resource: &str, actions: &[&str]) {
     let policy = |kind: &str, spec| {
         object(
@@ -49,7 +48,7 @@ fn quote_data(t: &Test, probe: &Value, resource: &str, actions: &[&str]) {
 
 #[track_caller]
 fn assert_untold(app: &Instance, event: &str, values: &[&str]) {
-    let said = [app.status().to_string(), app.event(event), WORLD.log()].concat();
+    let said = [app.status().to_string(), app.event(event), cluster().log()].concat();
     assert_eq!(values.iter().find(|value| said.contains(**value)), None);
 }
 
@@ -79,7 +78,7 @@ fn values_from_secrets_are_masked_in_the_refusal_of_any_kind_but_names_stay() {
     let t = Test::start("quoted");
     quote_data(&t, &config_map("", "x"), "configmaps", &["Deny"]);
     t.create(&secret("other", "looked-up-word"));
-    let chart = t.chart_folder(
+    let chart = t.chart_directory(
         r#"{{ $found := (lookup "v1" "Secret" .Release.Namespace "other").data.key | b64dec }}
 {{ $made := print "made-" "up-word" }}
 {apiVersion: v1, kind: Secret, metadata: {name: made}, stringData: {key: {{ $made }}}}
@@ -102,7 +101,7 @@ fn values_from_secrets_are_masked_in_the_refusal_of_any_kind_but_names_stay() {
 #[test]
 fn a_value_from_a_secret_is_masked_in_a_plugins_error() {
     let t = Test::start("failing-chart");
-    let chart = t.chart_folder(
+    let chart = t.chart_directory(
         r#"{{ fail (printf "%s is too weak for %s" .Values.password .Values.image) }}"#,
     );
     let spec = config_from(&t, "{password: weak-word, image: 'db:17'}");

@@ -1,15 +1,16 @@
-//! Hooks that migrate a database: each runs once and to its end, and what it wrote stays.
+//! Tests hooks that migrate a database. Each must run once and to its end, and what it wrote must
+//! stay.
 
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, kubelet};
 use serde_json::{Value, json};
-
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::{assert_has, kubelet};
 
 const NEWER_SPEC_WAITS: &str = "waiting for hook Job";
 
-/// A ready installation whose upgrade to `n: 2` has started the hook `migrate-2`.
+/// Returns an installation that was Ready, and whose upgrade to `n: 2` has started the hook
+/// `migrate-2`.
 fn migrating(t: &Test, spec: Value) -> Instance {
     let task = hook(job("migrate-{{ .Values.n }}"), "pre-upgrade");
     let chart = t.chart(&[&task, &config_map("a", "{{ .Values.n }}")]);
@@ -30,7 +31,7 @@ fn set_pod(t: &Test, task: &Value, state: Value) {
     let template = &live["spec"]["template"];
     let rest =
         json!({"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]});
-    let pod = object("v1", "Pod", crate::support::api::name(task), rest);
+    let pod = object("v1", "Pod", kitbag_test_support::api::name(task), rest);
     t.appears(&service_account("default"));
     t.try_create(&pod).ok();
     let container = json!({"name": "main", "image": "main:1", "imageID": "", "ready": false, "restartCount": 0, "state": state});
@@ -47,17 +48,17 @@ fn a_newer_spec_and_an_uninstall_wait_for_a_running_hook() {
         &app.says(NEWER_SPEC_WAITS).to_string(),
         &["deleting it ends the wait"],
     );
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(t.has(&first) && !t.has(&second));
 
-    t.heal(&first);
+    t.make_healthy(&first);
     t.appears(&second);
     app.delete();
     app.reaches("Deleting", "FFF");
     app.says(NEWER_SPEC_WAITS);
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(t.has(&second) && t.has(&config_map("a", "")));
-    t.heal(&second);
+    t.make_healthy(&second);
     app.gone();
 }
 
@@ -82,10 +83,10 @@ fn deleting_a_hook_ends_the_wait_and_does_not_run_it_again() {
     let (app, task) = (migrating(&t, json!({})), job("migrate-2"));
     t.delete(&task);
     assert_has(&app.unready("HookFailed"), &["migrate-2: it was deleted"]);
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(!t.has(&task));
     app.set(json!({"config": {"n": 3}}));
-    assert_eq!(app.tended()["revision"], 3);
+    assert_eq!(app.wait_ready_with_kubelet()["revision"], 3);
 }
 
 #[test]
@@ -99,11 +100,11 @@ fn nothing_is_repaired_or_rolled_back_while_a_hook_runs_even_past_the_timeout() 
         "kubectl-patch",
         json!({"data": {"key": "maintenance", "schema": "7"}}),
     );
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert_eq!(t.get(&map)["data"]["key"], "maintenance");
     assert_eq!(app.status()["revision"], 2);
 
-    t.heal(&job("migrate-2"));
+    t.make_healthy(&job("migrate-2"));
     app.ready();
     assert_eq!(t.get(&map)["data"], json!({"key": "2", "schema": "7"}));
 }
@@ -121,8 +122,8 @@ fn what_was_written_while_a_post_hook_ran_outlives_repairs() {
     let written = json!({"key": "c2V0", "token": "bWFkZQ=="});
     t.edit(&map, "kubectl-patch", json!({"data": written}));
     t.edit(&login, "init-program", json!({"data": written}));
-    t.let_it_work();
-    t.heal(&task);
+    t.wait_for_probe_install();
+    t.make_healthy(&task);
     app.ready();
 
     for object in [&map, &login] {
@@ -153,14 +154,14 @@ fn post_hooks_wait_for_health_only_if_asked_but_the_prune_always_does() {
     let web = |replicas| deployment("web", replicas);
     let app = t.install(&t.chart(&[&task, &web(1), &old]), json!({}));
     app.says("PostInstall hook");
-    app.tended();
+    app.wait_ready_with_kubelet();
 
     app.upgrade(&t.chart(&[&task, &web(2)]));
     app.says("PostUpgrade hook");
-    t.heal(&task);
+    t.make_healthy(&task);
     app.says("Deployment mig-order/web");
     assert!(t.has(&old));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert!(!t.has(&old));
 
     for (replicas, wait) in [(3, "waitBeforePostHooks"), (4, "rollbackOnFailure")] {
@@ -171,7 +172,7 @@ fn post_hooks_wait_for_health_only_if_asked_but_the_prune_always_does() {
         ));
         app.says("Deployment mig-order/web");
         assert_eq!(uid(&t, &task), earlier, "{wait}");
-        app.tended();
+        app.wait_ready_with_kubelet();
         assert_ne!(uid(&t, &task), earlier, "{wait}");
     }
 }
@@ -188,7 +189,7 @@ fn a_post_install_hook_is_neither_lost_nor_doubled_by_a_newer_spec() {
     app.installed();
     app.set(json!({"config": {"n": 2}}));
     app.wait(|status| status["revision"] == 2);
-    t.heal(&web);
+    t.make_healthy(&web);
     t.set_status(&task, kubelet::failed_job());
     app.unready("HookFailed");
 
@@ -199,7 +200,7 @@ fn a_post_install_hook_is_neither_lost_nor_doubled_by_a_newer_spec() {
     });
     app.set(json!({"config": {"n": 4}}));
     app.says(NEWER_SPEC_WAITS);
-    t.heal(&task);
+    t.make_healthy(&task);
     assert_eq!(app.ready()["revision"], 4);
     assert_eq!(uid(&t, &task), retried["metadata"]["uid"]);
 }
@@ -213,10 +214,10 @@ fn the_fix_of_an_install_runs_only_the_post_install_hooks_that_have_yet_to_succe
         "{{{{ if .Release.IsInstall }}}}\n{first:#}\n---\n{second:#}\n{{{{ end }}}}\n---\n{login:#}"
     );
     let app = t.install(
-        &t.bundle_of("helm", &t.chart_folder(&template), "1.0.0"),
+        &t.bundle_of("helm", &t.chart_directory(&template), "1.0.0"),
         json!({}),
     );
-    t.heal(&first);
+    t.make_healthy(&first);
     t.set_status(&second, kubelet::failed_job());
     app.unready("HookFailed");
     let (done, failed, password) = (
@@ -226,7 +227,7 @@ fn the_fix_of_an_install_runs_only_the_post_install_hooks_that_have_yet_to_succe
     );
 
     app.set(json!({"config": {"fixed": true}}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_ne!(uid(&t, &second), failed);
     assert_eq!(
         (uid(&t, &first), t.get(&login)["data"].take()),
@@ -249,8 +250,8 @@ fn the_pod_of_a_deleted_hook_is_given_its_time_to_stop() {
     t.delete(&task);
     app.unready("HookFailed");
     app.set(json!({"config": {"n": 3}}));
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(!t.has(&job("migrate-3")));
     t.set_status(&pod, json!({"phase": "Failed"}));
-    assert_eq!(app.tended()["revision"], 3);
+    assert_eq!(app.wait_ready_with_kubelet()["revision"], 3);
 }

@@ -1,11 +1,10 @@
-//! A bundle that holds kitbag's own kinds, as the root of a GitOps repository does.
+//! Tests a bundle that holds kitbag's own kinds, as the root of a GitOps repository does.
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
-
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 #[test]
 fn a_root_waits_for_its_child_and_leaves_its_finalizer_and_its_controls_alone() {
@@ -20,17 +19,17 @@ fn a_root_waits_for_its_child_and_leaves_its_finalizer_and_its_controls_alone() 
     let root = t.install(&holding(&bundles[0]), json!({}));
     root.says("Deployment root/web");
     assert!(!root.events().concat().contains("InstallSucceeded"));
-    child.tended();
+    child.wait_ready_with_kubelet();
     root.ready();
     root.upgrade(&holding(&bundles[1]));
     assert_eq!(root.ready()["revision"], 2);
     assert_eq!(t.get(&config_map("a", ""))["data"]["key"], "2");
 
     for command in ["rollback", "suspend"] {
-        let mut command = WORLD.kitbag(&format!("{command} {}", child.name));
+        let mut command = cluster().kitbag(&format!("{command} {}", child.name));
         kitbag_harness::tools::output(&mut command).unwrap();
     }
-    // This edit is undone, which shows that the root has looked.
+    // This edit is undone, which shows that the root has been reconciled.
     t.kubectl(&["label", "bundleinstance", &child.name, "stray=1"]);
     let shape = ours("BundleInstance", &child.name, json!({}));
     let live = t.wait(&shape, |live| live["metadata"]["labels"]["stray"].is_null());

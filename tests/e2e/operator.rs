@@ -1,9 +1,8 @@
-//! The Operator kind.
+//! Tests the Operator kind.
 
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
-
-use crate::support::objects::*;
-use crate::support::test::Test;
 
 fn operator(name: &str) -> Value {
     object("core.rukpak.io/v1alpha1", "Operator", name, json!({}))

@@ -1,20 +1,19 @@
-//! Adoption, conflict and races.
+//! Tests adoption, conflicts and races.
 
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
-
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, until};
 
 #[test]
 fn only_adopt_all_takes_another_instances_object() {
     let t = Test::start("rival");
     let (web, other) = (deployment("web", 4), config_map("other", ""));
     let first = t.install(&t.bundle(&[&web]), json!({}));
-    first.tended();
+    first.wait_ready_with_kubelet();
     let six = t.bundle(&[&deployment("web", 6), &other]);
     for policy in ["MustMatch", "AdoptIfNoInventory"] {
         let second = t.install(&six, json!({"adoptionPolicy": policy}));
@@ -29,13 +28,13 @@ fn only_adopt_all_takes_another_instances_object() {
     }
 
     let second = t.install(&six, json!({"adoptionPolicy": "AdoptAll"}));
-    second.tended();
+    second.wait_ready_with_kubelet();
     assert_has(
         &first.has("Degraded", true, "OwnershipConflict"),
         &[&second.name],
     );
     first.uninstall();
-    t.let_it_work();
+    t.wait_for_probe_install();
     let live = t.get(&web);
     assert_eq!(live["spec"]["replicas"], 6);
     assert_eq!(
@@ -51,7 +50,7 @@ fn only_adopt_all_takes_another_instances_object() {
 fn two_that_adopt_all_do_not_fight() {
     let t = Test::start("truce");
     let web = deployment("web", 1);
-    // It stays in its rollout, since nothing makes it healthy.
+    // This instance stays in its rollout, because nothing makes it healthy.
     let first = t.install(&t.bundle(&[&web]), json!({"adoptionPolicy": "AdoptAll"}));
     first.installed();
     let second = t.install(
@@ -59,7 +58,7 @@ fn two_that_adopt_all_do_not_fight() {
         json!({"adoptionPolicy": "AdoptAll"}),
     );
     first.unready("OwnershipConflict");
-    t.let_it_work();
+    t.wait_for_probe_install();
     let live = t.get(&web);
     assert_eq!(
         (
@@ -83,7 +82,10 @@ fn what_kubectl_made_is_adopted_on_request_and_its_dropped_fields_go() {
     t.kubectl(&[
         "apply",
         "-f",
-        t.plain_folder(&[&made]).join("manifests").to_str().unwrap(),
+        t.plain_directory(&[&made])
+            .join("manifests")
+            .to_str()
+            .unwrap(),
     ]);
     let uid = t.get(&made)["metadata"]["uid"].clone();
     let app = t.install(
@@ -95,11 +97,14 @@ fn what_kubectl_made_is_adopted_on_request_and_its_dropped_fields_go() {
         &["has no owner", "AdoptIfNoInventory"],
     );
     app.set(json!({"adoptionPolicy": "AdoptIfNoInventory"}));
-    assert_eq!(app.tended()["objects"][0]["action"], "Adopted");
+    assert_eq!(
+        app.wait_ready_with_kubelet()["objects"][0]["action"],
+        "Adopted"
+    );
     assert_eq!(t.get(&made)["spec"]["replicas"], 6);
 
     app.upgrade(&t.bundle(&[&labelled(json!({"a": "1"}))]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let meta = &t.get(&made)["metadata"];
     assert_eq!(
         [&meta["uid"], &meta["labels"]["a"], &meta["labels"]["b"]],
@@ -112,13 +117,13 @@ fn a_helm_release_is_adopted_without_touching_its_pods() {
     let t = Test::start("release");
     let map = |data| object("v1", "ConfigMap", "a", json!({"data": data}));
     let web = deployment("web", 1);
-    let chart = t.chart_folder(&format!(
+    let chart = t.chart_directory(&format!(
         "{web:#}\n---\n{:#}",
         map(json!({"a": "1", "b": "2"}))
     ));
     let mut helm = tools::command("helm").unwrap();
-    helm.env("KUBECONFIG", WORLD.plane.kubeconfig())
-        .env("HOME", WORLD.plane.path("helm"));
+    helm.env("KUBECONFIG", cluster().plane.kubeconfig())
+        .env("HOME", cluster().plane.path("helm"));
     tools::output(
         helm.args(["install", "release", "--namespace", "release"])
             .arg(&chart),
@@ -132,7 +137,7 @@ fn a_helm_release_is_adopted_without_touching_its_pods() {
         &t.bundle_of("helm", &chart, "1.0.0"),
         json!({"adoptionPolicy": "AdoptIfNoInventory"}),
     );
-    app.tended();
+    app.wait_ready_with_kubelet();
     let after = t.get(&web);
     assert_eq!(
         (&after["spec"], &after["metadata"]["uid"]),
@@ -140,7 +145,7 @@ fn a_helm_release_is_adopted_without_touching_its_pods() {
     );
 
     app.upgrade(&t.chart(&[&web, &map(json!({"a": "1"}))]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(t.get(&map(Value::Null))["data"], json!({"a": "1"}));
 }
 
@@ -154,7 +159,7 @@ fn another_controllers_object_is_taken_only_by_adopt_all() {
         child.clone(),
         json!({"metadata": {"ownerReferences": [reference]}}),
     );
-    made = WORLD
+    made = cluster()
         .api
         .send(
             "POST",
@@ -199,8 +204,8 @@ fn a_terminating_object_is_waited_for() {
 fn of_eight_instances_at_once_exactly_one_gets_the_object() {
     let t = Test::start("race");
     let (map, reference) = (config_map("prize", ""), t.reference("1.0.0"));
-    t.push(&t.plain_folder(&[&map]), &reference);
-    // They all wake when the Bundle comes.
+    t.push(&t.plain_directory(&[&map]), &reference);
+    // All the instances are reconciled at once when the Bundle appears.
     let racers: Vec<_> = (0..8).map(|_| t.install("race", json!({}))).collect();
     t.create(&ours(
         "Bundle",
@@ -240,7 +245,8 @@ fn an_object_that_another_inventory_claims_loses_our_reference_at_uninstall() {
 fn a_takeover_that_cannot_succeed_leaves_the_object_untouched() {
     let t = Test::start("thwarted");
     let web = deployment("web", 1);
-    t.install(&t.bundle(&[&web]), json!({})).tended();
+    t.install(&t.bundle(&[&web]), json!({}))
+        .wait_ready_with_kubelet();
     let before = t.get(&web);
     let other = with(deployment("other", 1), json!({"metadata": {"name": "web"}}));
     t.install(&t.bundle(&[&other]), json!({"adoptionPolicy": "AdoptAll"}))
@@ -269,7 +275,7 @@ fn an_adoption_survives_a_suspension_and_takes_fields_that_have_no_manager() {
     app.set(json!({"suspend": true}));
     app.unready("Suspended");
     app.set(json!({"suspend": false}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(t.get(&map)["data"], map["data"]);
 }
 
@@ -302,7 +308,7 @@ fn adoption_from_flux_or_argo_cd_takes_over_their_fields() {
             json!({"metadata": {"labels": {"tracked-by": manager}}, "data": {"dropped": "1"}});
         let theirs = with(config_map(manager, "theirs"), theirs);
         let path = format!("{}?fieldManager={manager}", t.path(&theirs));
-        (WORLD
+        (cluster()
             .api
             .send("PATCH", &path, "application/apply-patch+yaml", &theirs))
         .unwrap();

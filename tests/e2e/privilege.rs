@@ -1,11 +1,10 @@
-//! Acting as a service account.
+//! Tests how the controller acts as a service account.
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
-
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 /// Makes the account `deployer`, and returns its Role.
 fn deployer(t: &Test, resources: &[&str], verbs: &[&str]) -> Value {
@@ -38,7 +37,7 @@ fn a_refusal_lists_every_missing_permission_and_writes_nothing() {
     app.unready("InstallFailed");
     assert!(!t.has(&map));
     grant(&t, &["configmaps", "deployments", "secrets"], &["*"]);
-    app.tended();
+    app.wait_ready_with_kubelet();
 }
 
 #[test]
@@ -99,14 +98,14 @@ fn with_the_account_gone_an_uninstall_waits_for_orphan() {
     app.event("Warning DeletionFailed");
     app.set(json!({"deletionPolicy": "Orphan"}));
     app.gone();
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(t.has(&map));
 }
 
 #[test]
 fn the_controller_can_require_an_account_and_post_an_event_for_each_object() {
     let t = Test::alone("required");
-    WORLD.start_controller(&["--require-service-account", "--object-events"]);
+    cluster().start_controller(&["--require-service-account", "--object-events"]);
     deployer(&t, &["configmaps"], &["*"]);
     let map = config_map("a", "");
     let app = t.install(&t.bundle(&[&map]), json!({}));

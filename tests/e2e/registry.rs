@@ -1,4 +1,4 @@
-//! Operator bundles in the cluster.
+//! Tests operator bundles in the cluster.
 
 use std::fs;
 use std::process::Command;
@@ -6,6 +6,10 @@ use std::process::Command;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, kubelet, until};
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
@@ -16,12 +20,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::operator::lists;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, kubelet, until};
 
-/// The CSV of an operator whose account, `manager`, may get these resources.
+/// Returns the CSV of an operator whose account, `manager`, may get these resources.
 fn csv(t: &Test, version: &str, resources: &[&str]) -> Value {
     let mut manager = deployment("manager", 1);
     manager["spec"]["template"]["spec"]["serviceAccountName"] = "manager".into();
@@ -67,12 +67,12 @@ fn bundle(t: &Test, manifests: &[&Value]) -> String {
     let files: Vec<_> = files
         .chain([("metadata/annotations.yaml", annotations.as_str())])
         .collect();
-    t.bundle_of("core-rukpak-io-registry", &t.folder(&files), "latest")
+    t.bundle_of("core-rukpak-io-registry", &t.directory(&files), "latest")
 }
 
 fn may_get(namespace: &str, resource: &str) -> bool {
     let user = format!("--as=system:serviceaccount:{namespace}:manager");
-    WORLD
+    cluster()
         .plane
         .kubectl(&[
             "auth",
@@ -86,10 +86,10 @@ fn may_get(namespace: &str, resource: &str) -> bool {
         .is_ok()
 }
 
-/// All roles and bindings of an instance, as `kind/name`.
+/// Returns all roles and bindings of an instance, as `kind/name`.
 fn rbac(instance: &str) -> Vec<String> {
     let selector = format!("--selector=core.rukpak.io/owner-name={instance}");
-    let found = WORLD.plane.kubectl(&[
+    let found = cluster().plane.kubectl(&[
         "get",
         "roles,rolebindings,clusterroles,clusterrolebindings",
         "-A",
@@ -106,7 +106,7 @@ fn an_upgrade_keeps_the_names_of_roles_and_revokes_what_it_drops() {
         &bundle(&t, &[&csv(&t, "1.0.0", &["pods", "secrets"])]),
         json!({}),
     );
-    assert_eq!(app.tended()["observedVersion"], "1.0.0");
+    assert_eq!(app.wait_ready_with_kubelet()["observedVersion"], "1.0.0");
     until("it may get secrets", || may_get("revoke", "secrets"));
     let names = rbac(&app.name);
     let name = names[0].split_once('/').unwrap().1;
@@ -124,11 +124,11 @@ fn an_upgrade_keeps_the_names_of_roles_and_revokes_what_it_drops() {
         !may_get("revoke", "secrets")
     });
     assert!(may_get("revoke", "pods"));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(rbac(&app.name), names);
 
     let second = t.install(&next, json!({"installNamespace": "revoke-second"}));
-    second.tended();
+    second.wait_ready_with_kubelet();
     assert!(rbac(&second.name).iter().all(|name| !names.contains(name)));
 }
 
@@ -185,7 +185,7 @@ fn config_reaches_the_deployment_and_shipped_objects_merge_with_generated_ones()
         ),
         json!({"config": config}),
     )
-    .tended();
+    .wait_ready_with_kubelet();
 
     let live = t.get(&deployment("manager", 1));
     let spec = &live["spec"]["template"]["spec"];
@@ -231,7 +231,7 @@ fn with_no_cert_manager_a_self_signed_certificate_serves_and_survives_upgrades()
         &["cert-manager", "self-signed"],
     );
     app.set(json!({"config": {"certificates": "self-signed"}}));
-    app.tended();
+    app.wait_ready_with_kubelet();
 
     let webhook = object(
         "admissionregistration.k8s.io/v1",
@@ -258,13 +258,14 @@ fn with_no_cert_manager_a_self_signed_certificate_serves_and_survives_upgrades()
     );
 
     app.upgrade(&version("1.1.0"));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(t.get(&secret("manager-service-cert", ""))["data"], data);
     app.uninstall();
     assert!(!t.has(&api) && rbac(&app.name).is_empty());
 }
 
-/// Whether a TLS client with this `caBundle` accepts the certificate for the operator's Service.
+/// Tells whether a TLS client with this `caBundle` accepts the certificate for the operator's
+/// Service.
 fn accepts(t: &Test, ca_bundle: &Value, certificate: &Value) -> bool {
     let decode = |text: &Value| STANDARD.decode(text.as_str().unwrap()).unwrap();
     let mut roots = RootCertStore::empty();
@@ -292,11 +293,11 @@ fn a_self_signed_certificate_is_renewed_with_no_change_to_the_spec() {
         openssl req -x509 -days 29 -subj /CN=old -keyout ca.key -out ca.crt $KEY
         openssl req -subj /CN=server -keyout tls.key $KEY |
             openssl x509 -req -days 29 -CA ca.crt -CAkey ca.key -set_serial 2 -extfile names -out tls.crt"#;
-    let folder = t.folder(&[("names", &format!("subjectAltName={}", names.join(",")))]);
+    let directory = t.directory(&[("names", &format!("subjectAltName={}", names.join(",")))]);
     let mut shell = Command::new("sh");
     shell.env("KEY", "-nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256");
-    tools::output(shell.args(["-ec", issue]).current_dir(&folder)).unwrap();
-    let entry = |key| (key, STANDARD.encode(fs::read(folder.join(key)).unwrap()));
+    tools::output(shell.args(["-ec", issue]).current_dir(&directory)).unwrap();
+    let entry = |key| (key, STANDARD.encode(fs::read(directory.join(key)).unwrap()));
     let old = Value::from_iter(["tls.crt", "tls.key", "ca.crt"].map(entry));
     let stored = json!({"type": "kubernetes.io/tls", "data": old});
     let stored = object("v1", "Secret", "manager-service-cert", stored);
@@ -314,14 +315,14 @@ fn a_self_signed_certificate_is_renewed_with_no_change_to_the_spec() {
     );
     t.appears(&webhook);
     until("another certificate is served", || {
-        kubelet::tend(&app.name);
+        kubelet::make_healthy(&app.name);
         let bundle = t.get(&webhook)["webhooks"][0]["clientConfig"]["caBundle"].take();
         let served = t.get(&stored)["data"]["tls.crt"].take();
         assert!(accepts(&t, &bundle, &old["tls.crt"]) && accepts(&t, &bundle, &served));
         served != old["tls.crt"]
     });
     app.event("UpgradeStarted");
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_eq!(app.get()["metadata"]["generation"], 1);
 
     let new = t.get(&stored)["data"].take();

@@ -1,33 +1,34 @@
-//! A new controller on what the first release installed.
+//! Starts the current controller on what the first release installed.
 //!
 //! A record holds hashes of uids, ownerReferences and managedFields, which the API server lets no
-//! client choose. So the recorded objects are put straight into etcd, as a restored backup would be.
+//! client choose. So the recorded objects are put straight into etcd, as a restored backup would
+//! be.
 
 use std::fs;
-use std::path::Path;
 
 use kitbag_harness::control_plane::ControlPlane;
 use kitbag_harness::tools;
+use kitbag_test_support::api::{self, Api, MERGE};
+use kitbag_test_support::cluster::start_control_plane;
+use kitbag_test_support::instance::INSTANCES;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::{config_map, placed, secret};
+use kitbag_test_support::{eventually, until};
 use serde_json::{Value, json};
-
-use crate::support::api::{self, Api, MERGE};
-use crate::support::instance::INSTANCES;
-use crate::support::objects::{config_map, placed, secret};
-use crate::support::world::KITBAG;
-use crate::support::{eventually, until};
 
 const FIXTURES: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../../tests/e2e/fixtures/released"
 );
-/// Each is also its installation's namespace.
+/// Each name is also its installation's namespace.
 const NAMES: [&str; 2] = ["installed", "deployed"];
 
 fn path(object: &Value) -> String {
     format!("{}/{}", api::collection(object, ""), api::name(object))
 }
 
-/// Where the API server keeps an object. The groups of Kubernetes's oldest kinds have no folder.
+/// Returns an object's key in etcd. The groups of Kubernetes's oldest kinds are not part of the
+/// key.
 fn key(object: &Value) -> String {
     let group = object["apiVersion"].as_str().unwrap().split('/').next();
     let collection = api::collection(object, "");
@@ -50,17 +51,14 @@ fn restore(plane: &ControlPlane, api: &Api) -> Vec<Value> {
     crane.env("DOCKER_CONFIG", plane.path("docker"));
     tools::output(crane.args(["push", &image, &reference])).unwrap();
 
-    let log = fs::read_to_string(plane.path("etcd.log")).unwrap();
-    let mut lines = log.lines();
-    let store = lines.find_map(|line| line.split_once("advertise client URLs = "));
-    let (_, store) = store.expect("etcd logs its address");
     let objects = fs::read_to_string(format!("{FIXTURES}/objects.jsonl")).unwrap();
     let objects = objects.replace("registry.example", plane.registry());
     let put = |line: &str| {
         let object = serde_json::from_str(line).unwrap();
         let mut etcdctl = tools::command("etcdctl").unwrap();
         etcdctl.env("ETCDCTL_API", "3");
-        tools::output(etcdctl.args(["--endpoints", store, "put", &key(&object), line])).unwrap();
+        tools::output(etcdctl.args(["--endpoints", plane.etcd(), "put", &key(&object), line]))
+            .unwrap();
         eventually(|| match api.get(&path(&object)) {
             Value::Null => Err(format!("{} is not served", path(&object))),
             live => Ok(live),
@@ -71,8 +69,8 @@ fn restore(plane: &ControlPlane, api: &Api) -> Vec<Value> {
 
 #[test]
 fn installations_of_the_first_release_are_taken_over_with_no_render_and_no_write() {
-    let plane = ControlPlane::start().unwrap();
-    plane.install_crds(Path::new(KITBAG)).unwrap();
+    let plane = start_control_plane();
+    plane.install_crds(kitbag_binary()).unwrap();
     plane
         .kubectl(&["create", "namespace", "kitbag-system"])
         .unwrap();
@@ -95,7 +93,7 @@ fn installations_of_the_first_release_are_taken_over_with_no_render_and_no_write
 
     // A repair shows that the controller has been through all of an instance's objects.
     let logins = NAMES.map(|name| api.get(&path(&placed(secret("login", ""), name))));
-    let _controller = plane.start_controller(Path::new(KITBAG), &[]).unwrap();
+    let _controller = plane.start_controller(kitbag_binary(), &[]).unwrap();
     for _ in 0..2 {
         for login in &logins {
             (api.send("DELETE", &path(login), "application/json", &Value::Null)).unwrap();

@@ -1,32 +1,32 @@
-//! Controllers that share the instances by a label.
+//! Tests controllers that divide the instances among themselves by a label.
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 use std::process::Command;
 
 use kitbag_harness::process::Server;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
 use crate::classes::{Class, rendering};
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
-use crate::support::{assert_has, until};
 
 const SHARD: &str = "core.rukpak.io/shard";
 const RELEASE: &str = "{{ .Release.Name }}";
 
 fn start(name: &str) -> Server {
-    let started = (WORLD.plane).start_controller(Path::new(KITBAG), &["--shard", name]);
+    let started = (cluster().plane).start_controller(kitbag_binary(), &["--shard", name]);
     started.unwrap()
 }
 
-/// With an election, and no bundle in its cache. It shares the compiled plugins, or it would
-/// compile each class that another test has left.
-fn start_apart(name: &str) -> Server {
-    let (plane, mut command) = (&WORLD.plane, Command::new(KITBAG));
+/// Starts a shard with leader election and with no bundle in its cache. It shares the compiled
+/// plugins, or it would compile each class that another test has left.
+fn start_with_own_cache(name: &str) -> Server {
+    let (plane, mut command) = (&cluster().plane, Command::new(kitbag_binary()));
     fs::create_dir(plane.path(name)).unwrap();
     symlink(
         plane.path("cache/plugins"),
@@ -44,7 +44,8 @@ fn labelled(object: Value, shard: Option<&str>) -> Value {
     with(object, json!({"metadata": {"labels": {SHARD: shard}}}))
 }
 
-/// Bears the label from its start, so that no other controller ever serves it.
+/// Creates an instance that has the label from its start, so that no other controller ever
+/// reconciles it.
 fn install_in(t: &Test, shard: &str, name: &str, spec: Value) -> Instance {
     let spec = with(json!({"installNamespace": t.name}), spec);
     t.create_instance(&labelled(ours("BundleInstance", name, spec), Some(shard)))
@@ -54,9 +55,9 @@ fn move_to(app: &Instance, shard: Option<&str>) {
     app.patch(labelled(json!({}), shard));
 }
 
-/// The verb and URI of each request of a shard so far, watches included.
+/// Returns the verb and URI of each request of a shard so far, watches included.
 fn requests_of(shard: Option<&str>) -> Vec<String> {
-    let log = fs::read_to_string(WORLD.plane.audit_log()).unwrap();
+    let log = fs::read_to_string(cluster().plane.audit_log()).unwrap();
     let entries = (log.lines()).filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let own = entries.filter(|entry| {
         let agent = entry["userAgent"].as_str().unwrap_or_default();
@@ -77,16 +78,19 @@ fn writes(requests: &[String]) -> impl Iterator<Item = &String> {
 
 #[test]
 fn two_shards_split_200_instances_and_each_writes_only_to_its_own() {
-    // Dropped last, since they uninstall what the test leaves.
+    // The shards are dropped last, because they uninstall what the test leaves.
     let _running;
     let t = Test::alone("split");
     let shards = ["east", "west"];
     let reference = t.reference("1.0.0");
-    t.push(&t.plain_folder(&[&config_map("settings", "")]), &reference);
+    t.push(
+        &t.plain_directory(&[&config_map("settings", "")]),
+        &reference,
+    );
     let bundle = t.bundle_at("plain", &reference);
     let unpacked = |live: &Value| live["status"]["phase"] == "Unpacked";
     t.wait(&ours("Bundle", &bundle, json!({})), unpacked);
-    _running = shards.map(start_apart);
+    _running = shards.map(start_with_own_cache);
     let before = requests_of(None).len();
 
     let install = |index: usize| {
@@ -99,7 +103,7 @@ fn two_shards_split_200_instances_and_each_writes_only_to_its_own() {
     };
     let apps = Vec::from_iter((0..200).map(install));
     for count in (20..=200).step_by(20) {
-        until("20 more are Ready", || WORLD.ready_instances() >= count);
+        until("20 more are Ready", || cluster().ready_instances() >= count);
     }
     for (shard, app) in apps {
         app.ready();
@@ -132,11 +136,11 @@ fn two_shards_split_200_instances_and_each_writes_only_to_its_own() {
         assert_eq!(selected.reduce(|a, b| a && b), Some(true), "{requests:#?}");
         let lease =
             format!("/apis/coordination.k8s.io/v1/namespaces/kitbag-system/leases/kitbag-{shard}");
-        assert!(WORLD.api.get(&lease)["spec"]["holderIdentity"].is_string());
+        assert!(cluster().api.get(&lease)["spec"]["holderIdentity"].is_string());
     }
 
     let repository = reference.split(['/', ':']).nth(2).unwrap();
-    let log = fs::read_to_string(WORLD.plane.path("crane.log")).unwrap();
+    let log = fs::read_to_string(cluster().plane.path("crane.log")).unwrap();
     let manifest = format!("GET /v2/{repository}/manifests/");
     assert_eq!(
         log.matches(&manifest).count(),
@@ -159,7 +163,7 @@ fn relabelling_moves_an_instance_with_no_render_and_no_outage() {
         "core.rukpak.io/lifecycle",
         "create-only",
     );
-    // An object's own label would hide it from the controller that serves its instance.
+    // An object's own label would hide it from the controller that manages its instance.
     let settings = labelled(config_map("settings", "ours"), Some("elsewhere"));
     let expiring = with(
         job("expiring"),
@@ -167,7 +171,7 @@ fn relabelling_moves_an_instance_with_no_render_and_no_outage() {
     );
     let objects = [&login, &web, &once, &settings, &expiring];
     let app = t.install(&t.chart(&objects), json!({}));
-    let status = app.tended();
+    let status = app.wait_ready_with_kubelet();
     let essence = |object: &Value| {
         let live = t.get(object);
         json!([live["metadata"]["uid"], live["spec"], live["data"]])
@@ -181,7 +185,7 @@ fn relabelling_moves_an_instance_with_no_render_and_no_outage() {
                 live["metadata"]["labels"][SHARD] == json!(shard)
             });
         }
-        t.quiet();
+        t.wait_until_idle();
         let seen = requests_of(shard).len();
         t.edit(
             &settings,
@@ -225,8 +229,8 @@ fn a_rollout_that_waits_for_a_hook_goes_on_in_its_new_shard() {
     });
     assert_eq!(moved["metadata"]["uid"], uid);
 
-    // As the TTL controller would.
-    t.heal(&migrate);
+    // The Job completes and is deleted, as the TTL controller would do.
+    t.make_healthy(&migrate);
     t.delete(&migrate);
     assert_eq!(app.ready()["revision"], 1);
     let requests = requests_of(Some("upper"));
@@ -242,11 +246,11 @@ fn an_instance_says_why_its_shard_cannot_load_a_plugin() {
     let _running;
     let t = Test::alone("narrow");
     let flags = ["--shard", "narrow", "--max-plugin-size", "10"];
-    _running = (WORLD.plane)
-        .start_controller(Path::new(KITBAG), &flags)
+    _running = (cluster().plane)
+        .start_controller(kitbag_binary(), &flags)
         .unwrap();
     let class = Class::of(&t, &rendering(&config_map("made", "")), json!({}));
-    let bundle = t.bundle_of(&class.name, &t.folder(&[("any", "file")]), "1");
+    let bundle = t.bundle_of(&class.name, &t.directory(&[("any", "file")]), "1");
     let app = install_in(&t, "narrow", "narrow", json!({"bundleName": bundle}));
     assert_has(
         &app.unready("RenderFailed"),
@@ -274,7 +278,7 @@ fn ownership_dependencies_config_and_classes_hold_across_shards() {
     });
     let app = install_in(&t, "right", "across-app", spec);
     assert_has(&app.unready("DependencyNotReady"), &["across-base"]);
-    base.tended();
+    base.wait_ready_with_kubelet();
     app.ready();
     t.edit(&values, "kubectl", json!({"data": {"key": "colour: blue"}}));
     t.wait(&config_map(&app.name, ""), |live| {
@@ -291,7 +295,7 @@ fn ownership_dependencies_config_and_classes_hold_across_shards() {
 
     let made = config_map("made", "");
     let class = Class::of(&t, &rendering(&made), json!({}));
-    let bundle = t.bundle_of(&class.name, &t.folder(&[("any", "file")]), "1");
+    let bundle = t.bundle_of(&class.name, &t.directory(&[("any", "file")]), "1");
     install_in(&t, "left", "across-custom", json!({"bundleName": bundle})).ready();
     assert!(t.has(&made));
     let of_shared_kinds = |write: &&String| {

@@ -1,16 +1,16 @@
-//! `verify` on Bundles and ProvisionerClasses. The formats are covered by the CLI's tests.
+//! Tests `verify` on Bundles and ProvisionerClasses. The CLI's tests cover the signature formats.
 
 use std::fs;
 
 use kitbag_harness::cosign::{Cosign, Signer};
 use kitbag_harness::registry::Registry;
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
 
 use crate::classes::{Class, push_plugin, rendering};
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 fn key_secret(name: &str, entries: Value) -> Value {
     let secret = object("v1", "Secret", name, json!({"stringData": entries}));
@@ -27,7 +27,7 @@ fn a_bundle_installs_only_while_a_trusted_key_has_signed_it() {
     let (ann, bob) = (Signer::new().unwrap(), Signer::new().unwrap());
     let (map, registry) = (config_map("a", ""), Registry::start().unwrap());
     let image = format!("{}/shop:1", registry.address());
-    t.push(&t.plain_folder(&[&map]), &image);
+    t.push(&t.plain_directory(&[&map]), &image);
     let spec = json!({"provisionerClassName": "plain", "image": image, "verify": {"secretName": "sealed"}});
     t.create(&ours("Bundle", "sealed", spec));
     let app = t.install("sealed", json!({}));
@@ -109,10 +109,10 @@ fn a_plugin_runs_only_if_a_trusted_key_has_signed_it() {
 fn the_controllers_key_is_needed_besides_a_bundles_own() {
     let t = Test::alone("countersigned");
     let (admin, team) = (Signer::new().unwrap(), Signer::new().unwrap());
-    WORLD.start_controller(&["--verify-key", admin.public_key().to_str().unwrap()]);
+    cluster().start_controller(&["--verify-key", admin.public_key().to_str().unwrap()]);
     t.create(&key_secret(&t.name, json!({"team.pub": pem(&team)})));
     let image = t.reference("1");
-    t.push(&t.plain_folder(&[&config_map("a", "")]), &image);
+    t.push(&t.plain_directory(&[&config_map("a", "")]), &image);
     team.sign(Cosign::Three, &image).unwrap();
     let spec =
         json!({"provisionerClassName": "plain", "image": image, "verify": {"secretName": t.name}});

@@ -10,12 +10,12 @@ pub mod server;
 mod tls;
 
 use kitbag_harness::registry::Registry;
+use kitbag_test_support::assert_has;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
 
 use self::fixtures::{private_registry, pull_secret};
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
 
 /// Waits for a Bundle to fail with this text.
 #[track_caller]
@@ -40,7 +40,8 @@ fn fails(t: &Test, bundle: &str, text: &str) {
     );
 }
 
-/// Also deletes the Bundle, whose retries would be counted against a later test.
+/// Waits for a Bundle to fail, and deletes it, because its retries would count as a later test's
+/// requests.
 #[track_caller]
 fn fails_for_good(t: &Test, bundle: &str, text: &str) {
     fails(t, bundle, text);
@@ -58,7 +59,7 @@ fn a_missing_image_installs_once_it_is_pushed() {
         &app.has("HasValidBundle", false, "BundleLoadFailed"),
         &[&reference, "not found"],
     );
-    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+    t.push(&t.plain_directory(&[&config_map("a", "")]), &reference);
     app.ready();
 }
 
@@ -70,7 +71,7 @@ fn a_registry_that_is_down_is_named_and_tried_again() {
     let bundle = t.bundle_at("plain", &reference);
     fails(&t, &bundle, "unreachable");
     let _registry = Registry::start_at(port).unwrap();
-    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+    t.push(&t.plain_directory(&[&config_map("a", "")]), &reference);
     t.install(&bundle, json!({})).ready();
 }
 
@@ -79,7 +80,7 @@ fn a_pull_secret_that_is_missing_or_wrong_is_named_and_can_be_mended() {
     let t = Test::start("login");
     let registry = private_registry(&t);
     let reference = format!("{}/a:1.0.0", registry.address());
-    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+    t.push(&t.plain_directory(&[&config_map("a", "")]), &reference);
 
     let source = json!({"type": "image", "image": {"ref": reference, "pullSecret": "login"}});
     t.create(&ours(
@@ -102,7 +103,7 @@ fn a_pull_secret_that_is_missing_or_wrong_is_named_and_can_be_mended() {
 #[test]
 fn an_unknown_class_and_broken_yaml_are_named_until_the_bundle_is_replaced() {
     let t = Test::start("broken");
-    let good = t.plain_folder(&[&config_map("a", "")]);
+    let good = t.plain_directory(&[&config_map("a", "")]);
     let unknown = t.bundle_of("kustomize", &good, "1.0.0");
     let app = t.install(&unknown, json!({}));
     fails(&t, &unknown, "kustomize");
@@ -117,7 +118,7 @@ fn an_unknown_class_and_broken_yaml_are_named_until_the_bundle_is_replaced() {
         "there is no Chart.yaml",
     );
 
-    let broken = t.folder(&[(
+    let broken = t.directory(&[(
         "manifests/a.yaml",
         "apiVersion: v1\nkind: ConfigMap\nmetadata: name: a\n",
     )]);
@@ -139,13 +140,16 @@ fn an_unknown_class_and_broken_yaml_are_named_until_the_bundle_is_replaced() {
 fn a_tag_that_moves_changes_nothing() {
     let t = Test::start("moved");
     let reference = t.reference("1.0.0");
-    t.push(&t.plain_folder(&[&config_map("a", "first")]), &reference);
+    t.push(&t.plain_directory(&[&config_map("a", "first")]), &reference);
     let bundle = t.bundle_at("plain", &reference);
     let unpacked = t.wait(&ours("Bundle", &bundle, json!({})), |live| {
         live["status"]["phase"] == "Unpacked"
     });
     assert_has(unpacked["status"]["digest"].as_str().unwrap(), &["sha256:"]);
-    t.push(&t.plain_folder(&[&config_map("a", "second")]), &reference);
+    t.push(
+        &t.plain_directory(&[&config_map("a", "second")]),
+        &reference,
+    );
     t.install(&bundle, json!({})).ready();
     assert_eq!(t.get(&config_map("a", ""))["data"]["key"], "first");
 }

@@ -1,11 +1,10 @@
-//! Upgrades, prunes and rollbacks.
+//! Tests upgrades, prunes and rollbacks.
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
-
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 #[test]
 fn what_an_upgrade_drops_stays_until_it_is_healthy() {
@@ -20,14 +19,14 @@ fn what_an_upgrade_drops_stays_until_it_is_healthy() {
     ];
     let dropped: Vec<_> = roles.iter().chain(&bindings).chain(&others).collect();
     let app = t.install(&t.bundle(&dropped), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
 
     let web = deployment("new", 1);
     app.upgrade(&t.bundle(&[&web]));
     app.says("Deployment prune/new");
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(dropped.iter().all(|object| t.has(object)));
-    t.heal(&web);
+    t.make_healthy(&web);
     assert_eq!(app.ready()["objectCount"], 1);
     assert!(dropped.iter().all(|object| t.get(object).is_null()));
 }
@@ -93,7 +92,7 @@ fn a_failed_upgrade_is_rolled_back_once_and_says_so() {
     let (web, extra) = (deployment("web", 1), config_map("extra", ""));
     let good = t.versioned("1.0.0", &[&web]);
     let app = t.install(&good, json!({"rollbackOnFailure": true}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     app.upgrade(&t.versioned("2.0.0", &[&deployment("web", 2), &extra]));
     let live = t.wait(&web, |live| live["spec"]["replicas"] == 2);
     let stuck =
@@ -105,7 +104,7 @@ fn a_failed_upgrade_is_rolled_back_once_and_says_so() {
 
     t.wait(&web, |live| live["spec"]["replicas"] == 1);
     t.set_status(&web, json!({"conditions": null}));
-    t.heal(&web);
+    t.make_healthy(&web);
     app.event("Normal RollbackSucceeded");
     let status = app.reaches("Error", "TFT");
     assert_has(
@@ -120,7 +119,7 @@ fn a_failed_upgrade_is_rolled_back_once_and_says_so() {
         ]),
         json!([1, good, "1.0.0"])
     );
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(!t.has(&extra));
 
     app.upgrade(&good);
@@ -160,7 +159,7 @@ fn a_suspended_instance_is_neither_upgraded_nor_repaired() {
         "NotFound"
     );
     app.upgrade(&t.bundle(&[&config_map("a", "2")]));
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(!t.has(&map));
     app.set(json!({"suspend": false}));
     app.ready();
@@ -195,7 +194,7 @@ fn an_immutable_field_needs_the_recreate_annotation_and_a_claim_is_never_recreat
     let recreated = |object: Value| annotated(object, "core.rukpak.io/recreate", "true");
     let (web, data) = (deployment("web", 1), claim("data"));
     let app = t.install(&t.bundle(&[&web, &data]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let uid = |object| t.get(object)["metadata"]["uid"].clone();
     let (web_uid, data_uid) = (uid(&web), uid(&data));
 
@@ -216,7 +215,7 @@ fn an_immutable_field_needs_the_recreate_annotation_and_a_claim_is_never_recreat
     app.says("spec.replicas");
     assert_eq!(uid(&web), web_uid, "an invalid successor costs nothing");
     app.upgrade(&t.bundle(&[&recreated(moved), &data]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     assert_ne!(uid(&web), web_uid);
 
     app.upgrade(&t.bundle(&[&recreated(with(
@@ -289,11 +288,11 @@ fn an_api_service_that_is_down_stops_no_rollout_and_its_objects_are_not_forgotte
         "kubectl",
         json!({"metadata": {"labels": null}, "spec": spec}),
     );
-    crate::support::until("the group is down", || {
-        let groups = WORLD
+    kitbag_test_support::until("the group is down", || {
+        let groups = cluster()
             .api
             .runtime
-            .block_on(WORLD.api.client.list_api_groups_aggregated())
+            .block_on(cluster().api.client.list_api_groups_aggregated())
             .unwrap();
         let mut versions = groups.items.iter().flat_map(|group| &group.versions);
         versions.any(|version| version.freshness.as_deref() == Some("Stale"))
@@ -330,9 +329,9 @@ fn a_container_with_one_port_twice_is_upgraded_and_repaired() {
         web(json!({"subdomain": "a"})),
     );
     let app = t.install(&t.bundle(&[&old]), json!({}));
-    app.tended();
+    app.wait_ready_with_kubelet();
     app.upgrade(&t.bundle(&[&new]));
-    app.tended();
+    app.wait_ready_with_kubelet();
     let pod = t.get(&new)["spec"]["template"]["spec"].take();
     assert_eq!(
         json!([
@@ -356,7 +355,7 @@ fn another_package_or_namespace_is_an_install_unless_it_keeps_installed_objects(
             marker("pre-install"),
             marker("pre-upgrade"),
         ];
-        let folder = t.folder(&[
+        let directory = t.directory(&[
             (
                 "Chart.yaml",
                 &format!("{{apiVersion: v2, name: {name}, version: {version}}}"),
@@ -366,7 +365,7 @@ fn another_package_or_namespace_is_an_install_unless_it_keeps_installed_objects(
                 &objects.map(|it| format!("---\n{it:#}\n")).concat(),
             ),
         ]);
-        t.bundle_of("helm", &folder, version)
+        t.bundle_of("helm", &directory, version)
     };
     let ran = |name: &str, namespace: &str| {
         ["pre-install", "pre-upgrade"].map(|event| {

@@ -1,4 +1,4 @@
-//! A bundle whose own webhook guards its own resources.
+//! Tests a bundle whose own webhook guards its own resources.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -7,13 +7,12 @@ use std::sync::Arc;
 use base64::Engine;
 use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
+use kitbag_test_support::assert_has;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::tls::server_config;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::tls::server_config;
 
 fn allow(stream: TcpStream, tls: Arc<rustls::ServerConfig>) -> anyhow::Result<()> {
     let mut stream = BufReader::new(rustls::StreamOwned::new(
@@ -63,11 +62,11 @@ fn a_resource_is_retried_until_the_webhook_serves() {
         json!({}),
     );
     app.says("Deployment guarded/web");
-    crate::support::until("the webhook is in force", || {
+    kitbag_test_support::until("the webhook is in force", || {
         t.try_create(&widget("guarded", &t.unique()))
             .is_err_and(|(code, _)| code == 500)
     });
-    t.heal(&web);
+    t.make_healthy(&web);
     assert_has(
         &app.unready("WebhookNotReady"),
         &[

@@ -1,11 +1,11 @@
-//! The life of a chart with a database, a web server and hooks.
+//! Installs, upgrades, uninstalls and reinstalls a chart with a database, a web server and hooks.
 
 use anyhow::Result;
 
 use crate::cluster::{Run, becomes};
 use crate::installation::Installation;
 
-/// The `shop` chart's page, as a pod gets it through the cluster's DNS and the Service.
+/// Returns the `shop` chart's page, as a pod gets it through the cluster's DNS and the Service.
 pub fn page(shop: &Installation) -> Result<String> {
     (shop.kubectl("exec db-0 -- timeout 5 wget -qO- http://web")).attempt()
 }

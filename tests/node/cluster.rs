@@ -1,4 +1,4 @@
-//! Running kitbag and kubectl against the node's cluster, and waiting for it.
+//! Runs kitbag and kubectl against the node's cluster, and waits for conditions.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -8,37 +8,38 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Result, ensure};
-use kitbag_harness::node::FOLDER_VARIABLE;
+use kitbag_harness::node::DIRECTORY_VARIABLE;
 use kitbag_harness::tools;
 use serde_json::Value;
 
-/// Generous, since a failure is the only thing that waits this long.
-const PATIENCE: Duration = Duration::from_secs(150);
+/// The deadline is long, because only a failing test waits for all of it.
+const TIMEOUT: Duration = Duration::from_secs(150);
 
-/// The arguments are the words of `line`.
+/// Returns a command that runs kitbag with the words of `line`.
 pub fn kitbag(line: &str) -> Command {
     command(env!("CARGO_BIN_EXE_kitbag").as_ref(), line)
 }
 
-/// The arguments are the words of `line`.
+/// Returns a command that runs kubectl with the words of `line`.
 pub fn kubectl(line: &str) -> Command {
     command(&tools::path("kubectl").unwrap(), line)
 }
 
 /// These tests delete kitbag, so they never take a kubeconfig from the user.
 fn command(program: &Path, line: &str) -> Command {
-    let folder = env::var_os(FOLDER_VARIABLE).expect("run these tests with `cargo xtask node`");
+    let directory =
+        env::var_os(DIRECTORY_VARIABLE).expect("run these tests with `cargo xtask node`");
     let mut command = Command::new(program);
-    command.env("KUBECONFIG", Path::new(&folder).join("kubeconfig"));
+    command.env("KUBECONFIG", Path::new(&directory).join("kubeconfig"));
     command.args(line.split_whitespace());
     command
 }
 
 pub trait Run {
-    /// What it printed, or an error with its stderr.
+    /// Runs the command, and returns its stdout or an error with its stderr.
     fn attempt(&mut self) -> Result<String>;
 
-    /// The same, with this on its standard input.
+    /// Runs the command as `attempt` does, with this on its standard input.
     fn feed(&mut self, input: &str) -> Result<String>;
 
     #[track_caller]
@@ -71,7 +72,7 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> T {
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(why) if began.elapsed() > PATIENCE => panic!("still, after {PATIENCE:?}: {why:#}"),
+            Err(why) if began.elapsed() > TIMEOUT => panic!("still, after {TIMEOUT:?}: {why:#}"),
             Err(_) => thread::sleep(Duration::from_secs(1)),
         }
     }

@@ -1,4 +1,4 @@
-//! What a newer spec does to a hook that has not ended.
+//! Shows what a newer spec does to a hook that has not ended.
 
 use anyhow::ensure;
 

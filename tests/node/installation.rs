@@ -1,4 +1,4 @@
-//! An installation of one of the folders in `bundles`, in a namespace of its own name.
+//! Installs one of the directories in `bundles`, in a namespace of the installation's name.
 
 use std::path::Path;
 use std::process::Command;
@@ -36,18 +36,18 @@ impl Installation {
         kitbag(&format!("uninstall {} --yes {flags}", self.name)).run();
     }
 
-    /// kubectl in the installation's namespace.
+    /// Returns a command for kubectl in the installation's namespace.
     pub fn kubectl(&self, line: &str) -> Command {
         kubectl(&format!("--namespace {} {line}", self.name))
     }
 
-    /// What a JSONPath finds in an object, or in a list of them.
+    /// Returns what a JSONPath finds in an object, or in a list of them.
     pub fn field(&self, object: &str, path: &str) -> Result<String> {
         let mut get = self.kubectl(&format!("get {object}"));
         get.arg(format!("--output=jsonpath={{{path}}}")).attempt()
     }
 
-    /// The same for the BundleInstance.
+    /// Returns what a JSONPath finds in the BundleInstance.
     pub fn instance(&self, path: &str) -> Result<String> {
         self.field(&format!("bundleinstance/{}", self.name), path)
     }

@@ -1,4 +1,4 @@
-//! The cluster itself keeps clear of the machine.
+//! The cluster is isolated from the machine.
 
 use std::fs;
 

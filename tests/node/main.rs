@@ -1,4 +1,4 @@
-//! Tests in which kitbag runs as a pod, and installs software that really runs.
+//! In these tests kitbag runs as a pod, and installs software that really runs.
 //!
 //! `cargo xtask node` makes the cluster, deploys kitbag, and starts these tests in the cluster's
 //! network. `cargo test` does not run them.

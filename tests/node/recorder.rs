@@ -1,7 +1,7 @@
-//! A server that the `migration` chart's hook reports to.
+//! Runs a server that the `migration` chart's hook reports to.
 //!
-//! It learns of every run of the hook, even of one whose Job was deleted since. By keeping a report
-//! unanswered, it keeps the hook running.
+//! The server learns of every run of the hook, even of one whose Job was deleted since. It keeps a
+//! hook running by not answering its report.
 
 use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -21,7 +21,7 @@ pub struct Recorder {
 #[derive(Default)]
 struct State {
     reports: Vec<String>,
-    /// The report that is not answered.
+    /// This report gets no answer.
     hold: Option<String>,
     held: Vec<TcpStream>,
 }
@@ -49,7 +49,7 @@ impl Recorder {
         recorder
     }
 
-    /// The flags that make the chart's hook report `begin STEP` and `end STEP` here.
+    /// Returns the flags that make the chart's hook report `begin STEP` and `end STEP` here.
     pub fn values(&self, step: &str) -> String {
         format!("--set recorder={},step={step}", self.address)
     }

@@ -13,7 +13,7 @@ use crate::{chart, webhook};
 const KINDS: &str = "deployments,statefulsets,pods,services,secrets,configmaps,serviceaccounts,\
     persistentvolumeclaims,customresourcedefinitions,validatingwebhookconfigurations";
 
-/// The objects of all installations and those that Kubernetes made for them, by UID.
+/// Returns the objects of all installations, and those that Kubernetes made for them, by UID.
 fn installed() -> BTreeMap<String, Value> {
     let list = kubectl(&format!("get {KINDS} --all-namespaces -ojson")).json();
     let is_kitbags = |object: &&Value| {
@@ -27,7 +27,7 @@ fn installed() -> BTreeMap<String, Value> {
         .collect()
 }
 
-/// What `cargo xtask node` has deployed.
+/// Returns the manifests that `cargo xtask node` has deployed.
 fn manifests() -> String {
     kitbag(&format!(
         "manifests --image {IMAGES}/kitbag:1 -- --plain-http {REGISTRY}"

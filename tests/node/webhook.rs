@@ -1,4 +1,4 @@
-//! An operator bundle whose admission webhook is called by the API server.
+//! The API server calls the admission webhook of an operator bundle.
 
 use anyhow::{Result, ensure};
 use serde_json::json;

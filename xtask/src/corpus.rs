@@ -1,16 +1,17 @@
-//! `cargo xtask corpus`: the checks on real bundles, which are not part of the project.
+//! `cargo xtask corpus` renders and installs real bundles, which are kept outside the project.
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread;
 
 use anyhow::{Context, Result};
 use kitbag_harness::tools;
 
-use crate::cargo;
+use crate::cargo::{self, Build};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder that holds corpus/ and the comparing scripts in bin/
+    /// The directory that holds corpus/ and the comparing scripts in bin/
     #[arg(default_value = "../shared")]
     shared: PathBuf,
 }
@@ -20,20 +21,23 @@ pub fn run(args: &Args) -> Result<()> {
         .shared
         .canonicalize()
         .with_context(|| format!("find {}", args.shared.display()))?;
-    let kitbag = cargo::kitbag()?;
+    let Build { kitbag, tests } = cargo::build("corpus")?;
     let script = |name: &str| {
         let mut command = Command::new(shared.join("bin").join(name));
         command.arg("--kitbag").arg(&kitbag);
         command
     };
-    cargo::run(
-        script("compare-helm")
-            .arg("--helm")
-            .arg(tools::path("helm")?),
-    )?;
-    cargo::run(&mut script("compare-registry"))?;
-    cargo::run(
-        cargo::test(&["--test", "corpus", "--", "--nocapture"])?
-            .env("KITBAG_CORPUS", shared.join("corpus")),
-    )
+    let mut charts = script("compare-helm");
+    charts.arg("--helm").arg(tools::path("helm")?);
+    let mut installs = Command::new(tests);
+    installs
+        .arg("--nocapture")
+        .env("KITBAG_CORPUS", shared.join("corpus"));
+
+    // The parts run side by side, because each script uses one core and the installs often wait.
+    thread::scope(|scope| {
+        let parts = [charts, script("compare-registry"), installs];
+        let running = parts.map(|mut part| scope.spawn(move || cargo::run(&mut part)));
+        (running.into_iter()).try_for_each(|part| part.join().expect("the thread does not panic"))
+    })
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask crds`: writes crds/ and deploy/kitbag.yaml. A test fails when either is stale.
+//! `cargo xtask crds` writes crds/ and deploy/kitbag.yaml. A test fails when either is stale.
 
 use std::fs;
 use std::process::Command;

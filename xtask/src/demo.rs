@@ -1,4 +1,4 @@
-//! `cargo xtask demo`: installs an example of each format on a control plane of its own.
+//! `cargo xtask demo` installs an example of each format on a control plane of its own.
 
 use std::fs;
 use std::path::Path;
@@ -11,11 +11,12 @@ use kitbag_harness::control_plane::ControlPlane;
 use kitbag_harness::tools;
 use serde_json::{Value, json};
 
-/// Each is a folder in examples/, a provisioner class, and here a name and a namespace.
+/// Each is a directory in examples/ and a provisioner class. The demo also uses it as the
+/// instance's name and namespace.
 const EXAMPLES: [&str; 3] = ["plain", "helm", "registry"];
 
-/// A plugin that is already built, so that the demo needs no WASM toolchain.
-const THIRD_PARTY: &str = "tests/e2e/fixtures/witness-1.0.0.wasm";
+/// This plugin is already built, so the demo needs no WASM toolchain.
+const THIRD_PARTY: &str = "tests/e2e/fixtures/wit-1.0.0-plugin.wasm";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,15 +81,15 @@ pub fn run(args: &Args) -> Result<()> {
         );
         loop {
             thread::sleep(Duration::from_secs(1));
-            // A Deployment may go between the list and the write.
+            // A Deployment may be deleted between the list and the write.
             stand_in_for_kubelet(&plane).ok();
         }
     }
     Ok(())
 }
 
-/// kitbag, with none of the user's clusters, logins or caches.
-fn confined(plane: &ControlPlane, kitbag: &Path) -> Command {
+/// Returns a command for kitbag that sees none of the user's clusters, credentials or caches.
+fn isolated_kitbag(plane: &ControlPlane, kitbag: &Path) -> Command {
     let mut command = Command::new(kitbag);
     command
         .env("KUBECONFIG", plane.kubeconfig())
@@ -98,29 +99,34 @@ fn confined(plane: &ControlPlane, kitbag: &Path) -> Command {
 }
 
 fn install_third_party(plane: &ControlPlane, kitbag: &Path, wasm: &Path) -> Result<()> {
-    let image = format!("oci://{}/witness-plugin:1.0.0", plane.registry());
+    let image = format!("oci://{}/third-party-plugin:1.0.0", plane.registry());
     tools::output(
-        confined(plane, kitbag)
+        isolated_kitbag(plane, kitbag)
             .args(["plugin", "push"])
             .arg(wasm)
             .arg(&image),
     )?;
-    tools::output(confined(plane, kitbag).args(["plugin", "install", "witness", &image]))?;
-    let bundle = plane.path("witness");
+    tools::output(isolated_kitbag(plane, kitbag).args([
+        "plugin",
+        "install",
+        "third-party",
+        &image,
+    ]))?;
+    let bundle = plane.path("third-party");
     fs::create_dir(&bundle)?;
     fs::write(bundle.join("greeting"), "hello")?;
-    install(plane, kitbag, "witness", &bundle)
+    install(plane, kitbag, "third-party", &bundle)
 }
 
-fn install(plane: &ControlPlane, kitbag: &Path, example: &str, folder: &Path) -> Result<()> {
+fn install(plane: &ControlPlane, kitbag: &Path, example: &str, directory: &Path) -> Result<()> {
     let (image, bundle) = (
         format!("{}/{example}:1.0.0", plane.registry()),
         format!("{example}-1.0.0"),
     );
     tools::output(
-        confined(plane, kitbag)
+        isolated_kitbag(plane, kitbag)
             .arg("push")
-            .arg(folder)
+            .arg(directory)
             .arg(format!("oci://{image}")),
     )?;
 

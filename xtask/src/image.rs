@@ -1,9 +1,8 @@
-//! `cargo xtask image`: the controller's image, without a container engine.
+//! `cargo xtask image` builds the controller's image without a container engine.
 //!
-//! It has one layer: kitbag, the libraries that it loads on this machine, CA certificates and a
-//! user. The same files give the same digest. The Dockerfile takes its file system from here too.
-//!
-//! The end-to-end tests include this file, so it uses no other module of xtask.
+//! The image has one layer, with kitbag, the libraries that it loads on this machine, CA
+//! certificates and a user. The same files give the same digest. The Dockerfile takes its file
+//! system from here too.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -44,20 +43,21 @@ pub struct Args {
     )]
     output: PathBuf,
 
-    /// Write only the file system, into this folder
+    /// Write only the file system, into this directory
     #[arg(long, value_name = "DIR", conflicts_with = "output")]
     rootfs: Option<PathBuf>,
 }
 
-/// Modes and contents by relative path. A folder has no content, and sorts before what it holds.
+/// Maps relative paths to modes and contents. A directory has no content, and sorts before its
+/// entries.
 #[derive(Default)]
 struct Tree(BTreeMap<PathBuf, (u32, Option<Vec<u8>>)>);
 
 impl Tree {
     fn add(&mut self, path: &str, mode: u32, content: Option<Vec<u8>>) {
         let path = Path::new(path.trim_start_matches('/'));
-        for folder in path.ancestors().filter(|path| path.file_name().is_some()) {
-            self.0.entry(folder.into()).or_insert((0o755, None));
+        for directory in path.ancestors().filter(|path| path.file_name().is_some()) {
+            self.0.entry(directory.into()).or_insert((0o755, None));
         }
         self.0.insert(path.into(), (mode, content));
     }
@@ -104,13 +104,13 @@ pub fn run(args: &Args) -> Result<()> {
     let authorities = read(&args.ca_bundle).context("name the CA certificates with --ca-bundle")?;
     let binary = args.binary.clone().map_or_else(build, Ok)?;
     let layer = file_system(&binary, authorities)?.tar()?;
-    if let Some(folder) = &args.rootfs {
+    if let Some(directory) = &args.rootfs {
         let mut archive = tar::Archive::new(&layer[..]);
         archive.set_preserve_permissions(true);
-        return Ok(archive.unpack(folder)?);
+        return Ok(archive.unpack(directory)?);
     }
-    if let Some(folder) = args.output.parent() {
-        fs::create_dir_all(folder)?;
+    if let Some(directory) = args.output.parent() {
+        fs::create_dir_all(directory)?;
     }
     fs::write(&args.output, layout(&layer)?.tar()?)
         .with_context(|| format!("write {}", args.output.display()))?;
@@ -156,13 +156,14 @@ fn file_system(binary: &Path, authorities: Vec<u8>) -> Result<Tree> {
         "/usr/share/doc/kitbag/LICENSE",
         include_str!("../../LICENSE"),
     );
-    // For whichever user a cluster picks. kitbag makes private folders inside.
+    // Any user that a cluster picks can write here. kitbag makes private directories inside.
     tree.add(CACHE, 0o1777, None);
     Ok(tree)
 }
 
 fn libraries(binary: &Path) -> Result<Vec<String>> {
-    // `cargo run` adds folders of its own, where the loader in the image would not look.
+    // `cargo run` adds library directories of its own, which the loader in the image would not
+    // search.
     let listing = tools::output(
         Command::new("ldd")
             .arg(binary)
@@ -180,9 +181,9 @@ fn libraries(binary: &Path) -> Result<Vec<String>> {
     let beside_libc = libraries
         .iter()
         .find_map(|path| path.strip_suffix("libc.so.6"));
-    if let Some(folder) = beside_libc {
+    if let Some(directory) = beside_libc {
         let modules = ["libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2"];
-        let modules = modules.map(|name| format!("{folder}{name}"));
+        let modules = modules.map(|name| format!("{directory}{name}"));
         libraries.extend(modules.into_iter().filter(|path| Path::new(path).exists()));
     }
     Ok(libraries)

@@ -1,10 +1,10 @@
 //! Development tasks, run as `cargo xtask TASK`. Each task has a module of its own.
 
 mod cargo;
+mod check;
 mod corpus;
 mod crds;
 mod demo;
-mod image;
 mod install;
 mod install_check;
 mod manifest;
@@ -18,11 +18,14 @@ use std::process::Command;
 use anyhow::Result;
 use clap::Parser;
 use kitbag_harness::tools;
+use xtask::image;
 
 /// kitbag's development tasks.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Check formatting and lints, and run the unit tests
+    Check,
     /// Install the examples on a control plane of their own
     Demo(demo::Args),
     /// Write crds/ and deploy/kitbag.yaml from what kitbag prints
@@ -51,6 +54,7 @@ fn main() -> Result<()> {
         return plugins::wrap_rustc();
     }
     match Task::parse() {
+        Task::Check => check::run(),
         Task::Demo(args) => demo::run(&args),
         Task::Crds => crds::run(),
         Task::Corpus(args) => corpus::run(&args),

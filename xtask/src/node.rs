@@ -1,4 +1,4 @@
-//! `cargo xtask node`: deploys kitbag's image on a one-node cluster, and runs `tests/node` there.
+//! `cargo xtask node` deploys kitbag's image on a one-node cluster, and runs `tests/node` there.
 
 use std::env;
 use std::path::Path;
@@ -8,10 +8,12 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use kitbag_harness::node::{Node, REGISTRY};
 use kitbag_harness::tools;
+use xtask::image;
 
-use crate::{cargo, image};
+use crate::cargo;
 
-/// The modules whose tests disturb the controller. Each runs alone, after the others and in this order.
+/// The tests of these modules disturb the controller. Each runs alone, after the others and in this
+/// order.
 const ALONE: [&str; 2] = ["takeover::", "removal::"];
 
 #[derive(clap::Args)]
@@ -72,7 +74,7 @@ fn test(node: &Node, tests: &Path, filter: &str) -> Result<()> {
 
     let mut passed = true;
     for names in rounds {
-        // They mostly wait for pods, so all run at once however few cores there are.
+        // The tests mostly wait for pods, so all run at once however few cores there are.
         let threads = format!("--test-threads={}", names.len());
         let mut command = node.command(tests);
         command.args(["--exact", &threads]).args(names);
@@ -87,10 +89,10 @@ fn test(node: &Node, tests: &Path, filter: &str) -> Result<()> {
 
 fn shell(node: &Node, kitbag: &Path) -> Result<()> {
     let kubectl = tools::path("kubectl")?;
-    let folders = [kitbag, &kubectl].into_iter().filter_map(Path::parent);
+    let directories = [kitbag, &kubectl].into_iter().filter_map(Path::parent);
     let inherited = env::var_os("PATH").unwrap_or_default();
-    let folders = folders.map(Path::to_owned);
-    let path = env::join_paths(folders.chain(env::split_paths(&inherited)))?;
+    let directories = directories.map(Path::to_owned);
+    let path = env::join_paths(directories.chain(env::split_paths(&inherited)))?;
     eprintln!(
         "registry: {REGISTRY}\nlogs: {}\nLeaving this shell stops and removes it all.",
         node.path("").display()
@@ -99,7 +101,7 @@ fn shell(node: &Node, kitbag: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Prints what helps to explain a failure, since the cluster is about to go.
+/// Prints what helps to explain a failure, because the cluster is about to be deleted.
 fn describe(node: &Node) {
     for command in [
         "get bundleinstances,jobs,pods,persistentvolumeclaims --all-namespaces",

@@ -1,4 +1,4 @@
-//! What `install` takes for an upgrade of a name, and what needs `--replace`.
+//! Tests what `install` accepts as an upgrade of a name, and what needs `--replace`.
 
 use super::*;
 
@@ -9,7 +9,8 @@ metadata: {name: "{{ .Release.Name }}-{{ .Chart.Name }}"}
 data: {key: '{{ .Values.colour | default "none" }}'}
 "#;
 
-/// Both commands refuse the words with the same text, and nothing is written.
+/// Asserts that `install` and `diff` refuse the words with the same text, and that nothing is
+/// written.
 #[track_caller]
 fn refused(name: &str, words: &str, expected: &[&str]) {
     let state = || {
@@ -137,7 +138,7 @@ fn another_chart_or_class_needs_replace_and_gets_none_of_the_values() {
         &blog,
         &["the helm package shop,", "the helm package blog."],
     );
-    let plain = publish(&t, &t.plain_folder(&[&config_map("swapped-shop", "")]));
+    let plain = publish(&t, &t.plain_directory(&[&config_map("swapped-shop", "")]));
     refused(
         "swapped",
         &plain,
@@ -161,7 +162,7 @@ fn another_chart_or_class_needs_replace_and_gets_none_of_the_values() {
     );
     assert_eq!(colour(&t, "swapped", "swapped-journal"), "blue");
 
-    // What is served counts, and not what the spec still names.
+    // The active revision counts, and not what the spec still names.
     kitbag(0, "rollback swapped");
     refused("swapped", &renamed, &["the helm package blog,"]);
     kitbag(0, &format!("install swapped {blog}"));
@@ -173,7 +174,7 @@ fn a_bundle_with_no_name_is_known_by_its_repository_or_its_objects() {
     let t = Test::start("nameless");
     let [a, b, c, d] = ["a", "b", "c", "d"].map(|name| config_map(name, ""));
     let shared = namespace("nameless-shared");
-    let image = |objects: &[&Value]| publish(&t, &t.plain_folder(objects));
+    let image = |objects: &[&Value]| publish(&t, &t.plain_directory(objects));
     let first = image(&[&a, &b, &shared]);
     kitbag(0, &format!("install nameless {first} -n nameless"));
     let stranger = image(&[&c, &shared]);
@@ -186,7 +187,7 @@ fn a_bundle_with_no_name_is_known_by_its_repository_or_its_objects() {
     let moved = image(&[&b]);
     kitbag(0, &format!("install nameless {moved}"));
     let next = moved.replace(":1.0.0", ":2.0.0");
-    t.push(&t.plain_folder(&[&d]), &next["oci://".len()..]);
+    t.push(&t.plain_directory(&[&d]), &next["oci://".len()..]);
     kitbag(0, &format!("install nameless {next}"));
     assert!(t.has(&d) && !t.has(&b));
     kitbag(0, "uninstall nameless");
@@ -198,10 +199,10 @@ fn an_installation_whose_instance_is_gone_keeps_its_place_and_its_values() {
     let shop = chart(&t, "shop", "1.0.0", NAMED);
     let words = format!("{shop} -n bereft --deletion-policy Orphan");
     kitbag(0, &format!("install bereft {words} --set colour=red"));
-    WORLD.kill_controller();
+    cluster().kill_controller();
     instance("bereft").patch(json!({"metadata": {"finalizers": null}}));
     t.kubectl(&["delete", "bundleinstance", "bereft", "--cascade=orphan"]);
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
 
     refused(
         "bereft",

@@ -1,7 +1,8 @@
-//! Where `install` keeps values, and which ones the next `install` has.
+//! Tests where `install` keeps values, and which ones the next `install` has.
+
+use kitbag_test_support::until;
 
 use super::*;
-use crate::support::until;
 
 /// The size shows whether it is an integer, which Go prints in full, or a float.
 const TEMPLATE: &str = r#"
@@ -34,12 +35,12 @@ impl<'t> Shop<'t> {
     }
 
     #[track_caller]
-    fn run(&self, code: i32, command: &str, flags: &str) -> Ran {
+    fn run(&self, code: i32, command: &str, flags: &str) -> Printed {
         let line = format!("{command} {0} {1} -n {0} {flags}", self.t.name, self.chart);
         kitbag(code, line.trim_end())
     }
 
-    /// Returns what the chart saw.
+    /// Installs or upgrades, and returns the values that the chart saw.
     #[track_caller]
     fn install(&self, flags: &str) -> String {
         self.run(0, "install", flags);
@@ -51,8 +52,8 @@ impl<'t> Shop<'t> {
     }
 
     fn file(&self, text: &str) -> String {
-        let folder = self.t.folder(&[("values.yaml", text)]);
-        folder.join("values.yaml").display().to_string()
+        let directory = self.t.directory(&[("values.yaml", text)]);
+        directory.join("values.yaml").display().to_string()
     }
 
     /// Makes the instance with its values in the spec, and a copy of them in kubectl's annotation.
@@ -281,7 +282,7 @@ fn a_dry_run_prints_the_values_as_a_secret_that_can_be_applied() {
         ("--dry-run --set word=b", "b -"),
     ] {
         let file = shop.file(&shop.run(0, "install", flags).out);
-        WORLD
+        cluster()
             .plane
             .kubectl(&["apply", "--server-side", "-f", &file])
             .unwrap();
@@ -309,12 +310,12 @@ fn a_cluster_whose_crd_would_drop_the_values_is_left_alone() {
             json!({"spec": {"valuesSecretName": "a"}}),
         );
         until("the server has the schema", || {
-            let reply = WORLD.api.send("PATCH", &path, api::MERGE, &probe);
+            let reply = cluster().api.send("PATCH", &path, api::MERGE, &probe);
             reply.is_ok_and(|it| it["spec"]["valuesSecretName"].is_string() == is_kept)
         });
     };
     change("remove", false);
-    let output = WORLD
+    let output = cluster()
         .kitbag(&format!("install outdated {}", shop.chart))
         .output();
     change("add", true);

@@ -1,12 +1,12 @@
-//! Each way of deleting a deployment.
+//! Tests each way of deleting a BundleDeployment.
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, kubelet};
 use serde_json::{Value, json};
 
 use super::{Deployment, LABEL, condition, image, pushed};
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, kubelet};
 
 #[test]
 fn a_deployment_deleted_in_the_foreground_keeps_its_operator_until_the_resources_are_gone() {
@@ -18,7 +18,7 @@ fn a_deployment_deleted_in_the_foreground_keeps_its_operator_until_the_resources
     );
     let source = pushed(&t, &[&crd(&t.name), &resource, &operator, &data]);
     let app = Deployment::create(&t, source, json!({}));
-    app.instance.tended();
+    app.instance.wait_ready_with_kubelet();
     let finalizers = |names: Value| json!({"metadata": {"finalizers": names}});
     t.edit(&resource, "operator", finalizers(json!(["bd.test/clean"])));
 
@@ -43,7 +43,7 @@ fn a_stuck_deletion_takes_the_way_out_from_the_deployment_or_the_instance() {
         let (hook, shop) = (hook(job(place), "pre-delete"), config_map(place, ""));
         let reference = t.reference("1.0.0");
         t.push(
-            &t.chart_folder(&format!("{hook:#}\n---\n{shop:#}")),
+            &t.chart_directory(&format!("{hook:#}\n---\n{shop:#}")),
             &reference,
         );
         let app = Deployment::create(
@@ -63,12 +63,12 @@ fn a_stuck_deletion_takes_the_way_out_from_the_deployment_or_the_instance() {
             "instance" => app.instance.set(orphan.clone()),
             "cascade" => app.delete(&["--cascade=orphan"]),
             _ => {
-                WORLD.kill_controller();
+                cluster().kill_controller();
                 app.delete(&["--cascade=orphan", "--wait=false"]);
                 t.wait(&app.object, |live| {
                     live["metadata"]["finalizers"][1].is_null()
                 });
-                WORLD.start_controller(&[]);
+                cluster().start_controller(&[]);
             }
         }
         app.gone();
@@ -85,7 +85,7 @@ fn deletions_that_the_controller_was_down_for_keep_their_meaning() {
     let [by_cascade, by_policy, usual] = &apps;
     let bundle = ours("Bundle", &by_cascade.bundles()[0], json!({}));
 
-    WORLD.kill_controller();
+    cluster().kill_controller();
     by_cascade.delete(&["--cascade=orphan", "--wait=false"]);
     by_policy.set(json!({"deletionPolicy": "Orphan"}));
     by_policy.delete(&["--wait=false"]);
@@ -97,7 +97,7 @@ fn deletions_that_the_controller_was_down_for_keep_their_meaning() {
     t.wait(&by_cascade.object, |live| {
         live["metadata"]["finalizers"] == json!(["core.rukpak.io/uninstall"])
     });
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     apps.iter().for_each(Deployment::gone);
 
     assert_eq!(maps.each_ref().map(|map| t.has(map)), [true, true, false]);
@@ -114,13 +114,13 @@ fn a_missed_orphaning_is_honoured_even_if_the_bundles_are_deleted_too() {
     let app = Deployment::create(&t, pushed(&t, &[&map]), json!({}));
     app.ready();
     let bundle = ours("Bundle", &app.bundles()[0], json!({}));
-    WORLD.kill_controller();
+    cluster().kill_controller();
     app.delete(&["--cascade=orphan", "--wait=false"]);
     t.wait(&app.object, |live| {
         live["metadata"]["finalizers"][1].is_null()
     });
     t.delete(&bundle);
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     app.gone();
     assert!(t.has(&map));
     app.instance.uninstall();

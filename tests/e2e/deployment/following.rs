@@ -1,4 +1,4 @@
-//! `spec.follow`, against each kind of source.
+//! Tests `spec.follow` against each kind of source.
 
 use std::io::{self, Write};
 use std::net::TcpStream;
@@ -6,18 +6,18 @@ use std::path::PathBuf;
 
 use kitbag_harness::git::{HttpServer, Protocol, Repository};
 use kitbag_harness::registry::Registry;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, kubelet, until};
 use serde_json::{Value, json};
 
-use super::registry::{Front, Listing};
+use super::registry::{Listing, TagRegistry};
 use super::{Deployment, condition, image};
 use crate::sources::fixtures::{
     chart, http, in_system, private_registry, pull_secret, serve_archive, serve_chart, value,
 };
 use crate::sources::server::WebServer;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, kubelet, until};
 
 fn following(semver: impl Into<Value>) -> Value {
     json!({"follow": {"semver": semver.into(), "interval": "1s"}})
@@ -26,7 +26,10 @@ fn following(semver: impl Into<Value>) -> Value {
 /// Pushes a bundle whose ConfigMap `shop` holds this value.
 fn release(t: &Test, registry: &str, tag: &str, value: &str) {
     let reference = format!("{registry}/{}:{tag}", t.name);
-    t.push(&t.plain_folder(&[&config_map("shop", value)]), &reference);
+    t.push(
+        &t.plain_directory(&[&config_map("shop", value)]),
+        &reference,
+    );
 }
 
 #[test]
@@ -41,7 +44,7 @@ fn a_range_takes_a_new_patch_and_neither_a_minor_version_nor_a_prerelease() {
     let app = Deployment::create(&t, source, following("1.2.x"));
     app.serves("1.2.0");
 
-    // In this order, the look that finds the patch has seen the others too.
+    // In this order, the poll that finds the patch release has seen the others too.
     ["1.3.0", "1.2.2-rc.1", "1.2.1"].into_iter().for_each(push);
     let status = app.serves("1.2.1");
     assert_eq!(
@@ -58,12 +61,12 @@ fn a_range_takes_a_new_patch_and_neither_a_minor_version_nor_a_prerelease() {
     app.set(json!({"suspend": true}));
     app.has("Resolved", false, "Suspended");
     push("v1.2.3_7");
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert_eq!(app.ready()["followed"]["version"], "1.2.1");
     app.set(json!({"suspend": false}));
     app.serves("v1.2.3_7");
 
-    // Ready for the new spec is not claimed on the strength of the old choice.
+    // The version that was chosen for the old spec must not make the new spec Ready.
     app.set(following("^1"));
     app.ready();
     assert_eq!(value(&t, "shop"), "1.3.0");
@@ -111,7 +114,7 @@ fn an_image_with_no_pull_secret_is_followed_with_those_of_the_default_service_ac
     push("1.1.0");
     app.serves("1.1.0");
 
-    // A secret that is named stands alone.
+    // A pull secret that the spec names is the only one used.
     app.set(json!({"source": {"image": {"pullSecret": stale}}}));
     says("refused the credentials");
     name_secrets(&[]);
@@ -121,9 +124,9 @@ fn an_image_with_no_pull_secret_is_followed_with_those_of_the_default_service_ac
 fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
     let t = Test::alone("bd-paged");
     for tag in ["1.0.0", "1.1.0", "1.2.0"] {
-        release(&t, WORLD.plane.registry(), tag, tag);
+        release(&t, cluster().plane.registry(), tag, tag);
     }
-    let front = Front::start();
+    let front = TagRegistry::start();
     let source = image(&format!("{}/{}", front.address, t.name));
     let spec = with(following("1.x"), json!({"allowDowngrade": true}));
     let app = Deployment::create(&t, source, spec);
@@ -133,8 +136,8 @@ fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
     );
     let restart_writes_nothing = |flags: &[&str]| {
         let before = app.get();
-        WORLD.start_controller(flags);
-        front.await_look();
+        cluster().start_controller(flags);
+        front.await_poll();
         assert_eq!(app.get(), before);
     };
     restart_writes_nothing(&[]);
@@ -181,7 +184,7 @@ fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
     app.set(following("1.x != 1.2.0"));
     app.serves("1.1.0");
 
-    let mirror = Front::start();
+    let mirror = TagRegistry::start();
     mirror.list(Listing::Paged(&["1.1.0", "1.2.0"]));
     let (_, port) = mirror.address.split_once(':').unwrap();
     front.list(Listing::Moved(port.parse().unwrap()));
@@ -192,7 +195,7 @@ fn a_paged_list_is_read_to_its_end_and_a_bad_one_changes_nothing() {
 #[test]
 fn a_version_that_was_rolled_back_is_not_tried_again_until_something_changes() {
     let t = Test::alone("bd-rejected");
-    let (front, registry) = (Front::start(), WORLD.plane.registry());
+    let (front, registry) = (TagRegistry::start(), cluster().plane.registry());
     release(&t, registry, "1.0.0", "1.0.0");
     front.list(Listing::Paged(&[]));
     let source = image(&format!("{}/{}", front.address, t.name));
@@ -200,7 +203,7 @@ fn a_version_that_was_rolled_back_is_not_tried_again_until_something_changes() {
     let app = Deployment::create(&t, source, spec);
     app.serves("1.0.0");
 
-    let broken = t.plain_folder(&[&config_map("shop", "broken"), &job("migrate")]);
+    let broken = t.plain_directory(&[&config_map("shop", "broken"), &job("migrate")]);
     t.push(&broken, &format!("{registry}/{}:1.0.1", t.name));
     front.list(Listing::Paged(&["1.0.1"]));
     t.set_status(&job("migrate"), kubelet::failed_job());
@@ -208,10 +211,10 @@ fn a_version_that_was_rolled_back_is_not_tried_again_until_something_changes() {
     assert_has(&app.has("Ready", false, "UpgradeFailed"), &["rolled back"]);
     app.has("Installed", false, "UpgradeFailed");
 
-    front.await_look();
-    WORLD.start_controller(&[]);
-    front.await_look();
-    t.let_it_work();
+    front.await_poll();
+    cluster().start_controller(&[]);
+    front.await_poll();
+    t.wait_for_probe_install();
     let starts = || {
         app.instance
             .events()
@@ -250,15 +253,16 @@ fn a_version_that_was_rolled_back_is_not_tried_again_until_something_changes() {
 #[test]
 fn a_failed_release_that_is_withdrawn_gives_way_down_to_the_installed_version() {
     let t = Test::start("bd-withdrawn");
-    let (front, registry) = (Front::start(), WORLD.plane.registry());
+    let (front, registry) = (TagRegistry::start(), cluster().plane.registry());
     for tag in ["1.1.0", "1.2.0", "1.2.1"] {
         release(&t, registry, tag, tag);
     }
-    let push = |folder: PathBuf, tag| t.push(&folder, &format!("{registry}/{}:{tag}", t.name));
-    push(t.folder(&[("manifests/a.yaml", "kind: [")]), "1.9.0");
-    push(t.folder(&[("README.md", "")]), "1.9.1");
+    let push =
+        |directory: PathBuf, tag| t.push(&directory, &format!("{registry}/{}:{tag}", t.name));
+    push(t.directory(&[("manifests/a.yaml", "kind: [")]), "1.9.0");
+    push(t.directory(&[("README.md", "")]), "1.9.1");
     let migrating = [&config_map("shop", "1.8.0"), &job("migrate")];
-    push(t.plain_folder(&migrating), "1.8.0");
+    push(t.plain_directory(&migrating), "1.8.0");
     front.list(Listing::Paged(&["1.2.0"]));
     let source = image(&format!("{}/{}", front.address, t.name));
     let spec = with(following("1.x"), json!({"rollbackOnFailure": true}));
@@ -289,7 +293,7 @@ fn a_failed_release_that_is_withdrawn_gives_way_down_to_the_installed_version() 
     is_held_by("1.8.0");
     app.set(json!({"rollbackOnFailure": false, "timeout": "1s"}));
     app.has("Ready", false, "Unhealthy");
-    front.await_look();
+    front.await_poll();
     is_held_by("1.8.0");
 
     // Going back to 1.2.0 would have it tried again as soon as another list shows it.
@@ -300,7 +304,7 @@ fn a_failed_release_that_is_withdrawn_gives_way_down_to_the_installed_version() 
     t.set_status(&job("migrate"), kubelet::failed_job());
     app.set(json!({"rollbackOnFailure": true, "timeout": "5m"}));
     app.instance.event("RollbackSucceeded");
-    front.await_look();
+    front.await_poll();
     is_held_by("1.8.0");
     front.list(Listing::Paged(&["1.2.1"]));
     app.serves("1.2.1");
@@ -310,7 +314,7 @@ fn a_failed_release_that_is_withdrawn_gives_way_down_to_the_installed_version() 
 #[test]
 fn a_tag_a_url_and_a_chart_are_followed_as_they_move() {
     let t = Test::start("bd-moving");
-    let registry = WORLD.plane.registry();
+    let registry = cluster().plane.registry();
     release(&t, registry, "stable", "1");
     let app = Deployment::create(
         &t,
@@ -325,7 +329,7 @@ fn a_tag_a_url_and_a_chart_are_followed_as_they_move() {
     assert_eq!(app.instance.get()["metadata"]["generation"], 1);
     release(&t, registry, "stable", "2");
     app.serves("2");
-    // Nor does ceasing to.
+    // Ceasing to follow renders nothing anew either.
     app.set(json!({"follow": null}));
     app.ready();
     assert_eq!(app.instance.get()["metadata"]["generation"], 2);
@@ -443,7 +447,7 @@ fn a_commit_outside_the_directory_renders_nothing_anew() {
 #[test]
 fn with_no_version_found_an_instance_can_be_stopped_and_not_set_going() {
     let t = Test::start("bd-held");
-    let registry = WORLD.plane.registry();
+    let registry = cluster().plane.registry();
     release(&t, registry, "1.0.0", "1");
     let source = image(&format!("{registry}/{}", t.name));
     let app = Deployment::create(&t, source, following("1.x"));

@@ -1,15 +1,16 @@
-//! Installing, upgrading, and living beside instances and commands.
+//! Tests how a BundleDeployment installs and upgrades, and how it coexists with instances and
+//! commands.
 
 use kitbag_harness::git::{HttpServer, Protocol, Repository};
+use kitbag_test_support::cluster::{cluster, is_write};
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
 use super::{Deployment, LABEL, condition, image, pushed, run};
 use crate::sources::fixtures::{http, in_system, map_of, maps, serve_archive, value};
 use crate::sources::server::WebServer;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{WORLD, is_write};
-use crate::support::{assert_has, until};
 
 fn apply<'a>(t: &'a Test, format: &str, rest: &str) -> Deployment<'a> {
     let name = format!("{}-{format}", t.name);
@@ -37,7 +38,7 @@ kubectl wait bd {name} --for=condition=Installed --timeout=90s",
     app
 }
 
-/// An operator bundle whose Deployment and ServiceAccount are named `manager`.
+/// Pushes an operator bundle whose Deployment and ServiceAccount are named `manager`.
 pub fn operator_image(t: &Test) -> String {
     let rules = role("Role", "", &["pods"], &["get"])["rules"].take();
     let strategy = json!({
@@ -54,13 +55,13 @@ pub fn operator_image(t: &Test) -> String {
         json!({"spec": spec}),
     );
     let package = "annotations: {operators.operatorframework.io.bundle.package.v1: shop}";
-    let folder = t.folder(&[
+    let directory = t.directory(&[
         ("manifests/csv.yaml", &csv.to_string()),
         ("manifests/crd.yaml", &crd(&t.name).to_string()),
         ("metadata/annotations.yaml", package),
     ]);
     let reference = t.reference("v1.0.0");
-    t.push(&folder, &reference);
+    t.push(&directory, &reference);
     reference
 }
 
@@ -77,7 +78,7 @@ fn rukpaks_manifests_install_each_of_its_three_formats() {
         &plain.has("Healthy", false, "Unhealthy"),
         &["Deployment web"],
     );
-    t.heal(&web);
+    t.make_healthy(&web);
     plain.has("Healthy", true, "Healthy");
     let resolved = plain.ready()["resolvedSource"]["image"]["ref"].take();
     let written = source["image"]["ref"].as_str().unwrap();
@@ -98,8 +99,11 @@ fn rukpaks_manifests_install_each_of_its_three_formats() {
     );
 
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shop}, data: {key: '{{ .Values.a.b }} {{ .Values.values }}'}}";
-    let (chart, folder) = (t.chart_folder(template), server.folder());
-    run(&format!("helm package {chart:?} --destination {folder:?}")).unwrap();
+    let (chart, directory) = (t.chart_directory(template), server.directory());
+    run(&format!(
+        "helm package {chart:?} --destination {directory:?}"
+    ))
+    .unwrap();
     let rest = format!(
         "
   config:
@@ -133,7 +137,7 @@ fn rukpaks_manifests_install_each_of_its_three_formats() {
 }
 
 #[test]
-fn a_chart_is_found_in_a_git_directory_and_in_the_only_folder_of_an_archive() {
+fn a_chart_is_found_in_a_git_directory_and_in_the_only_directory_of_an_archive() {
     let (t, repository) = (Test::start("bd-nested"), Repository::new().unwrap());
     let template = format!("{:#}", config_map("shop", "{{ .Values.colour }}"));
     let files = [
@@ -171,8 +175,8 @@ fn a_chart_is_found_in_a_git_directory_and_in_the_only_folder_of_an_archive() {
         ("shop/templates/draft.yaml", "{{ fail \"a draft\" }}"),
         ("shop/values.yaml", "colour: blue"),
     ];
-    let parent = t.folder(&[&files[..3], &changes].concat());
-    let archive = server.folder().join("a.tgz");
+    let parent = t.directory(&[&files[..3], &changes].concat());
+    let archive = server.directory().join("a.tgz");
     run(&format!("tar -czf {archive:?} -C {parent:?} .")).unwrap();
     let source = http(&server.url("a.tgz"), json!({}));
     app.set(json!({"source": with(source, json!({"git": null}))}));
@@ -188,11 +192,11 @@ fn another_config_map_upgrades_and_prunes_and_deletion_cleans_up() {
     }
     let source = |name| maps(&[(name, "manifests"), ("bd-maps-data", "manifests")]);
     let app = Deployment::create(&t, source("bd-maps-old"), json!({}));
-    t.heal(&data);
+    t.make_healthy(&data);
     let first = app.ready()["activeBundle"].take();
     let uid = app.instance.get()["metadata"]["uid"].take();
 
-    // Until the new source can be had, what is installed stays, and so does its Bundle.
+    // Until the new source can be fetched, the installation and its Bundle stay.
     app.set(json!({"source": source("bd-maps-new")}));
     assert_has(
         &app.has("Unpacked", false, "UnpackFailed"),
@@ -234,7 +238,7 @@ fn a_bundle_stays_while_it_is_rolled_out_or_another_instance_uses_it() {
     other.ready();
     app.set(json!({"source": shop("2")}));
     app.serves("2");
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert_eq!(app.bundles().len(), 2);
     other.uninstall();
     app.keeps_bundles(1);
@@ -287,7 +291,8 @@ fn an_instance_of_its_name_is_left_alone_until_it_is_handed_over() {
     theirs.patch(json!({"metadata": {"labels": {LABEL: theirs.name}}}));
     let name = app.serves("ours")["activeBundle"].take();
 
-    // Nor is a Bundle taken, or deleted, that merely has the name which it would choose.
+    // A Bundle that merely has the name which the controller would choose is neither adopted nor
+    // deleted.
     let bundle = ours("Bundle", name.as_str().unwrap(), json!({}));
     let disowned = json!({"metadata": {"labels": null, "ownerReferences": null}});
     t.edit(&bundle, "kubectl-patch", disowned);
@@ -329,7 +334,7 @@ fn labels_and_requests_reach_the_instance_and_edits_of_it_are_undone_aloud() {
     until("the labels follow", || {
         app.instance.get()["metadata"]["labels"] == expected
     });
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert_eq!(app.instance.ready()["revision"], 2);
 }
 
@@ -368,7 +373,7 @@ fn idle_deployments_make_no_request_and_a_restart_makes_no_write() {
     let t = Test::alone("bd-idle");
     let (server, reference) = (WebServer::start(), t.reference("1.0.0"));
     t.push(
-        &t.chart_folder(&format!("{:#}", config_map("chart", ""))),
+        &t.chart_directory(&format!("{:#}", config_map("chart", ""))),
         &reference,
     );
     let values = "{a: 1.0, b: 1e3, c: 18446744073709551615, d: null, e: [0.1, {}]}";
@@ -384,13 +389,13 @@ fn idle_deployments_make_no_request_and_a_restart_makes_no_write() {
         until("it looks twice", || server.requests().len() >= count + 2);
     };
 
-    let count = t.quiet();
+    let count = t.wait_until_idle();
     two_looks();
-    assert_eq!(WORLD.requests()[count..], [""; 0]);
-    WORLD.start_controller(&[]);
+    assert_eq!(cluster().requests()[count..], [""; 0]);
+    cluster().start_controller(&[]);
     two_looks();
-    t.quiet();
-    let requests = WORLD.requests();
+    t.wait_until_idle();
+    let requests = cluster().requests();
     let writes: Vec<_> = requests[count..].iter().filter(is_write).collect();
     assert_eq!(writes, [""; 0]);
     assert_eq!(statuses(), before);

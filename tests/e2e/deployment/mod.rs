@@ -1,4 +1,4 @@
-//! BundleDeployments: rukpak's manifests, following versions, and moving from other tools.
+//! Tests BundleDeployments: rukpak's manifests, following versions, and moving from other tools.
 
 mod deletion;
 mod following;
@@ -13,18 +13,18 @@ use std::{env, thread};
 
 use kitbag_harness::control_plane::ControlPlane;
 use kitbag_harness::tools;
+use kitbag_test_support::api::{self, MERGE};
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::eventually;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::{config_map, object, with};
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
-
-use crate::support::api::{self, MERGE};
-use crate::support::eventually;
-use crate::support::instance::Instance;
-use crate::support::objects::{config_map, object, with};
-use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
 
 const LABEL: &str = "core.rukpak.io/deployment";
 
-/// A BundleDeployment, as a user sees it. It goes when dropped, before its test does.
+/// A BundleDeployment, as a user sees it. Dropping it deletes the object, before its test ends.
 struct Deployment<'a> {
     t: &'a Test,
     object: Value,
@@ -40,10 +40,10 @@ fn image(reference: &str) -> Value {
     json!({"type": "image", "image": {"ref": reference}})
 }
 
-/// The source of a plain bundle of these objects.
+/// Pushes a plain bundle of these objects, and returns its source.
 fn pushed(t: &Test, objects: &[&Value]) -> Value {
     let reference = t.reference("1.0.0");
-    t.push(&t.plain_folder(objects), &reference);
+    t.push(&t.plain_directory(objects), &reference);
     image(&reference)
 }
 
@@ -55,22 +55,26 @@ fn condition<'a>(live: &'a Value, kind: &str) -> &'a Value {
     (all.find(|condition| condition["type"] == kind)).unwrap_or(&Value::Null)
 }
 
-/// A shell in which `kitbag`, `kubectl` and `helm` reach this cluster and no other.
+/// Returns a shell in which `kitbag`, `kubectl` and `helm` reach this cluster and no other.
 fn shell(plane: &ControlPlane, script: &str) -> Command {
     let programs = [
-        KITBAG.into(),
+        kitbag_binary().to_owned(),
         tools::path("kubectl").unwrap(),
         tools::path("helm").unwrap(),
     ];
-    let folders = programs.iter().filter_map(|program| program.parent());
+    let directories = programs.iter().filter_map(|program| program.parent());
     let path = env::var_os("PATH").unwrap();
-    let path = env::join_paths(folders.map(Path::to_owned).chain(env::split_paths(&path)));
+    let path = env::join_paths(
+        directories
+            .map(Path::to_owned)
+            .chain(env::split_paths(&path)),
+    );
     let mut bash = Command::new("bash");
     bash.args(["-euo", "pipefail", "-c", script])
         .current_dir(plane.path(""))
         .env("PATH", path.unwrap())
         .env("KUBECONFIG", plane.kubeconfig());
-    for (variable, folder) in [
+    for (variable, directory) in [
         ("DOCKER_CONFIG", "docker"),
         ("KITBAG_CACHE_DIR", "cache"),
         ("KUBECACHEDIR", "kubectl-cache"),
@@ -78,17 +82,18 @@ fn shell(plane: &ControlPlane, script: &str) -> Command {
         ("HELM_CONFIG_HOME", "helm"),
         ("HELM_DATA_HOME", "helm"),
     ] {
-        bash.env(variable, plane.path(folder));
+        bash.env(variable, plane.path(directory));
     }
     bash
 }
 
 fn run(script: &str) -> anyhow::Result<String> {
-    tools::output(&mut shell(&WORLD.plane, script))
+    tools::output(&mut shell(&cluster().plane, script))
 }
 
 impl<'a> Deployment<'a> {
-    /// Of a plain bundle in the test's namespace, unless `spec` says otherwise.
+    /// Creates a BundleDeployment of a plain bundle in the test's namespace, unless `spec` says
+    /// otherwise.
     fn create(t: &'a Test, source: Value, spec: Value) -> Self {
         Self::create_as(t, &t.unique(), source, spec)
     }
@@ -154,7 +159,7 @@ impl<'a> Deployment<'a> {
 
     fn bundles(&self) -> Vec<String> {
         let path = "/apis/core.rukpak.io/v1alpha1/bundles";
-        let own = (WORLD.api).list(&format!("{path}?labelSelector={LABEL}={}", self.name()));
+        let own = (cluster().api).list(&format!("{path}?labelSelector={LABEL}={}", self.name()));
         own.iter().map(|bundle| api::name(bundle).into()).collect()
     }
 
@@ -183,8 +188,8 @@ impl Drop for Deployment<'_> {
     fn drop(&mut self) {
         let path = self.t.path(&self.object);
         let orphan = json!({"spec": {"deletionPolicy": "Orphan"}});
-        WORLD.api.send("PATCH", &path, MERGE, &orphan).ok();
-        (WORLD
+        cluster().api.send("PATCH", &path, MERGE, &orphan).ok();
+        (cluster()
             .api
             .send("DELETE", &path, "application/json", &Value::Null))
         .ok();

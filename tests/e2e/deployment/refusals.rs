@@ -1,18 +1,18 @@
 //! What is not supported is refused by name.
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
 
 use super::{Deployment, image, manifest, pushed};
 use crate::sources::fixtures::{http, maps, value};
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 #[test]
 fn the_server_refuses_what_a_deployment_does_not_support_by_name() {
     let t = Test::start("bd-refused");
-    let address = format!("http://{}/a", WORLD.plane.registry());
+    let address = format!("http://{}/a", cluster().plane.registry());
     let (source, url) = (image(&t.reference("1")), http(&address, json!({})));
     let template =
         json!({"spec": {"provisionerClassName": "core-rukpak-io-plain", "source": source}});
@@ -90,7 +90,7 @@ fn a_spec_that_cannot_be_read_changes_nothing_and_says_why() {
     let reference = t.reference("1.0.0");
     let template =
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: shop}, data: {key: '{{ .Values.a }}'}}";
-    t.push(&t.chart_folder(template), &reference);
+    t.push(&t.chart_directory(template), &reference);
     let chart = json!({"provisionerClassName": "helm", "config": {"values": "a: 1"}});
     let app = Deployment::create(&t, image(&reference), chart);
     app.serves("1");

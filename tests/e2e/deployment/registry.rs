@@ -1,20 +1,19 @@
-//! A registry that wants a token, lists tags over three pages, and can fail. Content comes from the
-//! real one, by redirect.
+//! Runs a registry that requires a token, lists tags over three pages, and can fail. It redirects
+//! requests for content to the real registry.
 
 use std::sync::Arc;
 
 use kitbag_harness::web;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::until;
 use parking_lot::Mutex;
 use serde_json::json;
-
-use crate::support::until;
-use crate::support::world::WORLD;
 
 #[derive(Clone, Copy, Default)]
 pub enum Listing {
     /// These tags are on the last page.
     Paged(&'static [&'static str]),
-    /// The list is at another path of the [`Front`] on this port.
+    /// The list is at another path of the [`TagRegistry`] on this port.
     Moved(u16),
     /// The second page fails.
     Broken,
@@ -26,20 +25,20 @@ pub enum Listing {
 #[derive(Default)]
 struct State {
     listing: Listing,
-    looks: usize,
+    polls: usize,
 }
 
-pub struct Front {
+pub struct TagRegistry {
     pub address: String,
     state: Arc<Mutex<State>>,
 }
 
-impl Front {
+impl TagRegistry {
     pub fn start() -> Self {
         let state = Arc::<Mutex<State>>::default();
-        let served = state.clone();
+        let (served, upstream) = (state.clone(), cluster().plane.registry());
         let address = web::serve(move |address, head| {
-            let (status, header, body) = answer(head, address, &mut served.lock());
+            let (status, header, body) = answer(head, address, upstream, &mut served.lock());
             (status, header, body.into())
         });
         Self {
@@ -52,23 +51,23 @@ impl Front {
         self.state.lock().listing = listing;
     }
 
-    /// Returns once a whole look has begun and ended.
-    pub fn await_look(&self) {
-        let looks = || self.state.lock().looks;
-        let before = looks();
-        until("the tags are listed", || looks() >= before + 2);
+    /// Returns once a whole poll has begun and ended.
+    pub fn await_poll(&self) {
+        let polls = || self.state.lock().polls;
+        let before = polls();
+        until("the tags are listed", || polls() >= before + 2);
     }
 }
 
-/// A status, a header line and a body.
-fn answer(head: &str, address: &str, state: &mut State) -> (u16, String, String) {
+/// Returns a status, a header line and a body.
+fn answer(head: &str, address: &str, upstream: &str, state: &mut State) -> (u16, String, String) {
     let bare = |status| (status, String::new(), String::new());
     let Some(target) = head.split(' ').nth(1) else {
         return bare(400);
     };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let page = |header: &str, tags| (200, header.into(), json!({"tags": tags}).to_string());
-    state.looks += usize::from(path.ends_with("/tags/list") && query == "n=1000");
+    state.polls += usize::from(path.ends_with("/tags/list") && query == "n=1000");
     match state.listing {
         Listing::Down => bare(503),
         _ if path == "/token" => (200, String::new(), json!({"token": "pass"}).to_string()),
@@ -79,7 +78,7 @@ fn answer(head: &str, address: &str, state: &mut State) -> (u16, String, String)
             (401, challenge, String::new())
         }
         _ if !path.ends_with("/tags/list") => {
-            let location = format!("Location: http://{}{target}\r\n", WORLD.plane.registry());
+            let location = format!("Location: http://{upstream}{target}\r\n");
             (307, location, String::new())
         }
         Listing::Moved(port) => {
@@ -89,7 +88,7 @@ fn answer(head: &str, address: &str, state: &mut State) -> (u16, String, String)
         Listing::Empty => page("", json!(null)),
         Listing::Paged(tags) if query.ends_with("last=build-999") => page("", json!(tags)),
         Listing::Broken if query == "cursor=opaque" => bare(500),
-        // A full page with no link, as the specification allows.
+        // This page is full and has no link, as the specification allows.
         _ if query == "cursor=opaque" => {
             page("", (0..1000).map(|n| format!("build-{n}")).collect())
         }

@@ -1,45 +1,48 @@
-//! A cache folder that is damaged, deleted or full.
+//! The controller's cache directory is damaged, deleted or full.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::config_map;
 use serde_json::json;
 
-use super::rig::{Rig, object_path};
-use crate::support::assert_has;
-use crate::support::objects::config_map;
-use crate::support::world::KITBAG;
+use super::cluster::{FaultCluster, object_path};
 
-/// Stops the controller, gives it an empty cache folder, and makes a Bundle with this much ballast.
-fn prepare(rig: &mut Rig, ballast: usize) -> String {
-    rig.kill();
-    rig.cache = rig.new_path();
-    let (bundle, manifest) = (rig.new_name(), config_map("a", "whole").to_string());
-    let ballast: String = (0..ballast).map(|_| rig.random.alphanumeric()).collect();
-    rig.bundle(
+/// Stops the controller, gives it an empty cache directory, and makes a Bundle with this many bytes
+/// of padding.
+fn prepare(cluster: &mut FaultCluster, padding: usize) -> String {
+    cluster.kill_controller();
+    cluster.cache = cluster.new_path();
+    let (bundle, manifest) = (cluster.new_name(), config_map("a", "whole").to_string());
+    let padding: String = (0..padding)
+        .map(|_| cluster.random.alphanumeric())
+        .collect();
+    cluster.bundle(
         &bundle,
         "plain",
-        &[("manifests/a.json", &manifest), ("README", &ballast)],
+        &[("manifests/a.json", &manifest), ("README", &padding)],
     );
     bundle
 }
 
-fn assert_installs(rig: &mut Rig, bundle: &str) {
-    let name = rig.new_name();
-    rig.install(&name, bundle, json!({}));
-    rig.ready(&[&name]);
+fn assert_installs(cluster: &mut FaultCluster, bundle: &str) {
+    let name = cluster.new_name();
+    cluster.install(&name, bundle, json!({}));
+    cluster.ready(&[&name]);
     assert_eq!(
-        rig.api.get(&object_path(&name, "configmaps/a"))["data"]["key"],
+        cluster.api.get(&object_path(&name, "configmaps/a"))["data"]["key"],
         "whole"
     );
-    rig.uninstall(&[&name]);
+    cluster.uninstall(&[&name]);
 }
 
-/// The blobs and the compiled components, and whatever a failed write has left of one.
-fn entries(rig: &Rig) -> BTreeMap<PathBuf, Vec<u8>> {
-    let files = walkdir::WalkDir::new(&rig.cache)
+/// Returns the blobs and the compiled components, and anything that a failed write has left behind.
+fn entries(cluster: &FaultCluster) -> BTreeMap<PathBuf, Vec<u8>> {
+    let files = walkdir::WalkDir::new(&cluster.cache)
         .into_iter()
         .map(|entry| entry.unwrap().into_path());
     let is_entry = |path: &PathBuf| {
@@ -56,11 +59,11 @@ fn entries(rig: &Rig) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[test]
 fn damaged_blobs_and_compiled_components_in_the_cache_are_made_again() {
-    let mut rig = Rig::take();
-    let bundle = prepare(&mut rig, 100);
-    rig.revive();
-    assert_installs(&mut rig, &bundle);
-    let whole = entries(&rig);
+    let mut cluster = FaultCluster::take();
+    let bundle = prepare(&mut cluster, 100);
+    cluster.start_controller();
+    assert_installs(&mut cluster, &bundle);
+    let whole = entries(&cluster);
     assert_eq!(whole.len(), 3, "a manifest, a layer and a component");
 
     let damages: [fn(&mut Vec<u8>, usize); 3] = [
@@ -69,22 +72,22 @@ fn damaged_blobs_and_compiled_components_in_the_cache_are_made_again() {
         |bytes, _| bytes.clear(),
     ];
     for damage in damages {
-        rig.kill();
+        cluster.kill_controller();
         for (path, mut bytes) in whole.clone() {
-            // There a component has its machine code.
-            let place = rig.random.usize(bytes.len() / 4..bytes.len() / 2);
+            // A component has its machine code in this range.
+            let place = cluster.random.usize(bytes.len() / 4..bytes.len() / 2);
             damage(&mut bytes, place);
             fs::write(path, bytes).unwrap();
         }
-        rig.revive();
-        assert_installs(&mut rig, &bundle);
-        assert!(entries(&rig) == whole, "the cache is not mended");
+        cluster.start_controller();
+        assert_installs(&mut cluster, &bundle);
+        assert!(entries(&cluster) == whole, "the cache is not mended");
     }
 
-    // From under the running controller, which keeps its component.
-    fs::remove_dir_all(&rig.cache).unwrap();
-    assert_installs(&mut rig, &bundle);
-    assert_eq!(entries(&rig).len(), 2);
+    // The controller keeps running, and still has its component in memory.
+    fs::remove_dir_all(&cluster.cache).unwrap();
+    assert_installs(&mut cluster, &bundle);
+    assert_eq!(entries(&cluster).len(), 2);
     println!(
         "damaged cache entries and a deleted folder: {} faults",
         damages.len() * whole.len() + 1
@@ -92,26 +95,26 @@ fn damaged_blobs_and_compiled_components_in_the_cache_are_made_again() {
 }
 
 #[test]
-fn a_full_cache_folder_costs_a_warning_and_keeps_no_half_written_entry() {
-    let mut rig = Rig::take();
-    let bundle = prepare(&mut rig, 800_000);
+fn a_full_cache_directory_costs_a_warning_and_keeps_no_half_written_entry() {
+    let mut cluster = FaultCluster::take();
+    let bundle = prepare(&mut cluster, 800_000);
     // Past this size a write fails part-way, as on a full disk, which only root could arrange.
     let mut limited = Command::new("sh");
     limited.args([
         "-c",
         r#"trap '' XFSZ; ulimit -f 512; exec "$@""#,
         "sh",
-        KITBAG,
+        kitbag_binary().to_str().unwrap(),
     ]);
-    rig.revive_as(limited);
-    assert_installs(&mut rig, &bundle);
-    let warning = |folder| {
+    cluster.start_controller_with(limited);
+    assert_installs(&mut cluster, &bundle);
+    let warning = |directory| {
         format!(
             "cannot write to the cache {}",
-            rig.cache.join(folder).display()
+            cluster.cache.join(directory).display()
         )
     };
-    assert_has(&rig.log(), &[&warning("blobs"), &warning("plugins")]);
-    assert_eq!(entries(&rig).len(), 1, "only the manifest fits");
+    assert_has(&cluster.log(), &[&warning("blobs"), &warning("plugins")]);
+    assert_eq!(entries(&cluster).len(), 1, "only the manifest fits");
     println!("no room for a blob or a component: 2 faults");
 }

@@ -1,19 +1,19 @@
-//! A BundleDeployment whose requests fail.
+//! The requests for a BundleDeployment fail.
 
+use kitbag_test_support::invariants::condition;
+use kitbag_test_support::objects::{config_map, deployment, namespace, object, placed, with};
+use kitbag_test_support::until;
 use serde_json::{Value, json};
 
+use super::cluster::{FaultCluster, instance_path, is, object_path};
 use super::proxy::Fault;
-use super::rig::{Rig, instance_path, is, object_path};
-use crate::support::invariants::condition;
-use crate::support::objects::{config_map, deployment, namespace, object, placed, with};
-use crate::support::until;
 
-/// Makes a deployment of the image of this name, and returns its path.
-fn deploy(rig: &Rig, name: &str, spec: Value) -> String {
-    let image = json!({"ref": format!("{}/{name}:1.0.0", rig.registry.address)});
+/// Creates a BundleDeployment of the image of this name, and returns its path.
+fn deploy(cluster: &FaultCluster, name: &str, spec: Value) -> String {
+    let image = json!({"ref": format!("{}/{name}:1.0.0", cluster.registry.address)});
     let usual = json!({"installNamespace": name, "source": {"type": "image", "image": image}});
     let (version, kind) = ("core.rukpak.io/v1alpha2", "BundleDeployment");
-    rig.create(&object(
+    cluster.create(&object(
         version,
         kind,
         name,
@@ -24,65 +24,71 @@ fn deploy(rig: &Rig, name: &str, spec: Value) -> String {
 
 #[test]
 fn a_deployment_stays_installed_while_the_record_cannot_be_read() {
-    let mut rig = Rig::take();
-    let name = rig.new_name();
+    let mut cluster = FaultCluster::take();
+    let name = cluster.new_name();
     let web = deployment("web", 1).to_string();
-    rig.bundle(&name, "plain", &[("manifests/web.yaml", &web)]);
+    cluster.bundle(&name, "plain", &[("manifests/web.yaml", &web)]);
     let path = deploy(
-        &rig,
+        &cluster,
         &name,
         json!({"provisionerClassName": "plain", "timeout": "1s"}),
     );
-    let message = |path: &str| condition(&rig.api.get(path)["status"], "Ready")["message"].clone();
+    let message =
+        |path: &str| condition(&cluster.api.get(path)["status"], "Ready")["message"].clone();
     // Only the record tells that a rollout which never became healthy was applied in full.
     until("the rollout has timed out", || {
         let instance = instance_path(&name);
-        rig.api.get(&instance)["status"]["phase"] == "Error" && message(&path) == message(&instance)
+        cluster.api.get(&instance)["status"]["phase"] == "Error"
+            && message(&path) == message(&instance)
     });
-    assert!(is(&rig.api.get(&path), "Installed"));
+    assert!(is(&cluster.api.get(&path), "Installed"));
 
-    let mark = rig.proxy.mark();
-    (rig.proxy).spoil(|call| {
+    let position = cluster.proxy.position();
+    (cluster.proxy).inject(|call| {
         (!call.is_write() && call.path.ends_with(".record")).then_some(Fault::Refuse(500))
     });
-    rig.patch(&path, json!({"metadata": {"labels": {"team": "a"}}}));
-    until("it tries again", || rig.proxy.spoiled(mark).len() >= 5);
-    assert!(is(&rig.api.get(&path), "Installed"));
-    rig.proxy.heal();
-    rig.delete(&path);
-    until("it is gone", || rig.api.get(&path).is_null());
+    cluster.patch(&path, json!({"metadata": {"labels": {"team": "a"}}}));
+    until("it tries again", || {
+        cluster.proxy.faulted(position).len() >= 5
+    });
+    assert!(is(&cluster.api.get(&path), "Installed"));
+    cluster.proxy.clear_faults();
+    cluster.delete(&path);
+    until("it is gone", || cluster.api.get(&path).is_null());
 }
 
 #[test]
 fn a_deployment_is_not_installed_for_a_spec_whose_config_cannot_be_read_yet() {
-    let mut rig = Rig::take();
-    let name = rig.new_name();
+    let mut cluster = FaultCluster::take();
+    let name = cluster.new_name();
     let chart = ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
     let template = config_map("a", "{{ .Values.a }}").to_string();
-    rig.bundle(&name, "helm", &[chart, ("templates/a.yaml", &template)]);
-    rig.create(&namespace(&name));
-    rig.create(&placed(config_map("values", "a: 1"), &name));
+    cluster.bundle(&name, "helm", &[chart, ("templates/a.yaml", &template)]);
+    cluster.create(&namespace(&name));
+    cluster.create(&placed(config_map("values", "a: 1"), &name));
     let from = json!([{"configMapRef": {"name": "values", "key": "key"}}]);
     let path = deploy(
-        &rig,
+        &cluster,
         &name,
         json!({"provisionerClassName": "helm", "configFrom": from}),
     );
-    until("it is ready", || is(&rig.api.get(&path), "Ready"));
+    until("it is ready", || is(&cluster.api.get(&path), "Ready"));
 
-    (rig.proxy).spoil(|call| call.path.ends_with("/values").then_some(Fault::Refuse(503)));
-    rig.patch(&path, json!({"spec": {"config": {"a": 2}}}));
+    (cluster.proxy).inject(|call| call.path.ends_with("/values").then_some(Fault::Refuse(503)));
+    cluster.patch(&path, json!({"spec": {"config": {"a": 2}}}));
     until("it says why it waits", || {
-        let live = rig.api.get(&path);
+        let live = cluster.api.get(&path);
         (condition(&live["status"], "Ready").to_string()).contains("configFrom")
     });
-    assert!(!is(&rig.api.get(&path), "Installed"));
-    rig.proxy.heal();
-    until("it is installed", || is(&rig.api.get(&path), "Installed"));
+    assert!(!is(&cluster.api.get(&path), "Installed"));
+    cluster.proxy.clear_faults();
+    until("it is installed", || {
+        is(&cluster.api.get(&path), "Installed")
+    });
     assert_eq!(
-        rig.api.get(&object_path(&name, "configmaps/a"))["data"]["key"],
+        cluster.api.get(&object_path(&name, "configmaps/a"))["data"]["key"],
         "2"
     );
-    rig.delete(&path);
-    until("it is gone", || rig.api.get(&path).is_null());
+    cluster.delete(&path);
+    until("it is gone", || cluster.api.get(&path).is_null());
 }

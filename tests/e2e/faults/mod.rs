@@ -1,21 +1,21 @@
-//! Crashes, failed requests and damaged state. Each must end as a clean run does, or in a status
-//! that says what to do.
+//! These tests inject crashes, failed requests and damaged state. Each must end as a run without
+//! faults does, or in a status that says what to do.
 //!
-//! `life.rs` takes instances through an install, an upgrade, a rollback, an upgrade that fails and a
-//! deletion, each with a fault at another request. Start there. `KITBAG_SEED` picks other
+//! Start reading at `scenario.rs`. It takes instances through an install, an upgrade, a rollback, a
+//! failing upgrade and a deletion, each with a fault at another request. `KITBAG_SEED` picks other
 //! combinations and other bytes.
 
 mod cache;
+mod cluster;
 mod crashes;
 mod deployment;
 mod handover;
-mod life;
+mod injection;
 mod outcome;
 mod proxy;
 mod pulls;
 mod requests;
 mod revisions;
-mod rig;
+mod scenario;
 mod storage;
-mod trap;
 mod watches;

@@ -1,14 +1,17 @@
-//! What a step has left of an instance, in a form that is equal for two that fared alike.
+//! Describes the state of an installation after a step, in a form that can be compared between
+//! instances.
 
 use std::collections::HashMap;
 
+use kitbag_test_support::api;
+use kitbag_test_support::instance::INSTANCES;
 use serde_json::{Value, json};
 
-use super::life::UNFIT;
+use super::cluster::FaultCluster;
 use super::proxy::Call;
-use super::rig::Rig;
-use crate::support::api;
-use crate::support::instance::INSTANCES;
+
+/// The last bundle has a Deployment of this name, which the API server refuses.
+pub const INVALID_DEPLOYMENT: &str = "unfit";
 
 const OBJECTS: [&str; 4] = [
     "/api/v1/configmaps",
@@ -17,7 +20,7 @@ const OBJECTS: [&str; 4] = [
     "/apis/batch/v1/jobs",
 ];
 
-/// An instance, and the step in which each of its uids and passwords was first seen.
+/// A case is one instance. It remembers the step in which each uid and password was first seen.
 pub struct Case {
     pub name: String,
     uids: HashMap<String, usize>,
@@ -25,17 +28,21 @@ pub struct Case {
     steps: usize,
 }
 
-/// The outcome of the step that began at `mark`, for each case:
+/// Returns each case's outcome of the step that began at this position of the proxy's journal.
 ///
-/// - `objects`: all in its namespace. The step that made it stands in for a uid or a password.
-/// - `storage`: the names of the Secrets with its record and revisions.
-/// - `instance`: its finalizers and status.
-/// - `effects`: each create and delete in its namespace, each new password, and each warning.
-pub fn observe(rig: &Rig, cases: &mut [Case], mark: usize) -> Vec<Value> {
-    rig.proxy.quiet();
-    let calls = rig.proxy.calls(mark, Call::took_effect);
-    let objects: Vec<_> = OBJECTS.iter().flat_map(|path| listed(rig, path)).collect();
-    let instances = rig.api.list(INSTANCES);
+/// - `objects` holds the objects in its namespace. Each uid and password is replaced by the number
+///   of the step that made it.
+/// - `storage` lists the Secrets that hold its record and revisions.
+/// - `instance` holds its finalizers and status.
+/// - `effects` lists each create and delete in its namespace, each new password, and each warning.
+pub fn observe(cluster: &FaultCluster, cases: &mut [Case], position: usize) -> Vec<Value> {
+    cluster.proxy.wait_until_idle();
+    let calls = cluster.proxy.calls(position, Call::took_effect);
+    let objects: Vec<_> = OBJECTS
+        .iter()
+        .flat_map(|path| listed(cluster, path))
+        .collect();
+    let instances = cluster.api.list(INSTANCES);
     let observe = |case: &mut Case| {
         let instance = instances
             .iter()
@@ -45,17 +52,17 @@ pub fn observe(rig: &Rig, cases: &mut [Case], mark: usize) -> Vec<Value> {
     cases.iter_mut().map(observe).collect()
 }
 
-/// Each as `resource/name`, with its content.
-fn listed(rig: &Rig, path: &str) -> Vec<(String, Value)> {
+/// Lists a collection. Each object is paired with its `resource/name`.
+fn listed(cluster: &FaultCluster, path: &str) -> Vec<(String, Value)> {
     let (_, resource) = path.rsplit_once('/').unwrap();
     let named = |object| (format!("{resource}/{}", api::name(&object)), object);
-    rig.api.list(path).into_iter().map(named).collect()
+    cluster.api.list(path).into_iter().map(named).collect()
 }
 
 impl Case {
-    pub fn new(rig: &mut Rig) -> Self {
+    pub fn new(cluster: &mut FaultCluster) -> Self {
         Self {
-            name: rig.new_name(),
+            name: cluster.new_name(),
             uids: HashMap::new(),
             passwords: HashMap::new(),
             steps: 0,
@@ -66,7 +73,7 @@ impl Case {
         let mut outcome = json!({"objects": {}, "effects": self.effects(calls), "storage": []});
         for (key, object) in all {
             if object["metadata"]["namespace"] == self.name {
-                outcome["objects"][key] = self.essence(object.clone());
+                outcome["objects"][key] = self.normalize(object.clone());
             } else if key.contains(&self.name) {
                 outcome["storage"]
                     .as_array_mut()
@@ -101,10 +108,13 @@ impl Case {
             if call.path.contains(&format!("/namespaces/{}/", self.name))
                 && matches!(call.method.as_str(), "POST" | "DELETE")
             {
-                effects.push(call.sort());
+                effects.push(call.signature());
             }
             // A crash can lose any Event, so the one warning that is due is left out.
-            if call.is_event() && body["type"] == "Warning" && !call.body.contains(UNFIT) {
+            if call.is_event()
+                && body["type"] == "Warning"
+                && !call.body.contains(INVALID_DEPLOYMENT)
+            {
                 effects.push(format!("Warning {}: {}", body["reason"], body["message"]));
             }
             if let Some(password) = body["data"]["password"].as_str()
@@ -118,7 +128,7 @@ impl Case {
         effects
     }
 
-    fn essence(&mut self, mut object: Value) -> Value {
+    fn normalize(&mut self, mut object: Value) -> Value {
         let metadata = object["metadata"].as_object_mut().unwrap();
         for field in ["resourceVersion", "creationTimestamp", "managedFields"] {
             metadata.remove(field);
@@ -153,7 +163,7 @@ impl Differences {
     pub fn assert_none(self) {
         assert!(
             self.0.is_empty(),
-            "{} differ from the clean run:\n{}",
+            "{} differ from the baseline:\n{}",
             self.0.len(),
             self.0.join("\n")
         );

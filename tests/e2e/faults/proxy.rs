@@ -1,4 +1,5 @@
-//! An HTTP proxy on loopback that keeps a journal of requests, and spoils those that a rule picks.
+//! An HTTP proxy on loopback keeps a journal of requests, and injects faults into those that a rule
+//! picks.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -14,21 +15,20 @@ use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use kitbag_test_support::until;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, broadcast, watch};
 
-use crate::support::until;
-
 pub const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// The server never sees the request. It fails on [`Proxy::heal`].
+    /// The server never sees the request. It fails on [`Proxy::clear_faults`].
     HoldRequest,
-    /// The request takes effect, and its reply waits for [`Proxy::heal`].
+    /// The request takes effect, and its reply waits for [`Proxy::clear_faults`].
     HoldReply,
     /// The server never sees the request, and this code is the answer.
     Refuse(u16),
@@ -36,16 +36,17 @@ pub enum Fault {
     LoseReply,
     /// The connection closes half-way through the reply.
     CutReply,
-    /// The reply ends half-way, as if that were all.
+    /// The reply ends half-way, with no sign that it is incomplete.
     ShortenReply,
-    /// One byte of the reply is another. The number picks it.
+    /// One byte of the reply is changed. The number picks it.
     CorruptReply(usize),
     /// The request passes, and every watch ends.
     EndWatches(Ending),
 }
 
 impl Fault {
-    /// A write takes effect or does not, and the controller dies or lives on.
+    /// These cover a write that takes effect or does not, with a controller that is killed or is
+    /// not.
     pub const OF_A_WRITE: [Self; 4] = [
         Self::HoldRequest,
         Self::HoldReply,
@@ -53,7 +54,8 @@ impl Fault {
         Self::LoseReply,
     ];
 
-    /// Whether it marks the place for a kill.
+    /// Tells whether the fault holds the request or its reply, so that a test can kill the
+    /// controller there.
     pub fn holds(self) -> bool {
         matches!(self, Self::HoldRequest | Self::HoldReply)
     }
@@ -62,7 +64,7 @@ impl Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Dropped,
-    /// With the event by which a server says 410 Gone.
+    /// The watch ends with the event by which a server says 410 Gone.
     Expired,
 }
 
@@ -74,12 +76,12 @@ pub struct Call {
     pub body: String,
     pub at: Instant,
     pub fault: Option<Fault>,
-    pub fate: Fate,
+    pub delivery: Delivery,
 }
 
 /// What became of a request at the real server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Delivery {
     Withheld,
     Pending,
     Answered(u16),
@@ -97,7 +99,7 @@ impl Call {
 
     pub fn took_effect(&self) -> bool {
         self.is_write()
-            && matches!(self.fate, Fate::Answered(200..300))
+            && matches!(self.delivery, Delivery::Answered(200..300))
             && !self.query.contains("dryRun")
     }
 }
@@ -110,9 +112,9 @@ struct Shared {
     server: kube::Client,
     rule: Mutex<Option<Rule>>,
     journal: Mutex<Vec<Call>>,
-    healed: Notify,
+    cleared: Notify,
     endings: broadcast::Sender<Ending>,
-    /// The watches whose path has this text get no events for now.
+    /// The watches whose path contains this text get no events for now.
     stalled: watch::Sender<Option<&'static str>>,
 }
 
@@ -122,7 +124,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// It adds no credentials: those of a request pass through.
+    /// Starts a proxy for `server`. It adds no credentials, and passes on those of each request.
     pub fn start(runtime: &Runtime, mut server: kube::Config) -> Self {
         let _entered = runtime.enter();
         (server.auth_info, server.default_retry) = (Default::default(), false);
@@ -130,7 +132,7 @@ impl Proxy {
             server: server.try_into().unwrap(),
             rule: Mutex::default(),
             journal: Mutex::default(),
-            healed: Notify::new(),
+            cleared: Notify::new(),
             endings: broadcast::Sender::new(16),
             stalled: watch::Sender::new(None),
         });
@@ -142,27 +144,28 @@ impl Proxy {
         Self { address, shared }
     }
 
-    pub fn spoil(&self, rule: impl FnMut(&Call) -> Option<Fault> + Send + 'static) {
+    pub fn inject(&self, rule: impl FnMut(&Call) -> Option<Fault> + Send + 'static) {
         *self.shared.rule.lock() = Some(Box::new(rule));
     }
 
-    /// Ends the rule, and lets go of the requests that are held.
-    pub fn heal(&self) {
+    /// Removes the rule, and releases the requests that are held.
+    pub fn clear_faults(&self) {
         self.shared.rule.lock().take();
-        self.shared.healed.notify_waiters();
+        self.shared.cleared.notify_waiters();
     }
 
     pub fn stall_watches(&self, of: Option<&'static str>) {
         self.shared.stalled.send_replace(of);
     }
 
-    /// Returns how many there were. The events that a stalled one has held back are lost.
+    /// Ends all watches, and returns their number. The events that a stalled watch has held back
+    /// are lost.
     pub fn end_watches(&self, ending: Ending) -> usize {
         self.shared.endings.send(ending).unwrap_or(0)
     }
 
-    /// The present place in the journal.
-    pub fn mark(&self) -> usize {
+    /// Returns the current position in the journal.
+    pub fn position(&self) -> usize {
         self.shared.journal.lock().len()
     }
 
@@ -175,16 +178,19 @@ impl Proxy {
             .collect()
     }
 
-    pub fn spoiled(&self, since: usize) -> Vec<Call> {
+    pub fn faulted(&self, since: usize) -> Vec<Call> {
         self.calls(since, |call| call.fault.is_some())
     }
 
-    /// Waits until the server has answered all that it was sent, and nothing has come for a moment.
-    pub fn quiet(&self) {
+    /// Waits until the server has answered every request, and no new one has come for 200 ms.
+    pub fn wait_until_idle(&self) {
         until("the controller falls silent", || {
-            let mark = self.mark();
+            let position = self.position();
             std::thread::sleep(Duration::from_millis(200));
-            mark == self.mark() && self.calls(0, |call| call.fate == Fate::Pending).is_empty()
+            position == self.position()
+                && self
+                    .calls(0, |call| call.delivery == Delivery::Pending)
+                    .is_empty()
         });
     }
 }
@@ -206,23 +212,24 @@ impl Shared {
         }
     }
 
-    /// An error closes the connection.
+    /// Answers one request. An error closes the connection.
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Reply> {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
         let request = Request::from_parts(head, body);
-        let healed = self.healed.notified();
+        let cleared = self.cleared.notified();
         let (index, call) = self.enter(&request);
         match call.fault {
             Some(Fault::HoldRequest) => {
-                healed.await;
+                cleared.await;
                 return Err(broken());
             }
             Some(Fault::Refuse(code)) => return Ok(refusal(code)),
             Some(Fault::EndWatches(ending)) => drop(self.endings.send(ending)),
             _ => {}
         }
-        // In a task of its own, so that the journal is complete even if the client dies.
+        // A separate tokio task forwards the request, so that the journal is complete even if the
+        // client dies.
         let reply = tokio::spawn(self.clone().forward(index, request)).await??;
         if call.is_watch() {
             return Ok(reply.map(|events| self.relay(call.path, events)));
@@ -231,7 +238,7 @@ impl Shared {
         let mut body = chunks.try_collect::<Vec<_>>().await?.concat();
         let length = body.len();
         match call.fault {
-            Some(Fault::HoldReply) => healed.await,
+            Some(Fault::HoldReply) => cleared.await,
             Some(Fault::LoseReply) => return Err(broken()),
             Some(Fault::CutReply | Fault::ShortenReply) => body.truncate(length / 2),
             Some(Fault::CorruptReply(place)) => body[place % length] ^= 1,
@@ -254,12 +261,12 @@ impl Shared {
             body: String::from_utf8_lossy(request.body()).into(),
             at: Instant::now(),
             fault: None,
-            fate: Fate::Pending,
+            delivery: Delivery::Pending,
         };
         let mut journal = self.journal.lock();
         call.fault = self.rule.lock().as_mut().and_then(|rule| rule(&call));
         if matches!(call.fault, Some(Fault::HoldRequest | Fault::Refuse(_))) {
-            call.fate = Fate::Withheld;
+            call.delivery = Delivery::Withheld;
         }
         journal.push(call.clone());
         (journal.len() - 1, call)
@@ -272,9 +279,9 @@ impl Shared {
     ) -> io::Result<Reply> {
         request.headers_mut().remove(header::HOST);
         let reply = self.server.send(request.map(Into::into)).await;
-        self.journal.lock()[index].fate = match &reply {
-            Ok(reply) => Fate::Answered(reply.status().as_u16()),
-            Err(_) => Fate::Unreachable,
+        self.journal.lock()[index].delivery = match &reply {
+            Ok(reply) => Delivery::Answered(reply.status().as_u16()),
+            Err(_) => Delivery::Unreachable,
         };
         let mut reply = reply.map_err(io::Error::other)?;
         for framing in [header::CONTENT_LENGTH, header::TRANSFER_ENCODING] {
@@ -283,7 +290,7 @@ impl Shared {
         Ok(reply.map(|body| body.into_data_stream().map_err(io::Error::other).boxed()))
     }
 
-    /// A watch's events, until it is ended.
+    /// Relays a watch's events until the watch is ended.
     fn relay(&self, path: String, events: Chunks) -> Chunks {
         let state = (
             events,
@@ -327,10 +334,11 @@ fn status(code: u16) -> serde_json::Value {
 fn refusal(code: u16) -> Reply {
     let reply = Response::builder().status(code);
     let reply = match code {
-        // As the server's flow control does: the body is no Status, and only a header has the time.
+        // The API server's flow control sends a body that is no Status, and the delay only in a
+        // header.
         429 => (reply.header(header::RETRY_AFTER, RETRY_AFTER.as_secs()))
             .body(whole("Too many requests, please try again later.")),
-        // As a gateway does: JSON that is no Status.
+        // A gateway sends JSON that is no Status.
         502 => reply.body(whole(r#"{"error": "no healthy upstream"}"#)),
         _ => reply.body(whole(status(code).to_string())),
     };

@@ -1,22 +1,22 @@
-//! An unpack that meets a spoilt answer of the registry, or cannot write its status.
+//! The registry sends a faulty answer, or a write of a Bundle's status fails.
 
 use std::collections::{BTreeMap, HashMap};
 
+use kitbag_test_support::invariants::condition;
+use kitbag_test_support::objects::config_map;
+use kitbag_test_support::{assert_has, until};
 use serde_json::json;
 
+use super::cluster::{FaultCluster, instance_path, is, object_path};
+use super::injection::{self, Point};
 use super::proxy::Fault;
-use super::rig::{Rig, instance_path, is, object_path};
-use super::trap::{self, Point};
-use crate::support::invariants::condition;
-use crate::support::objects::config_map;
-use crate::support::{assert_has, until};
 
 #[test]
-fn a_spoilt_download_is_reported_and_never_applied_and_the_install_follows_once_it_is_whole() {
-    let mut rig = Rig::take();
+fn a_faulty_download_is_reported_and_never_applied_and_the_install_follows_once_it_is_whole() {
+    let mut cluster = FaultCluster::take();
     let mut plans = HashMap::new();
     for part in ["/blobs/", "/manifests/"] {
-        let corrupt = Fault::CorruptReply(rig.random.usize(..));
+        let corrupt = Fault::CorruptReply(cluster.random.usize(..));
         for (fault, cause) in [
             (Fault::CutReply, "the registry is unreachable"),
             (Fault::ShortenReply, "digest"),
@@ -24,40 +24,40 @@ fn a_spoilt_download_is_reported_and_never_applied_and_the_install_follows_once_
             (Fault::Refuse(429), "429"),
             (Fault::Refuse(500), "500"),
         ] {
-            plans.insert(rig.new_name(), (part, fault, cause));
+            plans.insert(cluster.new_name(), (part, fault, cause));
         }
     }
-    let (rules, mark) = (plans.clone(), rig.registry.mark());
-    rig.registry.spoil(move |call| {
+    let (rules, position) = (plans.clone(), cluster.registry.position());
+    cluster.registry.inject(move |call| {
         let (part, fault, _) = rules.get(call.case()?)?;
         call.path.contains(part).then_some(*fault)
     });
     let names: Vec<_> = plans.keys().map(String::as_str).collect();
     for name in &names {
-        rig.bundle(
+        cluster.bundle(
             name,
             "plain",
             &[("manifests/a.json", &config_map("a", name).to_string())],
         );
-        rig.install(name, name, json!({}));
+        cluster.install(name, name, json!({}));
     }
 
-    rig.wait(&names, |_, instance| is(instance, "Degraded"));
-    let (spoiled, map) = (rig.registry.spoiled(mark), |name: &str| {
-        rig.api.get(&object_path(name, "configmaps/a"))
+    cluster.wait(&names, |_, instance| is(instance, "Degraded"));
+    let (faulted, map) = (cluster.registry.faulted(position), |name: &str| {
+        cluster.api.get(&object_path(name, "configmaps/a"))
     });
     for (name, (_, _, cause)) in &plans {
-        assert!(spoiled.iter().any(|call| call.case() == Some(name)));
-        let instance = rig.api.get(&instance_path(name));
+        assert!(faulted.iter().any(|call| call.case() == Some(name)));
+        let instance = cluster.api.get(&instance_path(name));
         let degraded = condition(&instance["status"], "Degraded").to_string();
         assert_has(
             &degraded,
             &["BundleLoadFailed", &format!("{name}:1.0.0"), cause],
         );
-        assert!(map(name).is_null() && rig.bundle_status(name)["digest"].is_null());
+        assert!(map(name).is_null() && cluster.bundle_status(name)["digest"].is_null());
     }
-    rig.registry.heal();
-    rig.ready(&names);
+    cluster.registry.clear_faults();
+    cluster.ready(&names);
     for name in &names {
         assert_eq!(map(name)["data"]["key"], *name);
     }
@@ -65,44 +65,52 @@ fn a_spoilt_download_is_reported_and_never_applied_and_the_install_follows_once_
         "cut, short, corrupt and refused downloads: {} faults",
         plans.len()
     );
-    rig.uninstall(&names);
+    cluster.uninstall(&names);
 }
 
 #[test]
 fn a_fault_at_either_write_of_a_bundles_status_changes_no_outcome() {
-    let mut rig = Rig::take();
+    let mut cluster = FaultCluster::take();
     let request = "PATCH /apis/core.rukpak.io/v1alpha1/bundles/NAME/status";
     let points = [1, 2].map(|nth| Point {
         request: request.into(),
         nth,
     });
-    let traps = (points.iter()).flat_map(|point| Fault::OF_A_WRITE.map(|fault| point.trap(fault)));
-    let traps = BTreeMap::from_iter(traps.map(|trap| (rig.new_name(), trap)));
-    let mark = rig.proxy.mark();
-    rig.proxy.spoil(trap::rule(traps.clone()));
-    let (clean, manifest) = (rig.new_name(), config_map("a", "").to_string());
-    for name in traps.keys().chain([&clean]) {
-        rig.bundle(name, "plain", &[("manifests/a.json", &manifest)]);
+    let injections =
+        (points.iter()).flat_map(|point| Fault::OF_A_WRITE.map(|fault| point.inject(fault)));
+    let injections =
+        BTreeMap::from_iter(injections.map(|injection| (cluster.new_name(), injection)));
+    let position = cluster.proxy.position();
+    cluster.proxy.inject(injection::rule(injections.clone()));
+    let (baseline, manifest) = (cluster.new_name(), config_map("a", "").to_string());
+    for name in injections.keys().chain([&baseline]) {
+        cluster.bundle(name, "plain", &[("manifests/a.json", &manifest)]);
     }
-    let status = |rig: &Rig, name: &str| {
-        until(name, || rig.bundle_status(name)["phase"] == "Unpacked");
-        let mut status = rig.bundle_status(name);
+    let status = |cluster: &FaultCluster, name: &str| {
+        until(name, || cluster.bundle_status(name)["phase"] == "Unpacked");
+        let mut status = cluster.bundle_status(name);
         status["conditions"][0]["lastTransitionTime"].take();
         status.to_string().replace(name, "NAME")
     };
-    let expected = status(&rig, &clean);
+    let expected = status(&cluster, &baseline);
     until("each has met its fault", || {
-        let spoiled = rig.proxy.spoiled(mark);
-        (traps.keys()).all(|name| spoiled.iter().any(|call| call.case() == Some(name)))
+        let faulted = cluster.proxy.faulted(position);
+        (injections.keys()).all(|name| faulted.iter().any(|call| call.case() == Some(name)))
     });
     for holds in [false, true] {
         if holds {
-            rig.kill();
-            rig.revive();
+            cluster.kill_controller();
+            cluster.start_controller();
         }
-        for (name, trap) in traps.iter().filter(|(_, trap)| trap.fault.holds() == holds) {
-            assert_eq!(status(&rig, name), expected, "{trap:?}");
+        for (name, injection) in injections
+            .iter()
+            .filter(|(_, injection)| injection.fault.holds() == holds)
+        {
+            assert_eq!(status(&cluster, name), expected, "{injection:?}");
         }
     }
-    println!("the writes of a Bundle's status: {} faults", traps.len());
+    println!(
+        "the writes of a Bundle's status: {} faults",
+        injections.len()
+    );
 }

@@ -1,6 +1,6 @@
-//! Logins, redirects, SSH keys and known hosts.
+//! Tests credentials, redirects, SSH keys and known hosts.
 
-use kitbag_harness::git::{LOGIN, keygen};
+use kitbag_harness::git::{CREDENTIALS, keygen};
 
 use super::*;
 
@@ -9,15 +9,15 @@ fn a_login_follows_a_redirect_on_its_own_server_only() {
     let (user, repository) = (User::new(), Repository::new().unwrap());
     release(&repository, "a");
     let (home, other) = (serve(&repository), serve(&repository));
-    let moved = |to: &HttpServer, manner: &str| {
-        let url = home.url(&format!("{}-{manner}", to.port()));
-        url.replace("//", &format!("//{}:{}@", LOGIN.0, LOGIN.1))
+    let moved = |to: &HttpServer, behaviour: &str| {
+        let url = home.url(&format!("{}-{behaviour}", to.port()));
+        url.replace("//", &format!("//{}:{}@", CREDENTIALS.0, CREDENTIALS.1))
     };
     user.gets(&moved(&home, "private"), "", &["a"]);
     user.gets(&moved(&other, "public"), "", &["a"]);
     let error = user.fails(&moved(&other, "private"), "", &["another host"]);
-    assert!(!error.contains(LOGIN.1), "{error}");
-    assert_eq!(other.logins_seen(), 0);
+    assert!(!error.contains(CREDENTIALS.1), "{error}");
+    assert_eq!(other.requests_with_credentials(), 0);
     user.fails(&home.url("page"), "", &["not git's smart HTTP"]);
 }
 
@@ -55,10 +55,10 @@ fn private_keys_serve_in_each_usual_format() {
         "-t ecdsa -m PEM",
         "-t ecdsa -m PKCS8",
     ] {
-        user.keep("id_ed25519", &server.admit(options).unwrap());
+        user.keep("id_ed25519", &server.authorize_key(options).unwrap());
         assert_eq!(user.render(&url, ""), Ok(vec!["a".into()]), "{options}");
     }
-    let key = server.admit("-t ed25519").unwrap();
+    let key = server.authorize_key("-t ed25519").unwrap();
     user.keep(
         "id_ed25519",
         &format!("\u{feff}{}", key.trim().replace('\n', " \r\n")),
@@ -66,7 +66,7 @@ fn private_keys_serve_in_each_usual_format() {
     user.gets(&url, "", &["a"]);
     user.keep(
         "id_ed25519",
-        &server.admit("-t ed25519 -a 1 -N sesame").unwrap(),
+        &server.authorize_key("-t ed25519 -a 1 -N sesame").unwrap(),
     );
     user.fails(&url, "", &["the SSH key is encrypted"]);
     user.keep("id_ed25519", &key[..200]);

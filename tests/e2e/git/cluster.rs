@@ -2,16 +2,16 @@
 
 use std::net::TcpListener;
 
-use kitbag_harness::git::LOGIN;
+use kitbag_harness::git::CREDENTIALS;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::{object, ours, placed, with};
+use kitbag_test_support::test::Test;
+use kitbag_test_support::until;
 use serde_json::json;
 
 use super::*;
-use crate::support::objects::{object, ours, placed, with};
-use crate::support::test::Test;
-use crate::support::until;
-use crate::support::world::WORLD;
 
-/// The `git` field for the branch `main`, with a new Secret that holds this data.
+/// Returns the `git` field for the branch `main`, with a new Secret that holds this data.
 fn source(t: &Test, url: &str, data: Value) -> Value {
     let name = t.unique();
     let secret = object("v1", "Secret", &name, json!({"stringData": data}));
@@ -94,13 +94,19 @@ fn installs_and_upgrades(t: &Test, repository: &Repository, git: &Value) {
 fn a_bundle_over_http_installs_upgrades_and_names_its_faults() {
     let (t, repository) = (Test::start("git-http"), Repository::new().unwrap());
     let url = serve(&repository).url("private");
-    let login = |password| source(&t, &url, json!({"username": LOGIN.0, "password": password}));
-    installs_and_upgrades(&t, &repository, &login(LOGIN.1));
+    let login = |password| {
+        source(
+            &t,
+            &url,
+            json!({"username": CREDENTIALS.0, "password": password}),
+        )
+    };
+    installs_and_upgrades(&t, &repository, &login(CREDENTIALS.1));
 
     let wrong = bundle(&t, &login("open-barley"));
     let message = fails(&t, &wrong, &["unauthorized", "refused the credentials"]);
-    let told = message + &WORLD.log();
-    assert!(!told.contains("open-barley") && !told.contains(LOGIN.1));
+    let told = message + &cluster().log();
+    assert!(!told.contains("open-barley") && !told.contains(CREDENTIALS.1));
     let anonymous = json!({"repository": url, "ref": {"branch": "main"}});
     fails(&t, &bundle(&t, &anonymous), &["none are given"]);
     let local = with(anonymous, json!({"repository": repository.path()}));
@@ -112,7 +118,7 @@ fn a_bundle_over_ssh_installs_upgrades_and_names_its_faults() {
     let (t, repository) = (Test::start("git-ssh"), Repository::new().unwrap());
     let [server, stranger] = [Protocol::V0; 2].map(|version| SshServer::start(version).unwrap());
     let url = server.url(&repository);
-    let key = server.admit("-t ed25519").unwrap();
+    let key = server.authorize_key("-t ed25519").unwrap();
     let known = server.known_host("ecdsa").unwrap();
     let access = |key: &str, known: &str| {
         source(
@@ -123,7 +129,7 @@ fn a_bundle_over_ssh_installs_upgrades_and_names_its_faults() {
     };
     installs_and_upgrades(&t, &repository, &access(&key, &known));
 
-    let wrong_key = access(&stranger.admit("-t ed25519").unwrap(), &known);
+    let wrong_key = access(&stranger.authorize_key("-t ed25519").unwrap(), &known);
     fails(
         &t,
         &bundle(&t, &wrong_key),
@@ -151,7 +157,7 @@ fn a_bundle_over_ssh_installs_upgrades_and_names_its_faults() {
     let head = repository.git("rev-parse HEAD").unwrap();
     let careless = with(no_hosts, json!({"auth": {"insecureSkipVerify": true}}));
     assert_eq!(unpacks(&t, &bundle(&t, &careless)), head);
-    let locked = server.admit("-t ed25519 -a 1 -N sesame").unwrap();
+    let locked = server.authorize_key("-t ed25519 -a 1 -N sesame").unwrap();
     let data = json!({"ssh-privatekey": locked, "password": "sesame", "ssh-knownhosts": known});
     assert_eq!(unpacks(&t, &bundle(&t, &source(&t, &url, data))), head);
 }
@@ -159,12 +165,12 @@ fn a_bundle_over_ssh_installs_upgrades_and_names_its_faults() {
 #[test]
 fn a_server_that_hangs_or_trickles_is_given_up() {
     let (t, repository) = (Test::alone("git-hang"), Repository::new().unwrap());
-    WORLD.start_controller(&["--registry-timeout=3s"]);
+    cluster().start_controller(&["--registry-timeout=3s"]);
     let (web, ssh) = (serve(&repository), SshServer::start(Protocol::V2).unwrap());
     let mute = TcpListener::bind("127.0.0.1:0").unwrap();
     let known = ssh.known_host("ed25519").unwrap();
     let data = json!({
-        "ssh-privatekey": ssh.admit_to_silence().unwrap(),
+        "ssh-privatekey": ssh.authorize_hanging_key().unwrap(),
         "ssh-knownhosts": format!("{known}* {}", known.split_once(' ').unwrap().1),
     });
     let urls = [

@@ -1,12 +1,12 @@
-//! `kitbag install` from a git repository.
+//! Tests `kitbag install` from a git repository.
 
-use kitbag_harness::git::LOGIN;
+use kitbag_harness::git::CREDENTIALS;
+use kitbag_test_support::test::Test;
 use serde_json::json;
 
 use super::*;
 use crate::sources::commands::{installed_bundle, kitbag};
 use crate::sources::fixtures::value;
-use crate::support::test::Test;
 
 #[test]
 fn install_takes_a_tag_as_the_version_and_sees_it_move() {
@@ -52,12 +52,12 @@ fn a_login_that_would_have_no_effect_is_refused() {
         let expected = format!("{flag} needs a git repository over SSH");
         user.fails(&web, &format!("{flag}=file"), &[&expected]);
     }
-    let username = format!("--username={}", LOGIN.0);
+    let username = format!("--username={}", CREDENTIALS.0);
     user.fails(&ssh, &username, &["--username needs an https://"]);
 
     let owner = User::of(&server);
     let install = |flags: &[&str]| {
-        let mut command = Command::new(KITBAG);
+        let mut command = Command::new(kitbag_binary());
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
         (command.env("HOME", owner.0.path())).env("KITBAG_CACHE_DIR", cache);
         command.args(["install", "shop", &ssh, "--dry-run", "--provisioner=plain"]);

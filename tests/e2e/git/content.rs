@@ -1,4 +1,4 @@
-//! What a commit may hold, and what it may not.
+//! Tests what a commit may hold, and what it may not.
 
 use std::os::unix::fs::symlink;
 
@@ -68,7 +68,7 @@ fn submodules_and_lfs_pointers_are_named_where_they_are_in_the_way() {
     );
 }
 
-/// A repository with a logo in Git LFS, and links that dangle, lead out and loop.
+/// Returns a repository with a logo in Git LFS, and links that dangle, lead out and loop.
 fn cluttered() -> Repository {
     let repository = Repository::new().unwrap();
     repository.write("docs/logo.png", LFS_POINTER).unwrap();
@@ -158,7 +158,7 @@ fn a_submodule_is_refused_only_where_the_bundles_format_has_manifests() {
 }
 
 #[test]
-fn helmignore_applies_to_a_chart_that_is_its_directorys_only_folder() {
+fn helmignore_applies_to_a_chart_that_is_its_directorys_only_subdirectory() {
     let (user, repository) = (User::new(), Repository::new().unwrap());
     for (path, text) in [
         (
@@ -195,7 +195,7 @@ fn the_limits_hold_to_the_byte_and_the_file() {
     );
 }
 
-/// Makes folders that git itself would not check out.
+/// Makes trees that git itself would not check out.
 struct Forge(Repository);
 
 impl Forge {
@@ -204,18 +204,18 @@ impl Forge {
         self.0.feed(&store, content).unwrap()
     }
 
-    fn folder(&self, entries: &[(&str, &str, &str)]) -> String {
+    fn directory(&self, entries: &[(&str, &str, &str)]) -> String {
         let entry = |(mode, name, id): &(&str, &str, &str)| {
             [format!("{mode} {name}\0").into(), hex::decode(id).unwrap()].concat()
         };
         self.object("tree", &entries.iter().flat_map(entry).collect::<Vec<_>>())
     }
 
-    /// Wraps a folder in others, each of which lists the one below under all of these names.
+    /// Wraps a tree in others, each of which lists the one below under all of these names.
     fn nest(&self, innermost: &str, names: &[&str], depth: usize) -> String {
         (0..depth).fold(innermost.to_owned(), |inner, _| {
             let entries = names.iter().map(|name| ("40000", *name, inner.as_str()));
-            self.folder(&entries.collect::<Vec<_>>())
+            self.directory(&entries.collect::<Vec<_>>())
         })
     }
 
@@ -226,17 +226,17 @@ impl Forge {
 }
 
 #[test]
-fn forged_folders_are_refused() {
+fn forged_directories_are_refused() {
     let (user, forge) = (User::new(), Forge(Repository::new().unwrap()));
     let url = serve(&forge.0).url("public");
     let file = forge.object("blob", config_map("a", "a").to_string().as_bytes());
     let entry = ("100644", "a.yaml", file.as_str());
-    let (plain, empty) = (forge.folder(&[entry]), forge.folder(&[]));
+    let (plain, empty) = (forge.directory(&[entry]), forge.directory(&[]));
     let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
     for (root, expected) in [
         (forge.nest(&plain, &[".."], 1), "\"..\" leaves the bundle"),
         (forge.nest(&plain, &["a/../.."], 1), "leaves the bundle"),
-        (forge.folder(&[entry, entry]), "listed twice"),
+        (forge.directory(&[entry, entry]), "listed twice"),
         (forge.nest(&plain, &names, 12), "more files than the limit"),
         (forge.nest(&empty, &names, 12), "folders and names"),
         (
@@ -247,6 +247,6 @@ fn forged_folders_are_refused() {
         forge.publish(&root);
         user.fails(&url, "--max-bundle-files=100", &[expected]);
     }
-    forge.publish(&forge.folder(&[("40000", ".git", &plain), entry]));
+    forge.publish(&forge.directory(&[("40000", ".git", &plain), entry]));
     user.gets(&url, "", &["a"]);
 }

@@ -1,4 +1,4 @@
-//! The git source, against git's own server programs and OpenSSH.
+//! Tests the git source against git's own server programs and OpenSSH.
 
 mod access;
 mod cluster;
@@ -11,12 +11,11 @@ use std::path::Path;
 use std::process::Command;
 
 use kitbag_harness::git::{HttpServer, Protocol, Repository, SshServer};
+use kitbag_test_support::assert_has;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::config_map;
 use serde_json::Value;
 use tempfile::TempDir;
-
-use crate::support::assert_has;
-use crate::support::objects::config_map;
-use crate::support::world::KITBAG;
 
 /// Writes a manifest whose one ConfigMap has this value.
 fn write(repository: &Repository, path: &str, value: &str) {
@@ -34,7 +33,7 @@ fn serve(repository: &Repository) -> HttpServer {
     HttpServer::start(repository, Protocol::V2).unwrap()
 }
 
-/// Someone who runs `kitbag render`, with a home folder and with no program on the PATH.
+/// A user who runs `kitbag render`, with a home directory and with no program on the PATH.
 struct User(TempDir);
 
 impl User {
@@ -46,7 +45,7 @@ impl User {
 
     fn of(server: &SshServer) -> Self {
         let user = Self::new();
-        user.keep("id_ed25519", &server.admit("-t ed25519").unwrap());
+        user.keep("id_ed25519", &server.authorize_key("-t ed25519").unwrap());
         user.keep("known_hosts", &server.known_host("ed25519").unwrap());
         user
     }
@@ -55,10 +54,10 @@ impl User {
         fs::write(self.0.path().join(".ssh").join(name), text).unwrap();
     }
 
-    /// The values of the rendered ConfigMaps, or the error.
+    /// Returns the values of the rendered ConfigMaps, or the error.
     fn render(&self, url: &str, flags: &str) -> Result<Vec<String>, String> {
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
-        let mut command = Command::new(KITBAG);
+        let mut command = Command::new(kitbag_binary());
         command.env_clear().env("HOME", self.0.path());
         command.env("KITBAG_CACHE_DIR", cache);
         command.args(["render", url, "-o=json"]);
@@ -95,7 +94,7 @@ impl User {
     }
 }
 
-/// Bytes that do not compress.
+/// Returns bytes that do not compress.
 fn noise(size: usize) -> Vec<u8> {
     let mut state = size as u64;
     let next = || {

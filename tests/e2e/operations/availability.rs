@@ -1,21 +1,21 @@
-//! Two controllers and one Lease.
+//! Tests leader election between two controllers.
 
+use kitbag_test_support::cluster::{cluster, is_write};
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
 use super::Controller;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{WORLD, is_write};
-use crate::support::{assert_has, until};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kitbag-system/leases/kitbag";
 const BRIEF: [&str; 2] = ["--leader-elect", "--leader-elect-lease-duration=6s"];
 
-/// A leader with these flags, and a standby.
+/// Starts a leader with these flags, and a standby.
 fn pair(flags: &[&str]) -> (Controller, Controller) {
-    WORLD.kill_controller();
+    cluster().kill_controller();
     // An earlier test's leader may have been killed.
-    WORLD
+    cluster()
         .api
         .send("DELETE", LEASE, "application/json", &Value::Null)
         .ok();
@@ -28,7 +28,7 @@ fn pair(flags: &[&str]) -> (Controller, Controller) {
 }
 
 fn lease(field: &str) -> Value {
-    WORLD.api.get(LEASE)["spec"][field].take()
+    cluster().api.get(LEASE)["spec"][field].take()
 }
 
 fn await_renewal() {
@@ -36,9 +36,9 @@ fn await_renewal() {
     until("the Lease is renewed", || lease("renewTime") != before);
 }
 
-/// The requests since the first `seen`, but for those about the Lease.
+/// Returns the requests after the first `seen`, except those about the Lease.
 fn work_since(seen: usize) -> Vec<String> {
-    let mut requests = WORLD.requests().split_off(seen);
+    let mut requests = cluster().requests().split_off(seen);
     requests.retain(|request| !request.contains(LEASE));
     requests
 }
@@ -58,7 +58,7 @@ fn killing_the_leader_in_mid_rollout_ends_with_one_correct_installation() {
     assert!(!t.has(&late) && !standby.leads());
     drop(leader);
 
-    let status = app.tended();
+    let status = app.wait_ready_with_kubelet();
     assert!(standby.leads() && t.has(&late));
     assert_eq!(
         json!([status["revision"], status["objectCount"]]),
@@ -69,7 +69,7 @@ fn killing_the_leader_in_mid_rollout_ends_with_one_correct_installation() {
     assert_eq!(app.storage().len(), 2, "one record and one revision");
 
     until("it asks for nothing but its Lease", || {
-        let seen = WORLD.requests().len();
+        let seen = cluster().requests().len();
         (0..3).for_each(|_| await_renewal());
         work_since(seen).is_empty()
     });
@@ -117,7 +117,7 @@ fn a_leader_that_cannot_renew_ends_before_the_standby_takes_over() {
     });
     assert!(leader.has_ended());
     assert_has(
-        &WORLD.log(),
+        &cluster().log(),
         &["lost the Lease: it could not be renewed within 4s"],
     );
     until("the standby leads", || standby.leads());
@@ -134,9 +134,9 @@ fn a_leader_that_was_paused_past_its_term_writes_nothing_on_waking() {
     until("the standby leads", || standby.leads());
     drop(standby);
 
-    // It wakes to a watch that asks for a repair.
+    // The leader wakes to a watch event that asks for a repair.
     t.delete(&map);
-    let seen = t.quiet();
+    let seen = t.wait_until_idle();
     leader.signal("CONT");
     until("it has ended", || leader.has_ended());
     assert_eq!(work_since(seen).iter().find(is_write), None);
@@ -146,7 +146,7 @@ fn a_leader_that_was_paused_past_its_term_writes_nothing_on_waking() {
 fn a_deleted_lease_ends_the_leader_before_the_standby_takes_over() {
     let _t = Test::alone("unleased");
     let (leader, standby) = pair(&BRIEF);
-    WORLD
+    cluster()
         .api
         .send("DELETE", LEASE, "application/json", &Value::Null)
         .unwrap();

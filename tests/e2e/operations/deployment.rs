@@ -1,4 +1,4 @@
-//! What `kitbag manifests` prints, from installing it to removing it.
+//! Tests what `kitbag manifests` prints, from installing it to removing it.
 
 use std::process::Command;
 use std::{env, fs};
@@ -6,12 +6,13 @@ use std::{env, fs};
 use kitbag_harness::control_plane::ControlPlane;
 use kitbag_harness::process::Server;
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::start_control_plane;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
 use super::{Controller, checkout, manifests, printed};
-use crate::support::objects::*;
-use crate::support::world::KITBAG;
-use crate::support::{assert_has, until};
 
 const SYSTEM: &str = "--namespace=kitbag-system";
 
@@ -40,17 +41,17 @@ impl Cluster {
         let (_, section) = manual.split_once(&format!("\n## {heading}\n")).unwrap();
         let (_, block) = section.split_once("```sh\n").unwrap();
         let (script, _) = block.split_once("```").unwrap();
-        let programs = [KITBAG.into(), tools::path("kubectl").unwrap()];
-        let folders = programs.map(|program| program.parent().unwrap().to_owned());
+        let programs = [kitbag_binary().to_owned(), tools::path("kubectl").unwrap()];
+        let directories = programs.map(|program| program.parent().unwrap().to_owned());
         let path = env::var_os("PATH").unwrap();
-        let path = env::join_paths(folders.into_iter().chain(env::split_paths(&path)));
+        let path = env::join_paths(directories.into_iter().chain(env::split_paths(&path)));
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).env("PATH", path.unwrap());
         shell.env("KUBECONFIG", self.0.kubeconfig());
         tools::output(shell.env("KUBECACHEDIR", self.0.path("kubectl-cache"))).unwrap();
     }
 
-    /// The pod's command, with its ServiceAccount's token and no other credential.
+    /// Runs the pod's command, with its ServiceAccount's token and no other credential.
     fn run_pod(&self) -> Controller {
         let deployment = self.json(&["get", SYSTEM, "deployment", "kitbag"]);
         let pod = &deployment["spec"]["template"]["spec"];
@@ -67,7 +68,7 @@ impl Cluster {
         let container = &pod["containers"][0];
         let cache = format!("--cache-dir={}", self.0.path("cache").display());
         let controller = Controller::start_with(|address| {
-            let mut command = Command::new(KITBAG);
+            let mut command = Command::new(kitbag_binary());
             for arg in container["args"].as_array().unwrap() {
                 command.arg(match arg.as_str().unwrap() {
                     "--metrics-addr=:8080" => address,
@@ -94,7 +95,7 @@ impl Cluster {
             .collect();
         fs::write(&file, documents).unwrap();
         let image = format!("{}/{name}:1.0.0", self.0.registry());
-        let mut push = Command::new(KITBAG);
+        let mut push = Command::new(kitbag_binary());
         push.arg("push").arg(file).arg(format!("oci://{image}"));
         push.env("KITBAG_CACHE_DIR", self.0.path("cache"));
         tools::output(push.env("DOCKER_CONFIG", self.0.path("docker"))).unwrap();
@@ -119,7 +120,7 @@ impl Cluster {
         ]);
     }
 
-    /// The metadata of what the bundle of the removal test holds.
+    /// Returns the metadata of the objects in the removal test's bundle.
     fn installed(&self) -> Vec<Value> {
         let names = [
             "configmap/a",
@@ -204,7 +205,7 @@ fn uids(all: &[Value]) -> Vec<Value> {
 
 #[test]
 fn the_manifests_run_a_controller_whose_removal_leaves_all_it_installed() {
-    let cluster = Cluster(ControlPlane::start().unwrap());
+    let cluster = Cluster(start_control_plane());
     cluster.follow("Installing");
     assert_restricted(&cluster);
     assert_monitoring_applies(&cluster);
@@ -245,14 +246,14 @@ fn the_manifests_run_a_controller_whose_removal_leaves_all_it_installed() {
 
 #[test]
 fn deleting_all_the_manifests_leaves_what_is_installed_and_a_new_kitbag_carries_on() {
-    let cluster = Cluster(ControlPlane::start().unwrap());
+    let cluster = Cluster(start_control_plane());
     cluster.follow("Installing");
     let controller = cluster.run_pod();
     cluster.install("shop", &shop());
     let before = uids(&cluster.installed());
     let file = cluster.0.path("manifests.yaml");
     fs::write(&file, tools::output(&mut manifests(&[])).unwrap()).unwrap();
-    // This takes the controller's rights too, so it may not get to let go of the instance.
+    // This deletes the controller's permissions too, so it may be unable to release the instance.
     cluster.kubectl(&["delete", "--wait=false", "-f", file.to_str().unwrap()]);
     until("the namespace is gone", || {
         !(cluster.kubectl(&["get", "namespaces", "-o=name"])).contains("kitbag-system")
@@ -276,7 +277,14 @@ fn deleting_all_the_manifests_leaves_what_is_installed_and_a_new_kitbag_carries_
 }
 
 #[test]
-fn the_deploy_folder_is_fresh() {
+fn the_crds_directory_is_fresh() {
+    let generated = tools::output(&mut manifests(&["--crds-only"])).unwrap();
+    let checked_in = fs::read_to_string(checkout("crds/kitbag.yaml")).unwrap();
+    assert!(generated == checked_in, "run `cargo xtask crds`");
+}
+
+#[test]
+fn the_deploy_directory_is_fresh() {
     let checked_in = fs::read_to_string(checkout("deploy/kitbag.yaml")).unwrap();
     assert!(
         tools::output(&mut manifests(&[])).unwrap() == checked_in,

@@ -1,7 +1,4 @@
-//! The image that `cargo xtask image` builds.
-
-#[path = "../../../xtask/src/image.rs"]
-mod task;
+//! Tests the image that `cargo xtask image` builds.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -10,17 +7,20 @@ use std::process::Command;
 
 use clap::Parser;
 use kitbag_harness::tools;
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::config_map;
+use kitbag_test_support::test::Test;
 use serde_json::Value;
+use xtask::image;
 
 use super::checkout;
-use crate::support::assert_has;
-use crate::support::objects::config_map;
-use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
 
 fn build(flag: &str, path: &str) {
-    task::run(&task::Args::parse_from([
-        "image", "--binary", KITBAG, flag, path,
+    let binary = kitbag_binary().to_str().unwrap();
+    image::run(&image::Args::parse_from([
+        "image", "--binary", binary, flag, path,
     ]))
     .unwrap();
 }
@@ -29,7 +29,8 @@ fn run(program: &str, args: &[&str]) -> String {
     tools::output(Command::new(program).args(args)).unwrap()
 }
 
-/// The entry point, with the image's user and environment, and no file from outside it.
+/// Returns a command that runs the entry point with the image's user and environment, and with no
+/// file from outside the image.
 fn contained(root: &str, config: &Value) -> Command {
     let (user, group) = config["User"].as_str().unwrap().split_once(':').unwrap();
     assert!(user.parse::<u32>().unwrap() > 0);
@@ -51,10 +52,10 @@ fn contained(root: &str, config: &Value) -> Command {
 #[test]
 fn the_binary_pulls_and_renders_in_the_images_own_file_system() {
     let t = Test::start("oci");
-    let folder = t.folder(&[("root/.keep", "")]);
+    let directory = t.directory(&[("root/.keep", "")]);
     let [archive, flat, root, staged] = ["image.tar", "flat.tar", "root", "staged"]
-        .map(|name| folder.join(name).display().to_string());
-    fs::remove_file(folder.join("root/.keep")).unwrap();
+        .map(|name| directory.join(name).display().to_string());
+    fs::remove_file(directory.join("root/.keep")).unwrap();
     build("--output", &archive);
 
     let crane = |args: &[&str]| {
@@ -62,7 +63,7 @@ fn the_binary_pulls_and_renders_in_the_images_own_file_system() {
         tools::output(
             crane
                 .args(args)
-                .env("DOCKER_CONFIG", WORLD.plane.path("docker")),
+                .env("DOCKER_CONFIG", cluster().plane.path("docker")),
         )
         .unwrap()
     };
@@ -74,7 +75,7 @@ fn the_binary_pulls_and_renders_in_the_images_own_file_system() {
         serde_json::from_str::<Value>(&crane(&["config", &image])).unwrap()["config"].take();
 
     let bundle = t.reference("1");
-    t.push(&t.plain_folder(&[&config_map("inside", "1")]), &bundle);
+    t.push(&t.plain_directory(&[&config_map("inside", "1")]), &bundle);
     let mut render = contained(&root, &config);
     let rendered =
         tools::output(render.args(["render", "--provisioner=plain", &format!("oci://{bundle}")]));

@@ -1,4 +1,4 @@
-//! Deploying kitbag itself, keeping it available, and watching it.
+//! Tests deploying kitbag itself, keeping it available, and monitoring it.
 
 mod availability;
 mod deployment;
@@ -13,10 +13,10 @@ use std::process::Command;
 
 use kitbag_harness::process::Server;
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::{SharedCluster, cluster};
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::until;
 use serde_json::Value;
-
-use crate::support::until;
-use crate::support::world::{KITBAG, WORLD};
 
 fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -25,22 +25,26 @@ fn checkout(path: &str) -> PathBuf {
 }
 
 fn manifests(flags: &[&str]) -> Command {
-    let mut command = Command::new(KITBAG);
+    let mut command = Command::new(kitbag_binary());
     command.arg("manifests").args(flags);
     command.env_remove("RUNBOOK_URL_TEMPLATE");
     command
 }
 
-/// The object of this kind among those that a command prints, as kitbag's own plain plugin reads it.
+/// Returns the object of this kind among those that a command prints, as kitbag's own plain plugin
+/// reads it.
 fn printed(command: &mut Command, kind: &str) -> Value {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("all.yaml");
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("all.yaml");
     fs::write(&file, tools::output(command).unwrap()).unwrap();
-    let mut render = Command::new(KITBAG);
+    let mut render = Command::new(kitbag_binary());
     render
         .args(["render", "--provisioner=plain", "-o=json"])
         .arg(file);
-    render.env("KITBAG_CACHE_DIR", WORLD.plane.path("cache"));
+    render.env(
+        "KITBAG_CACHE_DIR",
+        SharedCluster::common().plane.path("cache"),
+    );
     let list: Value = serde_json::from_str(&tools::output(&mut render).unwrap()).unwrap();
     let mut objects = list["items"].as_array().unwrap().iter();
     objects
@@ -56,7 +60,7 @@ struct Controller {
 }
 
 impl Controller {
-    /// `start` is given the flag that names the address. Waits until the controller is ready.
+    /// Calls `start` with the flag that names the address, and waits until the controller is ready.
     fn start_with(start: impl FnOnce(&str) -> Server) -> Self {
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|free| free.local_addr());
         let address = free.unwrap();
@@ -71,14 +75,14 @@ impl Controller {
     fn start(flags: &[&str]) -> Self {
         Self::start_with(|address| {
             let flags = [flags, &[address]].concat();
-            WORLD
+            cluster()
                 .plane
-                .start_controller(Path::new(KITBAG), &flags)
+                .start_controller(kitbag_binary(), &flags)
                 .unwrap()
         })
     }
 
-    /// The code and the body. `None` if it does not answer.
+    /// Returns the status code and the body, or `None` if the controller does not answer.
     fn get(&self, path: &str) -> Option<(u16, String)> {
         let mut stream = TcpStream::connect(self.address).ok()?;
         write!(

@@ -1,16 +1,17 @@
-//! Metrics, logs and alerts.
+//! Tests metrics, logs and alerts.
 
 use std::fs::{self, File};
 use std::process::Command;
 
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
 use super::{Controller, checkout, manifests, printed};
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::{KITBAG, WORLD};
-use crate::support::{assert_has, until};
 
 /// promtool prints some of its findings to stdout.
 fn passes(promtool: &mut Command) {
@@ -34,8 +35,8 @@ fn rules(command: &mut Command) -> Vec<Value> {
 #[test]
 fn metrics_and_json_logs_tell_what_happened() {
     let t = Test::alone("metered");
-    WORLD.kill_controller();
-    let logged = WORLD.log().len();
+    cluster().kill_controller();
+    let logged = cluster().log().len();
     let controller = Controller::start(&["--log-format=json"]);
     let reads = |series: &str, value| {
         until(&format!("{series} is {value:?}"), || {
@@ -48,7 +49,7 @@ fn metrics_and_json_logs_tell_what_happened() {
 
     let map = config_map("a", "1");
     let good = t.install(&t.bundle(&[&map]), json!({}));
-    let broken = t.bundle_of("helm", &t.chart_folder("{{ fail \"no\" }}"), "1.0.0");
+    let broken = t.bundle_of("helm", &t.chart_directory("{{ fail \"no\" }}"), "1.0.0");
     let bad = t.install(&broken, json!({}));
     reads(&gauge("ready", &good.name), Some(1));
     reads(&gauge("degraded", &good.name), Some(0));
@@ -77,7 +78,7 @@ fn metrics_and_json_logs_tell_what_happened() {
     assert_eq!(controller.code("/other"), Some(404));
 
     let (_, text) = controller.get("/metrics").unwrap();
-    let scrape = File::open(t.folder(&[("scrape", &text)]).join("scrape")).unwrap();
+    let scrape = File::open(t.directory(&[("scrape", &text)]).join("scrape")).unwrap();
     passes(
         tools::promtool()
             .unwrap()
@@ -90,7 +91,7 @@ fn metrics_and_json_logs_tell_what_happened() {
     }
 
     drop(controller);
-    let log = WORLD.log();
+    let log = cluster().log();
     let lines: Vec<Value> = log[logged..]
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
@@ -107,11 +108,11 @@ fn metrics_and_json_logs_tell_what_happened() {
 
 #[test]
 fn a_fatal_error_is_a_line_of_json_too() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut controller = Command::new(KITBAG);
+    let directory = tempfile::tempdir().unwrap();
+    let mut controller = Command::new(kitbag_binary());
     controller.args(["controller", "--log-format=json", "--context=none"]);
     let output = controller
-        .env("KUBECONFIG", folder.path().join("missing"))
+        .env("KUBECONFIG", directory.path().join("missing"))
         .output()
         .unwrap();
     let line: Value = serde_json::from_slice(&output.stderr).unwrap();
@@ -124,10 +125,14 @@ fn a_fatal_error_is_a_line_of_json_too() {
 #[test]
 fn alerts_fire_when_they_should_and_only_then() {
     let rule = printed(&mut manifests(&["--monitoring"]), "PrometheusRule");
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("rules.json"), rule["spec"].to_string()).unwrap();
+    let directory = tempfile::tempdir().unwrap();
     fs::write(
-        folder.path().join("alerts.yaml"),
+        directory.path().join("rules.json"),
+        rule["spec"].to_string(),
+    )
+    .unwrap();
+    fs::write(
+        directory.path().join("alerts.yaml"),
         include_str!("alerts.yaml"),
     )
     .unwrap();
@@ -135,7 +140,12 @@ fn alerts_fire_when_they_should_and_only_then() {
         ["check", "rules", "rules.json"],
         ["test", "rules", "alerts.yaml"],
     ] {
-        passes(tools::promtool().unwrap().args(args).current_dir(&folder));
+        passes(
+            tools::promtool()
+                .unwrap()
+                .args(args)
+                .current_dir(&directory),
+        );
     }
 }
 
@@ -190,6 +200,6 @@ fn a_shard_gets_a_deployment_an_alert_and_a_label_on_its_metrics() {
     others.ready();
     let shard = Controller::start(&["--shard=data"]);
     assert_eq!(shard.metric(r#"kitbag_leader{shard="data"}"#), Some(1));
-    t.let_it_work();
+    t.wait_for_probe_install();
     assert!(!shard.get("/metrics").unwrap().1.contains(&others.name));
 }

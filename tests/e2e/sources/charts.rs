@@ -1,14 +1,14 @@
-//! A chart from a repository that Helm has indexed.
+//! Tests a chart from a repository that Helm has indexed.
 
 use std::fs;
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
 
 use super::fails_for_good;
 use super::fixtures::*;
 use super::server::WebServer;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 fn version(version: &str) -> Value {
     json!({"version": version})
@@ -57,7 +57,7 @@ fn a_wrong_repository_chart_version_or_login_is_named() {
     for version in ["1.0.0", "1.1.0", "1.2.0"] {
         serve_chart(&t, &server, version, "");
     }
-    let file = |version| server.folder().join(format!("shop-{version}.tgz"));
+    let file = |version| server.directory().join(format!("shop-{version}.tgz"));
     fs::rename(file("1.0.0"), file("1.1.0")).unwrap();
     for (path, fields, expected) in [
         (
@@ -108,7 +108,7 @@ fn an_index_may_point_to_another_host_or_a_registry_which_get_no_login() {
     serve_chart(&t, &other, "1.0.0+a", "");
     let (file, place) = (
         "shop-1.0.0+a.tgz",
-        format!("oci://{}/elsewhere", WORLD.plane.registry()),
+        format!("oci://{}/elsewhere", cluster().plane.registry()),
     );
     helm(&other, &["push", file, &place, "--plain-http"]);
     let digest = digest_of(&other, file);
@@ -116,7 +116,7 @@ fn an_index_may_point_to_another_host_or_a_registry_which_get_no_login() {
         let index = format!(
             "entries:\n  shop:\n  - version: 1.0.0+a\n    digest: {digest}\n    urls: [{url:?}]\n"
         );
-        fs::write(home.folder().join("index.yaml"), index).unwrap();
+        fs::write(home.directory().join("index.yaml"), index).unwrap();
         bundle(
             &t,
             "helm",

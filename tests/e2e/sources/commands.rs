@@ -1,15 +1,15 @@
-//! `render`, `install` and `diff` with a source that is no image.
+//! Tests `render`, `install` and `diff` with a source that is no image.
 
 use std::fs::{self, File};
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
 use super::server::WebServer;
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 /// Returns stdout after a success, and else both streams.
 #[track_caller]
@@ -26,7 +26,7 @@ pub fn installed_bundle(t: &Test, name: &str) -> Value {
 
 #[track_caller]
 fn streams(code: i32, line: &str) -> [String; 2] {
-    let mut command = WORLD.kitbag(line);
+    let mut command = cluster().kitbag(line);
     let output = command.env("KITBAG_PASSWORD", "right").output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert_eq!(output.status.code(), Some(code), "{line}\n{out}{err}");
@@ -39,7 +39,7 @@ fn render_takes_a_chart_as_helm_is_told_it() {
     for version in ["v1.0.0", "1.9.0+b", "1.10.0", "2.0.0-rc.1"] {
         serve_chart(&t, &server, version, &format!("is-{version}."));
     }
-    let registry = format!("oci://{}/as-helm", WORLD.plane.registry());
+    let registry = format!("oci://{}/as-helm", cluster().plane.registry());
     helm(
         &server,
         &["push", "shop-1.10.0.tgz", &registry, "--plain-http"],
@@ -78,10 +78,10 @@ fn render_takes_a_chart_as_helm_is_told_it() {
         &["is-1.10.0."],
     );
 
-    for (folder, size) in [("huge", (128 << 20) + 1), ("dense", (32 << 20) + 1)] {
-        let folder = server.folder().join(folder);
-        fs::create_dir(&folder).unwrap();
-        File::create(folder.join("index.yaml"))
+    for (directory, size) in [("huge", (128 << 20) + 1), ("dense", (32 << 20) + 1)] {
+        let directory = server.directory().join(directory);
+        fs::create_dir(&directory).unwrap();
+        File::create(directory.join("index.yaml"))
             .unwrap()
             .set_len(size)
             .unwrap();
@@ -184,7 +184,11 @@ fn install_pins_what_it_saw_and_keeps_a_login_for_its_server_only() {
 fn install_follows_the_same_content_to_another_source() {
     let (t, server) = (Test::start("rehomed"), WebServer::start());
     let digest = serve_archive(&t, &server, "a.tgz", &config_map("a", ""));
-    fs::copy(server.folder().join("a.tgz"), server.folder().join("b.tgz")).unwrap();
+    fs::copy(
+        server.directory().join("a.tgz"),
+        server.directory().join("b.tgz"),
+    )
+    .unwrap();
     let install = |words: &str| {
         let line = format!("install rehomed {} -n rehomed", server.url(words));
         let [_, said] = streams(0, &line);
@@ -224,10 +228,10 @@ fn install_follows_the_same_content_to_another_source() {
 #[test]
 fn install_keeps_the_bundle_for_an_image_under_another_name() {
     let t = Test::start("retagged");
-    let folder = t.plain_folder(&[&config_map("a", "")]);
+    let directory = t.plain_directory(&[&config_map("a", "")]);
     let bundles = ["stable", "latest"].map(|tag| {
         let reference = t.reference(tag);
-        t.push(&folder, &reference);
+        t.push(&directory, &reference);
         kitbag(
             0,
             &format!("install retagged oci://{reference} -n retagged"),

@@ -1,15 +1,15 @@
-//! Immutable ConfigMaps, each at a path.
+//! Tests the source that is made of immutable ConfigMaps, each at a path.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use kitbag_test_support::assert_has;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
 
 use super::fixtures::*;
 use super::{fails, fails_for_good};
-use crate::support::assert_has;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 #[test]
 fn config_maps_install_when_they_arrive_and_upgrade() {
@@ -79,7 +79,7 @@ fn config_maps_that_make_no_bundle_are_named() {
 #[test]
 fn config_maps_are_held_to_the_limits_of_any_bundle() {
     let t = Test::alone("large-maps");
-    WORLD.start_controller(&["--max-bundle-files=1", "--max-bundle-size=500"]);
+    cluster().start_controller(&["--max-bundle-files=1", "--max-bundle-size=500"]);
     let (small, large) = ("large-maps-small", "large-maps-large");
     t.create(&map_of(small, &config_map("a", "")));
     t.create(&map_of(large, &config_map("b", &"x".repeat(500))));

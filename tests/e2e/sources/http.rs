@@ -1,15 +1,15 @@
-//! An archive by URL.
+//! Tests an archive that is fetched by URL.
 
 use std::fs;
 
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
 
 use super::fixtures::*;
 use super::server::WebServer;
 use super::{fails, fails_for_good};
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 #[test]
 fn an_archive_by_url_installs_and_upgrades() {
@@ -42,9 +42,13 @@ fn an_archive_by_url_installs_and_upgrades() {
 fn a_wrong_url_login_or_archive_is_named() {
     let (t, server) = (Test::start("bad-url"), WebServer::start());
     let digest = serve_archive(&t, &server, "a.tgz", &config_map("a", ""));
-    let whole = fs::read(server.folder().join("a.tgz")).unwrap();
-    fs::write(server.folder().join("cut.tgz"), &whole[..whole.len() / 2]).unwrap();
-    fs::write(server.folder().join("page.tgz"), "<html>Sign in</html>").unwrap();
+    let whole = fs::read(server.directory().join("a.tgz")).unwrap();
+    fs::write(
+        server.directory().join("cut.tgz"),
+        &whole[..whole.len() / 2],
+    )
+    .unwrap();
+    fs::write(server.directory().join("page.tgz"), "<html>Sign in</html>").unwrap();
     t.create(&in_system(
         "Secret",
         "bad-url-keys",
@@ -132,9 +136,9 @@ fn the_secrets_of_a_url_work_and_are_never_shown() {
     app.ready();
     assert!(server.requests()[0].ends_with("/private/a.tgz?token=t0ken with a login"));
 
-    let events = json!(WORLD.api.list("/api/v1/namespaces/default/events")).to_string();
+    let events = json!(cluster().api.list("/api/v1/namespaces/default/events")).to_string();
     assert!(events.contains(&server.url("private/a.tgz")));
-    shown.extend([unpacked(&t, &name).to_string(), events, WORLD.log()]);
+    shown.extend([unpacked(&t, &name).to_string(), events, cluster().log()]);
     for secret in ["t0ken", "ri%67ht", "ann:"] {
         assert!(!shown.contains(secret), "{secret}");
     }

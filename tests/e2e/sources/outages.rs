@@ -1,34 +1,34 @@
-//! Sources that hang, change or vanish, and controllers that have lost their cache.
+//! Tests sources that hang, change or vanish, and controllers that have lost their cache.
 
 use std::fs;
 
 use kitbag_harness::cosign::Signer;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
 
 use super::fails_for_good;
 use super::fixtures::*;
 use super::server::WebServer;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 const RENDER: &str = "core.rukpak.io/render-requested-at";
 
 fn restart_with_no_cache() {
-    WORLD.kill_controller();
-    fs::remove_dir_all(WORLD.plane.path("cache/blobs")).unwrap();
-    WORLD.start_controller(&[]);
+    cluster().kill_controller();
+    fs::remove_dir_all(cluster().plane.path("cache/blobs")).unwrap();
+    cluster().start_controller(&[]);
 }
 
 #[test]
 fn a_server_that_hangs_or_trickles_ends_in_a_condition() {
     let (t, server) = (Test::alone("stuck-server"), WebServer::start());
-    WORLD.start_controller(&["--registry-timeout", "2s"]);
+    cluster().start_controller(&["--registry-timeout", "2s"]);
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut bundles = vec![t.bundle_at("plain", &format!("{}/a:1", silent.local_addr().unwrap()))];
-    for manner in ["hang/", "trickle/"] {
-        bundles.push(bundle(&t, "plain", http(&server.url(manner), json!({}))));
-        bundles.push(bundle(&t, "helm", chart(&server.url(manner), json!({}))));
+    for behaviour in ["hang/", "trickle/"] {
+        bundles.push(bundle(&t, "plain", http(&server.url(behaviour), json!({}))));
+        bundles.push(bundle(&t, "helm", chart(&server.url(behaviour), json!({}))));
     }
     for bundle in bundles {
         fails_for_good(&t, &bundle, "timed out after 2s (--registry-timeout)");
@@ -65,7 +65,7 @@ fn an_empty_cache_is_filled_with_the_same_content_or_none() {
     );
 
     publish("second");
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     for app in &apps {
         app.annotate(RENDER, "from the cache");
         app.wait(|status| status["revision"] == 2);
@@ -123,7 +123,7 @@ fn a_controller_that_demands_signatures_takes_only_images() {
     serve_archive(&t, &server, "a.tgz", &config_map("a", ""));
     t.create(&map_of("unsignable", &config_map("a", "")));
     let signer = Signer::new().unwrap();
-    WORLD.start_controller(&["--verify-key", signer.public_key().to_str().unwrap()]);
+    cluster().start_controller(&["--verify-key", signer.public_key().to_str().unwrap()]);
     for source in [
         http(&server.url("a.tgz"), json!({})),
         chart(&server.url(""), json!({})),

@@ -1,8 +1,8 @@
-//! A web server on loopback for one folder, which can also misbehave.
+//! Runs a web server on loopback for one directory. It can also misbehave.
 //!
-//! The first part of a path chooses how the rest is served: `private` wants the login `ann:right`,
-//! `to/HOST:PORT` redirects, `loop` redirects for ever, and `hang`, `trickle` and the faster
-//! `endless` never finish.
+//! The first part of a path chooses how the rest is served: `private` requires the credentials
+//! `ann:right`, `to/HOST:PORT` redirects, `loop` redirects for ever, and `hang`, `trickle` and the
+//! faster `endless` never finish.
 
 use std::convert::Infallible;
 use std::fs;
@@ -23,42 +23,43 @@ use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-const LOGIN: &str = "Basic YW5uOnJpZ2h0";
+const CREDENTIALS: &str = "Basic YW5uOnJpZ2h0";
 
 type Answer = Response<BoxBody<Bytes, Infallible>>;
 
-/// It stops when dropped.
+/// A server that stops when it is dropped.
 pub struct WebServer {
     pub port: u16,
     seen: Arc<Mutex<Vec<String>>>,
     _runtime: Runtime,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 impl WebServer {
     pub fn start() -> Self {
-        let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+        let (runtime, directory) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let port = listener.local_addr().unwrap().port();
         let seen = Arc::default();
-        runtime.spawn(accept(listener, folder.path().into(), Arc::clone(&seen)));
+        runtime.spawn(accept(listener, directory.path().into(), Arc::clone(&seen)));
         Self {
             port,
             seen,
             _runtime: runtime,
-            folder,
+            directory,
         }
     }
 
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     pub fn url(&self, path: &str) -> String {
         format!("http://127.0.0.1:{}/{path}", self.port)
     }
 
-    /// Each request so far as its host, path and query, and then ` with a login` if it had one.
+    /// Returns each request so far as its host, path and query, followed by ` with a login` if it
+    /// carried credentials.
     pub fn requests(&self) -> Vec<String> {
         self.seen.lock().clone()
     }
@@ -73,7 +74,7 @@ async fn accept(listener: TcpListener, root: PathBuf, seen: Arc<Mutex<Vec<String
             let mark = login.map_or("", |_| " with a login");
             seen.lock().push(format!("{host}{}{mark}", request.uri()));
             let path = request.uri().path()[1..].to_owned();
-            answer(root.clone(), path, login == Some(LOGIN))
+            answer(root.clone(), path, login == Some(CREDENTIALS))
         });
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
     }
@@ -95,8 +96,8 @@ async fn answer(root: PathBuf, path: String, logged_in: bool) -> http::Result<An
         Some(("to", rest)) => return redirect(format!("http://{rest}")),
         Some(("loop", _)) => return redirect(format!("/{path}")),
         Some(("hang", _)) => std::future::pending().await,
-        Some((manner @ ("trickle" | "endless"), _)) => {
-            let size = if manner == "trickle" { 1 } else { 100 };
+        Some((behaviour @ ("trickle" | "endless"), _)) => {
+            let size = if behaviour == "trickle" { 1 } else { 100 };
             let drops = futures::stream::unfold(size, async |size| {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 Some((Ok(Frame::data(Bytes::from(vec![b'#'; size]))), size))

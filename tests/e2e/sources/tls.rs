@@ -1,12 +1,15 @@
-//! The fields of a source that say which certificates to accept.
+//! Tests the fields of a source that say which certificates to accept.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use kitbag_harness::git::{HttpServer, LOGIN, Protocol, Repository};
+use kitbag_harness::git::{CREDENTIALS, HttpServer, Protocol, Repository};
 use kitbag_harness::registry::Registry;
 use kitbag_harness::tools;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::tls::server_config;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
@@ -16,33 +19,32 @@ use super::commands::{installed_bundle, kitbag};
 use super::fails_for_good;
 use super::fixtures::*;
 use super::server::WebServer;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::tls::server_config;
 
-/// A folder with a new CA in `ca.pem`, and with `server.pem` and `server.key` for loopback.
+/// Returns a directory with a new CA in `ca.pem`, and with `server.pem` and `server.key` for
+/// loopback.
 fn certificates(t: &Test) -> PathBuf {
-    let folder = t.folder(&[("ca.pem", "")]);
+    let directory = t.directory(&[("ca.pem", "")]);
     let leaf = " -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    issue(&folder, "ca", "");
-    issue(&folder, "server", leaf);
-    folder
+    issue(&directory, "ca", "");
+    issue(&directory, "server", leaf);
+    directory
 }
 
-fn issue(folder: &Path, name: &str, options: &str) {
+fn issue(directory: &Path, name: &str, options: &str) {
     let line = format!(
         "req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem{options}"
     );
     let mut openssl = Command::new("openssl");
-    tools::output(openssl.current_dir(folder).args(line.split(' '))).unwrap();
+    tools::output(openssl.current_dir(directory).args(line.split(' '))).unwrap();
 }
 
-/// A registry with a certificate from a new CA, and the file of that CA.
+/// Starts a registry with a certificate from a new CA. Returns it with the file of that CA.
 fn registry(t: &Test) -> (Registry, PathBuf) {
-    let folder = certificates(t);
-    let tls = json!({"certificate": folder.join("server.pem"), "key": folder.join("server.key")});
+    let directory = certificates(t);
+    let tls =
+        json!({"certificate": directory.join("server.pem"), "key": directory.join("server.key")});
     let registry = Registry::with_config("", &format!("tls: {tls}")).unwrap();
-    (registry, folder.join("ca.pem"))
+    (registry, directory.join("ca.pem"))
 }
 
 /// Speaks TLS in front of a port for as long as the runtime lives. Returns its own port.
@@ -71,12 +73,12 @@ fn git_over_https_logs_in_once_the_server_is_trusted() {
     repository.write("manifests/a.yaml", manifest).unwrap();
     let commit = repository.commit().unwrap();
     let server = HttpServer::start(&repository, Protocol::V2).unwrap();
-    let (runtime, folder) = (Runtime::new().unwrap(), certificates(&t));
-    let port = terminate_tls(&runtime, &folder, server.port());
+    let (runtime, directory) = (Runtime::new().unwrap(), certificates(&t));
+    let port = terminate_tls(&runtime, &directory, server.port());
     let with_secret = |data: Value| {
         let (name, login) = (
             t.unique(),
-            json!({"username": LOGIN.0, "password": LOGIN.1}),
+            json!({"username": CREDENTIALS.0, "password": CREDENTIALS.1}),
         );
         let data = json!({"stringData": with(login, data)});
         t.create(&in_system("Secret", &name, data));
@@ -85,8 +87,8 @@ fn git_over_https_logs_in_once_the_server_is_trusted() {
         bundle(&t, "plain", json!({"type": "git", "git": git}))
     };
     fails_for_good(&t, &with_secret(json!({})), "certificate is not trusted");
-    assert_eq!(server.logins_seen(), 0);
-    let pem = fs::read_to_string(folder.join("ca.pem")).unwrap();
+    assert_eq!(server.requests_with_credentials(), 0);
+    let pem = fs::read_to_string(directory.join("ca.pem")).unwrap();
     let status = unpacked(&t, &with_secret(json!({"ca.crt": pem})));
     assert_eq!(status["resolvedSource"]["git"]["ref"]["commit"], commit);
 }
@@ -95,16 +97,16 @@ fn git_over_https_logs_in_once_the_server_is_trusted() {
 fn a_self_signed_certificate_is_trusted_unless_it_is_marked_as_a_cas() {
     let (t, runtime) = (Test::start("self-signed"), Runtime::new().unwrap());
     let reference = t.reference("1.0.0");
-    t.push(&t.plain_folder(&[&config_map("a", "")]), &reference);
+    t.push(&t.plain_directory(&[&config_map("a", "")]), &reference);
     let (registry, path) = reference.split_once('/').unwrap();
     let backend = registry.rsplit_once(':').unwrap().1.parse().unwrap();
     for is_ca in ["FALSE", "TRUE"] {
-        let folder = t.folder(&[("server.pem", "")]);
+        let directory = t.directory(&[("server.pem", "")]);
         let options =
             format!(" -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:{is_ca}");
-        issue(&folder, "server", &options);
-        let host = format!("127.0.0.1:{}", terminate_tls(&runtime, &folder, backend));
-        let pem = fs::read_to_string(folder.join("server.pem")).unwrap();
+        issue(&directory, "server", &options);
+        let host = format!("127.0.0.1:{}", terminate_tls(&runtime, &directory, backend));
+        let pem = fs::read_to_string(directory.join("server.pem")).unwrap();
         let secret = t.unique();
         t.create(&in_system(
             "Secret",
@@ -128,10 +130,10 @@ fn a_self_signed_certificate_is_trusted_unless_it_is_marked_as_a_cas() {
 #[test]
 fn a_private_ca_is_trusted_where_a_source_says_so() {
     let t = Test::start("own-ca");
-    let folder = t.plain_folder(&[&config_map("a", "")]);
+    let directory = t.plain_directory(&[&config_map("a", "")]);
     let (registry, authority) = registry(&t);
     let reference = format!("{}/app:1.0.0", registry.address());
-    let push = format!("push {} oci://{reference}", folder.display());
+    let push = format!("push {} oci://{reference}", directory.display());
     kitbag(0, &format!("{push} --ca-file {}", authority.display()));
 
     let image = |fields| {
@@ -157,7 +159,7 @@ fn a_private_ca_is_trusted_where_a_source_says_so() {
 
     let server = WebServer::start();
     let index = format!("entries: {{shop: [{{version: 1.0.0, urls: ['oci://{reference}']}}]}}");
-    fs::write(server.folder().join("index.yaml"), index).unwrap();
+    fs::write(server.directory().join("index.yaml"), index).unwrap();
     let careless = chart(
         &server.url(""),
         json!({"auth": {"insecureSkipVerify": true}}),

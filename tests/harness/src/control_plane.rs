@@ -1,33 +1,32 @@
-//! etcd, kube-apiserver, kube-controller-manager and a registry, all on loopback.
+//! Runs etcd, kube-apiserver, kube-controller-manager and a registry, all on loopback.
 //!
 //! There is no kubelet and no workload controller, so no pod runs and no workload gets a status.
 
 use std::collections::HashMap;
-use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use anyhow::{Result, bail};
 
-use crate::process::{Folder, Server};
+use crate::process::{Server, TempDirectory};
 use crate::tools;
 
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 const ADMIN: &str = "admin";
-/// The only user whose requests are audited.
+/// Only this user's requests are audited.
 const CONTROLLER: &str = "controller";
 
 pub struct ControlPlane {
-    /// By program.
+    /// The key is the name of the program.
     servers: HashMap<&'static str, Server>,
-    store: String,
+    etcd: String,
     api_port: u16,
     registry: String,
-    folder: Folder,
+    directory: TempDirectory,
 }
 
 impl ControlPlane {
@@ -37,19 +36,19 @@ impl ControlPlane {
         for (port, listener) in ports.iter_mut().zip(listeners) {
             *port = listener?.local_addr()?.port();
         }
-        let [store, peer, api, registry] = ports;
+        let [etcd, peer, api, registry] = ports;
         let mut plane = Self {
             servers: HashMap::new(),
-            store: format!("http://127.0.0.1:{store}"),
+            etcd: format!("http://127.0.0.1:{etcd}"),
             api_port: api,
             registry: format!("127.0.0.1:{registry}"),
-            folder: Folder::new()?,
+            directory: TempDirectory::new()?,
         };
         plane.write_credentials(api)?;
 
-        let (store, peer) = (plane.store.clone(), format!("http://127.0.0.1:{peer}"));
+        let (etcd, peer) = (plane.etcd.clone(), format!("http://127.0.0.1:{peer}"));
         plane.serve("etcd", &format!(
-            "--data-dir=@etcd --unsafe-no-fsync --listen-client-urls={store} --advertise-client-urls={store} \
+            "--data-dir=@etcd --unsafe-no-fsync --listen-client-urls={etcd} --advertise-client-urls={etcd} \
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
         ))?;
         plane.serve(
@@ -64,18 +63,19 @@ impl ControlPlane {
     /// Kills the API server, runs `meanwhile`, and starts it again on the same data.
     pub fn restart_api_server(&mut self, meanwhile: impl FnOnce()) -> Result<()> {
         self.servers.remove("kube-apiserver");
-        // Or its garbage collector would take up to a minute to come back.
+        // The controller manager restarts too, or its garbage collector would take up to a minute
+        // to come back.
         self.servers.remove("kube-controller-manager");
         meanwhile();
         self.serve_api()
     }
 
     fn serve_api(&mut self) -> Result<()> {
-        let (store, api) = (self.store.clone(), self.api_port);
-        // Without aggregator routing and a loopback range, it would dial the cluster IPs of
-        // webhooks and APIServices, which lie off this machine.
+        let (etcd, api) = (self.etcd.clone(), self.api_port);
+        // Without aggregator routing and a loopback range, the API server would dial the cluster
+        // IPs of webhooks and APIServices, which lie off this machine.
         self.serve("kube-apiserver", &format!(
-            "--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
+            "--etcd-servers={etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
              --cert-dir=@certs --endpoint-reconciler-type=none --token-auth-file=@tokens.csv --authorization-mode=RBAC \
              --enable-aggregator-routing=true --service-cluster-ip-range=127.1.0.0/16 --allow-privileged=true \
              --service-account-issuer=https://127.0.0.1 --service-account-key-file=@accounts.key \
@@ -95,21 +95,27 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// `127.0.0.1:PORT`
+    /// Returns the URL at which etcd serves its clients.
+    pub fn etcd(&self) -> &str {
+        &self.etcd
+    }
+
+    /// Returns the registry's address as `127.0.0.1:PORT`.
     pub fn registry(&self) -> &str {
         &self.registry
     }
 
-    /// A path in the folder that goes when the control plane does.
+    /// Returns a path in a directory that is deleted with the control plane.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.folder.join(name)
+        self.directory.join(name)
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.path(ADMIN)
     }
 
-    /// One JSON line for each request that kitbag's controller has begun.
+    /// Returns the file that has a line of JSON for each request that kitbag's controller has
+    /// begun.
     pub fn audit_log(&self) -> PathBuf {
         self.path("audit.log")
     }
@@ -139,7 +145,8 @@ impl ControlPlane {
         })
     }
 
-    /// It sees neither the user's kubeconfig nor the user's Docker credentials.
+    /// Starts kitbag's controller. It sees neither the user's kubeconfig nor the user's Docker
+    /// credentials.
     pub fn start_controller(&self, kitbag: &Path, flags: &[&str]) -> Result<Server> {
         let mut command = Command::new(kitbag);
         command
@@ -188,13 +195,17 @@ impl ControlPlane {
         )?)
     }
 
-    /// In `args`, `@` stands for our folder.
+    /// Starts a server. In `args`, `@` stands for the control plane's directory.
     fn serve(&mut self, program: &'static str, args: &str) -> Result<()> {
-        let folder = self.path("");
+        let directory = self.path("");
         let mut command = tools::command(program)?;
+        // The servers are Go programs. Collecting garbage less often trades memory for CPU time.
+        if env::var_os("GOGC").is_none() {
+            command.env("GOGC", "400");
+        }
         command.args(
             args.split_whitespace()
-                .map(|arg| arg.replace('@', &folder.to_string_lossy())),
+                .map(|arg| arg.replace('@', &directory.to_string_lossy())),
         );
         self.servers.insert(
             program,

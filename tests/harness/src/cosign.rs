@@ -1,4 +1,5 @@
-//! Signs images with the real cosign, by a local key. No transparency log or other service is asked.
+//! Signs images with the real cosign and a local key. It contacts no transparency log or other
+//! service.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,13 +13,13 @@ const COSIGN_2: &str = "channels: [conda-forge, nodefaults]\ndependencies: [cosi
 
 #[derive(Clone, Copy, Debug)]
 pub enum Cosign {
-    /// Writes the tag `sha256-HEX.sig`.
+    /// cosign 2 writes the tag `sha256-HEX.sig`.
     Two,
-    /// Writes a Sigstore bundle that refers to the image.
+    /// cosign 3 writes a Sigstore bundle that refers to the image.
     Three,
 }
 
-/// A key pair.
+/// A signer holds one key pair.
 pub struct Signer(TempDir);
 
 impl Signer {
@@ -28,7 +29,7 @@ impl Signer {
         Ok(signer)
     }
 
-    /// With a private key in PEM.
+    /// Makes a signer from a private key in PEM.
     pub fn import(pem: &str) -> Result<Self> {
         let signer = Self(tempfile::tempdir()?);
         std::fs::write(signer.0.path().join("given.pem"), pem)?;
@@ -57,9 +58,9 @@ impl Signer {
             Cosign::Two => Command::new(tools::environment("cosign", COSIGN_2)?.join("bin/cosign")),
             Cosign::Three => tools::command("cosign")?,
         };
-        let folder = self.0.path();
-        (command.current_dir(folder).env_clear())
-            .env("HOME", folder)
+        let directory = self.0.path();
+        (command.current_dir(directory).env_clear())
+            .env("HOME", directory)
             .env("COSIGN_PASSWORD", "");
         Ok(command)
     }

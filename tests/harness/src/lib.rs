@@ -1,4 +1,5 @@
-//! The real programs that kitbag's tests and demo run against.
+//! Installs and runs the real programs that kitbag's tests and demo work with. It knows nothing of
+//! kitbag's source.
 
 pub mod control_plane;
 pub mod cosign;

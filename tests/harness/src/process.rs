@@ -1,7 +1,7 @@
-//! Servers and folders that never outlive the program that made them, however it ends.
+//! Makes servers and directories that never outlive this process, however it ends.
 //!
-//! A shell stands beside each one and waits on a pipe. The pipe closes when the handle is dropped
-//! or when we die, so this holds for a static, a panic and a Ctrl-C alike.
+//! A supervising shell waits on a pipe for each of them, and cleans up when the pipe closes. That
+//! happens when the handle is dropped or the process dies, so it covers statics, panics and Ctrl-C.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -14,9 +14,9 @@ use anyhow::{Context, Result};
 const SERVE: &str = r#""$@" >&2 & echo $!; trap '' INT TERM; read _; kill -9 $! 2>/dev/null; wait"#;
 const REMOVE: &str = r#"trap '' INT TERM; read _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
 
-struct Minder(Child);
+struct Supervisor(Child);
 
-impl Minder {
+impl Supervisor {
     fn command(script: &str) -> Command {
         let mut command = Command::new("sh");
         command
@@ -27,38 +27,38 @@ impl Minder {
     }
 }
 
-impl Drop for Minder {
+impl Drop for Supervisor {
     fn drop(&mut self) {
-        // It closes the pipe first.
+        // `wait` closes the pipe first.
         self.0.wait().ok();
     }
 }
 
 /// A running program. Dropping it kills the program without warning, as a crash would.
 pub struct Server {
-    _minder: Minder,
+    _supervisor: Supervisor,
     pid: u32,
 }
 
 impl Server {
-    /// All of its output is appended to `log`.
+    /// Starts a program, and appends all of its output to `log`.
     pub fn start(command: &Command, log: &Path) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log)?;
         let variables = command
             .get_envs()
             .map(|(name, value)| (name, value.unwrap_or(OsStr::new(""))));
-        let mut shell = Minder::command(SERVE);
+        let mut shell = Supervisor::command(SERVE);
         shell
             .arg(command.get_program())
             .args(command.get_args())
             .envs(variables)
             .stderr(log);
-        let mut minder = Minder(shell.spawn()?);
+        let mut supervisor = Supervisor(shell.spawn()?);
         let mut line = String::new();
-        BufReader::new(minder.0.stdout.take().context("no pipe")?).read_line(&mut line)?;
+        BufReader::new(supervisor.0.stdout.take().context("no pipe")?).read_line(&mut line)?;
         Ok(Self {
             pid: line.trim().parse()?,
-            _minder: minder,
+            _supervisor: supervisor,
         })
     }
 
@@ -67,24 +67,24 @@ impl Server {
     }
 }
 
-/// A temporary folder.
-pub struct Folder {
-    _minder: Minder,
+/// A temporary directory, which is deleted even if the handle is never dropped.
+pub struct TempDirectory {
+    _supervisor: Supervisor,
     path: PathBuf,
 }
 
-impl Folder {
+impl TempDirectory {
     pub fn new() -> Result<Self> {
         let path = tempfile::Builder::new().prefix("kitbag-").tempdir()?.keep();
-        let minder = Minder(
-            Minder::command(REMOVE)
+        let supervisor = Supervisor(
+            Supervisor::command(REMOVE)
                 .arg(&path)
                 .stderr(Stdio::null())
                 .spawn()?,
         );
         Ok(Self {
             path,
-            _minder: minder,
+            _supervisor: supervisor,
         })
     }
 

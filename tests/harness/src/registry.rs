@@ -1,6 +1,7 @@
-//! Real OCI registries on loopback, stopped when dropped.
+//! Runs real OCI registries on loopback. Each stops when it is dropped.
 //!
-//! An open one is `crane registry serve`. One with logins or TLS is Debian's `docker-registry`.
+//! An open registry is `crane registry serve`. One with credentials or TLS is Debian's
+//! `docker-registry`.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
@@ -18,16 +19,16 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Registry {
     process: Child,
     address: String,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 impl Registry {
-    /// An open registry on a free port.
+    /// Starts an open registry on a free port.
     pub fn start() -> Result<Self> {
         Self::start_at(0)
     }
 
-    /// An open, empty registry on this port.
+    /// Starts an open, empty registry on this port.
     pub fn start_at(port: u16) -> Result<Self> {
         let mut command = tools::command("crane")?;
         command.args([
@@ -39,38 +40,39 @@ impl Registry {
         Self::launch(&mut command, tempfile::tempdir()?, "serving on port ")
     }
 
-    /// A registry that wants this login, by basic authentication.
+    /// Starts a registry that requires these credentials, by basic authentication.
     pub fn with_auth(user: &str, password: &str) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let file = folder.path().join("htpasswd");
+        let directory = tempfile::tempdir()?;
+        let file = directory.path().join("htpasswd");
         fs::write(
             &file,
             tools::evaluate(&format!("htpasswd {user:?} {password:?}"))?,
         )?;
         let auth = format!("{{htpasswd: {{realm: test, path: {file:?}}}}}");
-        Self::distribution(folder, &format!("auth: {auth}"), "")
+        Self::distribution(directory, &format!("auth: {auth}"), "")
     }
 
-    /// A `docker-registry` with further lines of configuration, at the top level and inside `http`.
+    /// Starts a `docker-registry` with further lines of configuration, at the top level and inside
+    /// `http`.
     pub fn with_config(top: &str, http: &str) -> Result<Self> {
         Self::distribution(tempfile::tempdir()?, top, http)
     }
 
-    /// `127.0.0.1:PORT`
+    /// Returns the address as `127.0.0.1:PORT`.
     pub fn address(&self) -> &str {
         &self.address
     }
 
-    /// A port on which nothing listens just now.
+    /// Returns a port on which nothing listens at present.
     pub fn free_port() -> Result<u16> {
         Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
             .local_addr()?
             .port())
     }
 
-    fn distribution(folder: TempDir, top: &str, http: &str) -> Result<Self> {
+    fn distribution(directory: TempDir, top: &str, http: &str) -> Result<Self> {
         let program = tools::debian("docker-registry", "docker-registry")?;
-        let config = folder.path().join("config.yml");
+        let config = directory.path().join("config.yml");
         let lines = [
             "version: 0.1",
             "storage: {inmemory: {}}",
@@ -82,14 +84,14 @@ impl Registry {
         let mut command = Command::new(program);
         Self::launch(
             command.arg("serve").arg(config),
-            folder,
+            directory,
             "listening on 127.0.0.1:",
         )
     }
 
     /// Starts a server, and waits for the line of its log in which the port follows `announcement`.
-    fn launch(command: &mut Command, folder: TempDir, announcement: &str) -> Result<Self> {
-        let log = File::create(folder.path().join("log"))?;
+    fn launch(command: &mut Command, directory: TempDir, announcement: &str) -> Result<Self> {
+        let log = File::create(directory.path().join("log"))?;
         let process = (command
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
@@ -99,11 +101,11 @@ impl Registry {
         let mut registry = Self {
             process,
             address: String::new(),
-            folder,
+            directory,
         };
         let deadline = Instant::now() + START_TIMEOUT;
         loop {
-            let log = fs::read_to_string(registry.folder.path().join("log"))?;
+            let log = fs::read_to_string(registry.directory.path().join("log"))?;
             if let Some((_, rest)) = log.split_once(announcement)
                 && let Some((port, _)) = rest.split_once(|c: char| !c.is_ascii_digit())
             {

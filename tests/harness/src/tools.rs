@@ -1,6 +1,6 @@
 //! Finds the programs that tests need, and installs the pinned ones from conda-forge on first use.
 //!
-//! A program that cannot be had is an error that says what to install. Nothing is skipped.
+//! A missing program causes an error that says what to install. No test is skipped.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 const TEST_TOOLS: &str = include_str!("../environment.yml");
 
-/// The path of a program from `environment.yml`.
+/// Returns the path of a program from `environment.yml`.
 ///
 /// The pinned build is preferred, because tests compare against its exact behaviour. Without a
 /// conda installer, the one on `PATH` is used.
@@ -24,19 +24,20 @@ pub fn path(program: &str) -> Result<PathBuf> {
     }
 }
 
-/// The folder of the conda environment made from `environment.yml`.
+/// Returns the directory of the conda environment that `environment.yml` describes.
 pub(crate) fn pinned() -> Result<PathBuf> {
     environment("tools", TEST_TOOLS)
 }
 
-/// A command for a program from `environment.yml`.
+/// Returns a command for a program from `environment.yml`.
 pub fn command(program: &str) -> Result<Command> {
     path(program).map(Command::new)
 }
 
-/// The folder of a conda environment made from the text of an environment file.
+/// Returns the directory of a conda environment, and creates it on first use. `file` is the text of
+/// an environment file.
 pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
-    let prefix = folder_for(name, file)?;
+    let prefix = directory_for(name, file)?;
     let complete = prefix.join("complete");
     if complete.exists() {
         return Ok(prefix);
@@ -69,8 +70,8 @@ pub fn environment(name: &str, file: &str) -> Result<PathBuf> {
     Ok(prefix)
 }
 
-/// A program that conda-forge lacks: the one on `PATH`, or else the one in a Debian package,
-/// which is unpacked into the cache. That needs apt, but not root.
+/// Finds a program that conda-forge lacks. If it is not on `PATH`, its Debian package is unpacked
+/// into the cache, which needs apt but not root.
 pub fn debian(package: &str, program: &str) -> Result<PathBuf> {
     if let Some(path) = on_path(program) {
         return Ok(path);
@@ -79,26 +80,26 @@ pub fn debian(package: &str, program: &str) -> Result<PathBuf> {
         .with_context(|| format!("put `{program}` on PATH; it could not be had through apt"))
 }
 
-/// A shared library from a Debian package, which is unpacked into the cache.
+/// Returns a shared library from a Debian package, which is unpacked into the cache.
 pub fn debian_library(package: &str, library: &str) -> Result<PathBuf> {
-    let folder = format!("usr/lib/{}-linux-gnu", env::consts::ARCH);
-    (from_debian(package, &folder, library))
+    let directory = format!("usr/lib/{}-linux-gnu", env::consts::ARCH);
+    (from_debian(package, &directory, library))
         .with_context(|| format!("{package} could not be had through apt"))
 }
 
-/// A folder of the cache into which these Debian packages are unpacked, together with those of
-/// their dependencies that the machine lacks.
+/// Returns a directory of the cache into which these Debian packages are unpacked, together with
+/// those of their dependencies that the machine lacks.
 pub(crate) fn debian_tree(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let packages = packages.join(" ");
-    let tree = folder_for(name, &packages)?;
+    let tree = directory_for(name, &packages)?;
     let (root, _lock) = lock_cache()?;
     if !tree.exists() {
         eprintln!("unpacking {packages} into {}", tree.display());
         let request =
             format!("install --download-only --reinstall --no-install-recommends {packages}");
-        let folder = unpack_debian(&root, &request)
+        let directory = unpack_debian(&root, &request)
             .with_context(|| format!("{packages} could not be had through apt"))?;
-        fs::rename(folder.path().join("files"), &tree)?;
+        fs::rename(directory.path().join("files"), &tree)?;
     }
     Ok(tree)
 }
@@ -107,14 +108,14 @@ fn from_debian(package: &str, place: &str, file: &str) -> Result<PathBuf> {
     let (root, _lock) = lock_cache()?;
     let path = root.join(file);
     if !path.exists() {
-        let folder = unpack_debian(&root, &format!("download {package}"))?;
-        fs::rename(folder.path().join("files").join(place).join(file), &path)?;
+        let directory = unpack_debian(&root, &format!("download {package}"))?;
+        fs::rename(directory.path().join("files").join(place).join(file), &path)?;
     }
     Ok(path)
 }
 
-/// Unpacks what an `apt-get` request downloads into `files` in a new folder. Apt keeps its lists
-/// and archives in that folder too, so the machine's own are not changed.
+/// Unpacks what an `apt-get` request downloads into `files` in a new directory. Apt keeps its lists
+/// and archives in that directory too, so the machine's own are not changed.
 fn unpack_debian(parent: &Path, request: &str) -> Result<TempDir> {
     const SCRIPT: &str = r#"set -e
         mkdir -p lists/partial partial
@@ -125,18 +126,18 @@ fn unpack_debian(parent: &Path, request: &str) -> Result<TempDir> {
         apt update
         apt "$@"
         for package in ./*.deb; do dpkg -x "$package" files; done"#;
-    let folder = tempfile::tempdir_in(parent)?;
+    let directory = tempfile::tempdir_in(parent)?;
     output(
         Command::new("sh")
             .args(["-c", SCRIPT, "sh"])
             .args(request.split(' '))
-            .current_dir(&folder),
+            .current_dir(&directory),
     )?;
-    Ok(folder)
+    Ok(directory)
 }
 
-/// A path in the cache that changes whenever the description of its content does.
-fn folder_for(name: &str, description: &str) -> Result<PathBuf> {
+/// Returns a path in the cache that changes whenever the description of its content does.
+fn directory_for(name: &str, description: &str) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     description.hash(&mut hasher);
     Ok(cache()?.join(format!("{name}-{:016x}", hasher.finish())))
@@ -148,7 +149,7 @@ pub(crate) fn cache() -> Result<PathBuf> {
         .join("kitbag-dev"))
 }
 
-/// Test binaries run side by side; one installs and the others wait.
+/// Locks the cache, so that one test program installs a tool while the others wait.
 fn lock_cache() -> Result<(PathBuf, File)> {
     let root = cache()?;
     fs::create_dir_all(&root)?;
@@ -157,7 +158,7 @@ fn lock_cache() -> Result<(PathBuf, File)> {
     Ok((root, lock))
 }
 
-/// A command for promtool.
+/// Returns a command for promtool.
 pub fn promtool() -> Result<Command> {
     debian("prometheus", "promtool").map(Command::new)
 }
@@ -165,7 +166,7 @@ pub fn promtool() -> Result<Command> {
 /// Looks a program up as a shell would.
 pub fn on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(program))
+        .map(|directory| directory.join(program))
         .find(|path| path.is_file())
 }
 
@@ -179,8 +180,8 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// The text of a template expression. Helm makes keys, certificates and password files, which
-/// spares installing other tools.
+/// Evaluates a Helm template expression. The harness makes keys, certificates and password files in
+/// this way, so that it needs no further tools.
 pub fn evaluate(expression: &str) -> Result<String> {
     let chart = tempfile::tempdir()?;
     let path = chart.path();

@@ -1,4 +1,4 @@
-//! A tiny HTTP server on loopback, for what a real registry will not do on request.
+//! Runs a small HTTP server on loopback, for answers that a real registry cannot be made to give.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -6,10 +6,10 @@ use std::thread;
 
 use anyhow::Result;
 
-/// The first byte of a TLS handshake.
+/// Every TLS handshake starts with this byte.
 const TLS: u8 = 0x16;
 
-/// A status, header lines that each end in CRLF, and a body.
+/// An answer is a status code, header lines that each end in CRLF, and a body.
 pub type Answer = (u16, String, Vec<u8>);
 
 /// Calls `answer` with the server's address and each request's head. Returns the address.

@@ -1,4 +1,5 @@
-//! Folders and archives: what belongs to a bundle, what is refused, and the limits.
+//! Tests which files of a directory or an archive belong to a bundle, what is refused, and the
+//! limits.
 
 use std::fs::File;
 use std::os::unix::fs::symlink;
@@ -112,7 +113,7 @@ fn archive_entry_that_leaves_the_bundle_is_refused_by_name() {
 }
 
 #[test]
-fn link_in_a_folder_is_followed_only_within_it() {
+fn link_in_a_directory_is_followed_only_within_it() {
     let scratch = Scratch::new();
     scratch.manifests(&["shop/manifests/a.yaml", "shop/b.yaml", "outside.yaml"]);
     symlink("../b.yaml", scratch.path("shop/manifests/b.yaml")).unwrap();

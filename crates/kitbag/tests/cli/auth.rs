@@ -1,4 +1,4 @@
-//! Logins, tokens and TLS, against docker-registry.
+//! Tests credentials, tokens and TLS against docker-registry.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -37,7 +37,8 @@ fn certificate(scratch: &Scratch, name: &str, options: &str) {
     );
 }
 
-/// Only the login `ann:secret` gets anywhere, and a refusal says why without quoting a password.
+/// Asserts that only the credentials `ann:secret` are accepted, and that a refusal says why without
+/// quoting a password.
 fn assert_login_is_needed(scratch: &Scratch, registry: &Registry) {
     let image = format!("oci://{}/shop:1", registry.address());
     let push = format!("push shop {image}");
@@ -87,7 +88,7 @@ fn token_authentication_uses_dockers_login() {
     );
 }
 
-/// A JWT that lets its bearer push to and pull from `shop`.
+/// Returns a JWT that lets its bearer push to and pull from `shop`.
 fn token(scratch: &Scratch) -> String {
     openssl(scratch, "x509 -in issuer.pem -outform DER -out issuer.der");
     let issuer = BASE64_STANDARD.encode(fs::read(scratch.path("issuer.der")).unwrap());

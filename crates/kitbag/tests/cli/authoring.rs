@@ -1,4 +1,4 @@
-//! `kitbag plugin`, as far as it needs no toolchain and no cluster.
+//! Tests the parts of `kitbag plugin` that need no toolchain and no cluster.
 
 use std::fs;
 use std::path::Path;
@@ -191,7 +191,8 @@ fn build_says_what_to_install() {
         .fails(advice);
     }
 
-    // The real compiler with no targets. A child writes it, as a file that is open cannot run.
+    // This script runs the real compiler with no targets. A child process writes it, because a file
+    // that is open for writing cannot run.
     let script = r#"printf '#!/bin/sh\nexec rustc --sysroot . "$@"' > "$0"; chmod +x "$0""#;
     tools::output(
         Command::new("sh")

@@ -1,4 +1,4 @@
-//! A scratch folder in which to make bundles and run programs.
+//! Provides a scratch directory in which tests make bundles and run programs.
 
 use std::fs;
 use std::io::Write;
@@ -36,7 +36,8 @@ impl Scratch {
         }
     }
 
-    /// `kitbag` with the words of `line`. Tests share a cache, so that each plugin compiles once.
+    /// Returns a command that runs `kitbag` with the words of `line`. Tests share a cache, so that
+    /// each plugin compiles once.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kitbag"));
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
@@ -54,7 +55,7 @@ impl Scratch {
         self.kitbag(&format!("render --provisioner plain {line}"))
     }
 
-    /// One of the harness's programs, with the words of `line` after its name.
+    /// Returns a command for one of the harness's programs. `line` has its name and its arguments.
     pub fn tool_command(&self, line: &str) -> Command {
         let (program, line) = line.split_once(' ').unwrap();
         let mut command = tools::command(program).unwrap();
@@ -68,7 +69,7 @@ impl Scratch {
         output.unwrap().trim().to_owned()
     }
 
-    /// Keeps a program away from the user's own settings and logins.
+    /// Keeps a program away from the user's own settings and credentials.
     pub fn confine<'c>(&self, command: &'c mut Command, line: &str) -> &'c mut Command {
         command
             .args(line.split_whitespace())
@@ -101,14 +102,14 @@ impl Run {
         }
     }
 
-    /// The stdout of a success.
+    /// Asserts that the run succeeded, and returns its stdout.
     #[track_caller]
     pub fn ok(&self) -> &str {
         assert_eq!(self.code, Some(0), "{}", self.stderr);
         &self.stdout
     }
 
-    /// The files that the objects of a YAML render came from.
+    /// Returns the files that the objects of a YAML render came from.
     #[track_caller]
     pub fn origins(&self) -> Vec<&str> {
         let lines = self.ok().lines();
@@ -117,7 +118,7 @@ impl Run {
             .collect()
     }
 
-    /// The objects of a JSON render.
+    /// Returns the objects of a JSON render.
     #[track_caller]
     pub fn items(&self) -> Vec<Value> {
         let list: Value = serde_json::from_str(self.ok()).unwrap();
@@ -147,14 +148,14 @@ impl Run {
     }
 }
 
-/// A ConfigMap that is named as the file at `path`.
+/// Returns a ConfigMap that is named as the file at `path`.
 pub fn manifest(path: &str) -> String {
     let name = Path::new(path).file_stem().unwrap().display();
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: \"{name}\"\n")
 }
 
-/// An archive of entries spelled `folder/`, `link -> target`, `hard => target` or `manifest`.
-/// Names go in as they are, however wrong.
+/// Builds an archive of entries spelled `directory/`, `link -> target`, `hard => target` or
+/// `manifest`. Names go in as they are, however wrong.
 pub fn tar(entries: &[&str]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for entry in entries {

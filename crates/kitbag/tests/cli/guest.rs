@@ -1,17 +1,17 @@
-//! Plugins written for one test each, from the frame in guest.wat.
+//! Builds a plugin for one test from the skeleton in guest.wat.
 
 use crate::fixtures::Scratch;
 
-/// Renders the config as its one object.
+/// This body renders the config as its one object.
 pub const ECHO: &str = "(call $config (i32.const 64))
     (call $objects (i32.load (i32.const 64)) (i32.load (i32.const 68)) (i32.const 1))";
 
-/// The arguments that render with the plugin that [`install`] wrote.
+/// These arguments render with the plugin that [`install`] wrote.
 pub const RENDER: &str = "render a.yaml --plugin guest.wasm";
 
-/// A scratch folder with a plugin that runs `body`, and then returns the result at address 0:
-/// no objects, unless `body` has called `$objects`. In `body`, `$text` stands for the address and
-/// length of `text`.
+/// Returns a scratch directory with a plugin that runs `body` and then returns the result at
+/// address 0. That result has no objects unless `body` has called `$objects`. In `body`, `$text`
+/// stands for the address and length of `text`.
 pub fn install(body: &str, text: &str) -> Scratch {
     let place = format!("(i32.const 1024) (i32.const {})", text.len());
     let escaped: String = text.bytes().map(|byte| format!("\\{byte:02x}")).collect();

@@ -1,4 +1,4 @@
-//! Images from every usual tool, in a real registry, and registries that misbehave.
+//! Tests images from the usual tools in a real registry, and registries that misbehave.
 
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -15,7 +15,7 @@ const PATHS: [&str; 2] = ["manifests/a.yaml", "manifests/b.yaml"];
 
 struct Site {
     scratch: Scratch,
-    /// A repository in the registry.
+    /// This is a repository in the registry.
     shop: String,
     registry: Registry,
 }
@@ -72,7 +72,7 @@ fn push_is_reproducible_and_other_tools_accept_it() {
 }
 
 #[test]
-fn push_keeps_a_long_path_and_an_only_folder() {
+fn push_keeps_a_long_path_and_an_only_directory() {
     let site = Site::new();
     let path = format!("k8s/{}/é.yaml", "long".repeat(50));
     site.scratch
@@ -135,7 +135,7 @@ fn links_of_a_base_image_do_no_harm() {
 }
 
 #[test]
-fn oras_may_push_files_a_folder_or_an_archive() {
+fn oras_may_push_files_a_directory_or_an_archive() {
     let site = Site::new();
     site.scratch.manifests(&PATHS);
     site.scratch.write("shop.tgz", gzip(&tar(&PATHS)));

@@ -1,4 +1,4 @@
-//! The sandbox, its limits from both sides, and the compile cache.
+//! Tests the sandbox, each limit from both sides, and the compile cache.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -143,7 +143,7 @@ fn warnings_reach_stderr_up_to_a_bound() {
 }
 
 #[test]
-fn plugin_sees_no_environment_and_no_folder() {
+fn plugin_sees_no_environment_and_no_directory() {
     for list in ["$variables", "$folders"] {
         let body = format!(
             "(call {list} (i32.const 64)) (if (i32.load (i32.const 68)) (then unreachable))"

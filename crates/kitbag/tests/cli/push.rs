@@ -1,4 +1,4 @@
-//! Which files `push` uploads.
+//! Tests which files `push` uploads.
 
 use kitbag_harness::registry::Registry;
 
@@ -9,7 +9,7 @@ const CHART: &str = "{apiVersion: v2, name: shop, version: 1.0.0}";
 const ALL: &str = ".env .helmignore Chart.yaml keys/a notes.txt templates/a.yaml templates/b.yaml";
 const KEPT: &str = ".helmignore Chart.yaml notes.txt templates/a.yaml";
 
-/// A chart in `shop` whose one object lists the files that it sees.
+/// Writes a chart into `shop` whose one object lists the files that it sees.
 fn write_chart(scratch: &Scratch) {
     let listing = "data: {files: '{{ range $name, $_ := .Files }}{{ $name }} {{ end }}'}";
     scratch.write("shop/Chart.yaml", CHART);
@@ -23,7 +23,7 @@ fn write_chart(scratch: &Scratch) {
     ]);
 }
 
-/// The files of an image, as another tool finds them.
+/// Returns the files of an image, as another tool finds them.
 fn files_of(scratch: &Scratch, image: &str) -> String {
     scratch.tool(&format!("crane export {image} image.tar"));
     let file = std::fs::File::open(scratch.path("image.tar")).unwrap();

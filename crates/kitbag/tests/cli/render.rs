@@ -1,4 +1,4 @@
-//! How `render` chooses a plugin, what it tells it, and what it prints.
+//! Tests how `render` chooses a plugin, what it tells it, and what it prints.
 
 use std::io::Read;
 use std::process::Stdio;

@@ -1,4 +1,4 @@
-//! A server that fails as it is told.
+//! Runs a server that fails as a test tells it to.
 
 /// Answers each request, given as its head, with a status and a body. Returns the address.
 pub fn serve(mut answer: impl FnMut(&str) -> (u16, Vec<u8>) + Send + 'static) -> String {

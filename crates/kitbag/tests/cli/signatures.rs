@@ -1,4 +1,4 @@
-//! `--verify-key`, against what cosign 2 and cosign 3 write.
+//! Tests `--verify-key` against the signatures that cosign 2 and cosign 3 write.
 
 use std::fs;
 
@@ -27,7 +27,8 @@ fn render(scratch: &Scratch, image: &str, signers: &[&Signer]) -> Run {
     ))
 }
 
-/// Where cosign keeps an image's signatures in a registry that has no referrers API.
+/// Returns the tag under which cosign keeps an image's signatures in a registry that has no
+/// referrers API.
 fn tag(cosign: Cosign, digest: &str) -> String {
     match cosign {
         Cosign::Two => digest.replace(':', "-") + ".sig",
@@ -66,7 +67,7 @@ fn only_an_image_signed_by_a_trusted_key_passes() {
     }
 }
 
-/// Neither of the harness's registries has the API, so a front answers it from what cosign stored.
+/// Neither of the harness's registries has the API, so a proxy answers it from what cosign stored.
 #[test]
 fn a_signature_is_found_through_the_referrers_api() {
     let (scratch, signer) = (Scratch::new(), Signer::new().unwrap());

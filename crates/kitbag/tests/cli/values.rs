@@ -1,4 +1,4 @@
-//! The values flags, compared with what the helm binary makes of the same arguments.
+//! Compares the values flags with what the helm binary makes of the same arguments.
 
 use std::fs::File;
 
@@ -37,7 +37,7 @@ fn scratch() -> Scratch {
     scratch
 }
 
-/// The values that helm arrives at, or `None` if it refuses the arguments.
+/// Returns the values that helm arrives at, or `None` if it refuses the arguments.
 fn helm(scratch: &Scratch, arguments: &[&str]) -> Option<Value> {
     let run = Run::of(scratch.tool_command("helm template chart").args(arguments));
     let (_, values) = run.stdout.split_once("values: ")?;

@@ -1,13 +1,13 @@
-//! The steps for Helm, on releases that Helm itself has installed.
+//! Runs the migration steps for Helm on releases that Helm itself has installed.
 
+use kitbag_test_support::assert_has;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::json;
 
 use super::follow;
 use crate::deployment::run;
-use crate::support::assert_has;
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
 
 #[test]
 fn two_releases_of_one_name_move_as_upgrades_and_helm_can_no_longer_delete_them() {
@@ -23,15 +23,15 @@ fn two_releases_of_one_name_move_as_upgrades_and_helm_can_no_longer_delete_them(
     let revision = "{{ .Release.IsUpgrade }} {{ .Release.Revision }}";
     let upgrading = hook(config_map("upgrading", revision), "pre-upgrade");
     let templates = [&web, &data, &named, &seeding, &upgrading].map(|it| format!("\n---\n{it:#}"));
-    let folder = t.chart_folder(&(login + &templates.concat()));
+    let directory = t.chart_directory(&(login + &templates.concat()));
     let chart = t.reference("1.0.0");
-    t.push(&folder, &chart);
+    t.push(&directory, &chart);
     let chart = format!("oci://{chart}");
 
     let places = [t.unique(), t.unique()];
     for place in &places {
         run(&format!(
-            "helm install shop {folder:?} -n {place} --create-namespace --set colour={place}"
+            "helm install shop {directory:?} -n {place} --create-namespace --set colour={place}"
         ))
         .unwrap();
         t.delete(&placed(seeding.clone(), place));

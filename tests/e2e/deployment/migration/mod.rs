@@ -1,4 +1,4 @@
-//! The commands of docs/guides/migrate.md, on what rukpak, Helm and OLM leave in a cluster.
+//! Runs the commands of docs/guides/migrate.md on what rukpak, Helm and OLM leave in a cluster.
 
 mod helm;
 mod olm;
@@ -9,34 +9,34 @@ use std::thread;
 use std::time::Duration;
 
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::{object, with};
+use kitbag_test_support::{commands_under, kubelet};
 use serde_json::{Value, json};
 
 use super::shell;
-use crate::support::objects::{object, with};
-use crate::support::world::WORLD;
-use crate::support::{commands_under, kubelet};
 
 const PAGE: &str = include_str!("../../../../docs/guides/migrate.md");
 
-/// Runs a section, with a kubelet for the installation that it makes.
+/// Runs a section's commands, and meanwhile makes the workloads of its installation healthy.
 fn follow(heading: &str, name: &str, variables: &[(&str, &str)]) -> anyhow::Result<String> {
     let commands = commands_under(PAGE, heading).concat();
     let mut script = shell(
-        &WORLD.plane,
+        &cluster().plane,
         &format!("mkdir -p moving/{name}; cd moving/{name}\n{commands}"),
     );
     script.envs(variables.iter().copied()).env("NAME", name);
     thread::scope(|scope| {
         let running = scope.spawn(|| tools::output(&mut script));
         while !running.is_finished() {
-            kubelet::tend(name);
+            kubelet::make_healthy(name);
             thread::sleep(Duration::from_millis(200));
         }
         running.join().unwrap()
     })
 }
 
-/// A CRD that takes any object, in place of another tool's.
+/// Returns a CRD that accepts any object, in place of another tool's.
 fn open_crd(api_version: &str, kind: &str, scope: &str) -> Value {
     let (group, version) = api_version.split_once('/').unwrap();
     let plural = kind.to_lowercase() + "s";
@@ -59,12 +59,12 @@ fn owned(object: &Value, owner: &Value, controller: bool, labels: &Value) -> Val
     with(object.clone(), json!({"metadata": metadata}))
 }
 
-/// What rukpak put on each object of a deployment.
+/// Returns the labels that rukpak put on each object of a deployment.
 fn rukpaks_labels(deployment: &str) -> Value {
     json!({"core.rukpak.io/owner-kind": "BundleDeployment", "core.rukpak.io/owner-name": deployment, "app.kubernetes.io/managed-by": "Helm"})
 }
 
-/// The Secret in which rukpak kept a deployment's Helm release, without the release itself.
+/// Returns the Secret in which rukpak kept a deployment's Helm release, without the release itself.
 fn rukpaks_release(deployment: &Value) -> Value {
     let name = deployment["metadata"]["name"].as_str().unwrap();
     let labels = json!({"owner": "helm", "name": name, "status": "deployed", "version": "1"});

@@ -1,5 +1,6 @@
-//! The steps for OLM, against a stand-in that treats a ClusterServiceVersion as OLM's source does
-//! in `transitionCSVState`, `processFinalizer` and `handleClusterServiceVersionDeletion`.
+//! Runs the migration steps for OLM against a stand-in. The stand-in treats a ClusterServiceVersion
+//! as OLM's source does in `transitionCSVState`, `processFinalizer` and
+//! `handleClusterServiceVersionDeletion`.
 
 use std::collections::BTreeSet;
 use std::thread;
@@ -8,26 +9,26 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kitbag_harness::tools;
+use kitbag_test_support::api::{self, MERGE};
+use kitbag_test_support::cluster::{cluster, spawn_on_cluster};
+use kitbag_test_support::eventually;
+use kitbag_test_support::instance::Instance;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
 use serde_json::{Value, json};
 
 use super::{follow, open_crd, owned};
 use crate::deployment::lifecycle::operator_image;
-use crate::support::api::{self, MERGE};
-use crate::support::eventually;
-use crate::support::instance::Instance;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
 
 const VERSION: &str = "operators.coreos.com/v1alpha1";
 const CSV: &str = "shop.v1.0.0";
 const FINALIZER: &str = "operators.coreos.com/csv-cleanup";
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 
-/// OLM, with one operator that it has installed.
+/// A stand-in for OLM, with one operator that it has installed.
 struct Olm<'a> {
     t: &'a Test,
-    /// As it was created.
+    /// This is the ClusterServiceVersion as it was created.
     csv: Value,
     subscription: Value,
 }
@@ -46,7 +47,7 @@ impl<'a> Olm<'a> {
         let csv = object(VERSION, "ClusterServiceVersion", CSV, rest);
         let csv = eventually(|| {
             let collection = Self::collection(t);
-            (WORLD
+            (cluster()
                 .api
                 .send("POST", &collection, "application/json", &csv))
             .map_err(|it| it.1)
@@ -60,7 +61,7 @@ impl<'a> Olm<'a> {
             subscription,
         };
         let status = json!({"status": {"phase": "Succeeded", "reason": "InstallSucceeded"}});
-        (WORLD
+        (cluster()
             .api
             .send("PATCH", &(olm.path() + "/status"), MERGE, &status))
         .unwrap();
@@ -95,12 +96,15 @@ impl<'a> Olm<'a> {
             _ => with(object.clone(), json!({"metadata": {"labels": labels}})),
         };
         let path = format!("{collection}?fieldManager=olm");
-        (WORLD.api.send("POST", &path, "application/json", &object)).unwrap()
+        (cluster()
+            .api
+            .send("POST", &path, "application/json", &object))
+        .unwrap()
     }
 
-    /// One pass. Returns what OLM did, or would now do, to the operator's harm.
+    /// Reconciles once. Returns any harm that OLM did to the operator, or would now do.
     fn sync(&self) -> Option<&'static str> {
-        let csv = WORLD.api.get(&self.path());
+        let csv = cluster().api.get(&self.path());
         if csv.is_null() {
             return None;
         }
@@ -108,8 +112,8 @@ impl<'a> Olm<'a> {
             let is_taken = self.t.get(&deployment("manager", 1))["metadata"]["labels"]
                 ["core.rukpak.io/owner-name"]
                 .is_string();
-            // Read again, since the steps go on meanwhile.
-            let csv = WORLD.api.get(&self.path());
+            // The object is read again, because the migration steps go on meanwhile.
+            let csv = cluster().api.get(&self.path());
             let is_active =
                 !csv.is_null() && csv["status"]["reason"] != "InstallComponentFailedNoRetry";
             return (is_active && (is_taken || csv["spec"] != self.csv["spec"]))
@@ -122,7 +126,7 @@ impl<'a> Olm<'a> {
         let mut harm = None;
         for collection in [bindings, roles, WEBHOOKS] {
             let path = format!("{collection}{}", self.selector());
-            let deleted = WORLD
+            let deleted = cluster()
                 .api
                 .send("DELETE", &path, "application/json", &Value::Null);
             if deleted
@@ -136,9 +140,10 @@ impl<'a> Olm<'a> {
         let at = format!("/metadata/finalizers/{index}");
         let patch =
             json!([{"op": "test", "path": at, "value": FINALIZER}, {"op": "remove", "path": at}]);
-        let Ok(last) = WORLD
-            .api
-            .send("PATCH", &self.path(), "application/json-patch+json", &patch)
+        let Ok(last) =
+            cluster()
+                .api
+                .send("PATCH", &self.path(), "application/json-patch+json", &patch)
         else {
             return harm;
         };
@@ -164,7 +169,7 @@ impl<'a> Olm<'a> {
         ];
         let mut lapses = BTreeSet::new();
         thread::scope(|scope| {
-            let steps = scope.spawn(|| follow("From OLM", name, &variables));
+            let steps = spawn_on_cluster(scope, || follow("From OLM", name, &variables));
             while !steps.is_finished() {
                 lapses.extend(self.sync().into_iter().chain(lapse()));
                 thread::sleep(Duration::from_millis(100));
@@ -173,7 +178,7 @@ impl<'a> Olm<'a> {
         });
         lapses.extend(lapse());
         assert!(lapses.is_empty(), "{lapses:?}");
-        assert!(WORLD.api.get(&self.path()).is_null() && !self.t.has(&self.subscription));
+        assert!(cluster().api.get(&self.path()).is_null() && !self.t.has(&self.subscription));
         Instance { name: name.into() }
     }
 }
@@ -183,7 +188,9 @@ fn lacks_roles(t: &Test) -> Option<&'static str> {
     let attributes = json!({"namespace": t.name, "verb": "get", "resource": "pods"});
     let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
     let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-    let reply = WORLD.api.send("POST", path, "application/json", &review);
+    let reply = cluster()
+        .api
+        .send("POST", path, "application/json", &review);
     (reply.unwrap()["status"]["allowed"] != true).then_some("the operator lacks its roles")
 }
 
@@ -217,7 +224,7 @@ fn an_operator_keeps_its_config_its_roles_its_crd_and_its_resources() {
     assert!(t.has(&data));
 }
 
-/// The Secret of OLM's certificate for the Service `manager-service`.
+/// Returns the Secret of OLM's certificate for the Service `manager-service`.
 fn certificate(namespace: &str) -> Value {
     let names = ["", ".svc", ".svc.cluster.local"]
         .map(|end| format!("\"manager-service.{namespace}{end}\""));
@@ -269,13 +276,13 @@ fn an_operator_is_never_without_its_conversion_its_admission_webhook_or_its_role
     let csv = object(VERSION, "ClusterServiceVersion", CSV, json!({"spec": spec}));
     let package = "annotations: {operators.operatorframework.io.bundle.package.v1: shop}";
     let bundle = t.reference("v1.0.0");
-    let folder = t.folder(&[
+    let directory = t.directory(&[
         ("manifests/csv.yaml", &csv.to_string()),
         ("manifests/crd.yaml", &definition.to_string()),
         ("manifests/reader.yaml", &shipped.to_string()),
         ("metadata/annotations.yaml", package),
     ]);
-    t.push(&folder, &bundle);
+    t.push(&directory, &bundle);
 
     let olm = Olm::subscribe(&t, spec, "", Value::Null);
     let secret = certificate(name);
@@ -320,7 +327,7 @@ fn an_operator_is_never_without_its_conversion_its_admission_webhook_or_its_role
     };
     let app = olm.hand_over(&bundle, || {
         let conversion = t.get(&definition)["spec"]["conversion"].take();
-        let mut guards = WORLD.api.list(WEBHOOKS);
+        let mut guards = cluster().api.list(WEBHOOKS);
         guards.retain(|it| it["webhooks"][0]["name"] == guard);
         let is_trusted = trusts(&conversion["webhook"]["clientConfig"])
             && (guards.iter()).all(|it| trusts(&it["webhooks"][0]["clientConfig"]));

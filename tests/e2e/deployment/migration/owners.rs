@@ -1,16 +1,16 @@
-//! Deleting a deployment whose objects rukpak has made it the owner of.
+//! Tests the deletion of a BundleDeployment whose objects still have rukpak's ownerReference to it.
 
+use kitbag_test_support::api::MERGE;
+use kitbag_test_support::cluster::cluster;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::test::Test;
+use kitbag_test_support::{assert_has, until};
 use serde_json::{Value, json};
 
 use super::{owned, rukpaks_labels, rukpaks_release};
 use crate::deployment::{Deployment, image, manifest};
-use crate::support::api::MERGE;
-use crate::support::objects::*;
-use crate::support::test::Test;
-use crate::support::world::WORLD;
-use crate::support::{assert_has, until};
 
-/// A deployment that never becomes Ready, since its image is missing.
+/// Creates a BundleDeployment that never becomes Ready, because its image is missing.
 fn stuck<'a>(t: &'a Test, finalizers: &[&str]) -> Deployment<'a> {
     let name = t.unique();
     let source = image(&t.reference("1.0.0"));
@@ -50,10 +50,10 @@ fn install_data(app: &Deployment) -> Vec<Value> {
 #[test]
 fn data_outlives_a_deployment_that_was_never_ready_however_it_is_deleted() {
     let t = Test::alone("bd-owners");
-    WORLD.kill_controller();
+    cluster().kill_controller();
     let rukpaks = "core.rukpak.io/delete-cached-bundle";
-    // The second is of a rukpak that had no finalizer, and the third has been served by a kitbag
-    // that left rukpak's ownerReferences in place.
+    // The second comes from a rukpak that had no finalizer. The third has been reconciled by a
+    // kitbag that left rukpak's ownerReferences in place.
     let apps = [
         &[rukpaks][..],
         &[],
@@ -65,7 +65,7 @@ fn data_outlives_a_deployment_that_was_never_ready_however_it_is_deleted() {
     let release = t.create(&rukpaks_release(&apps[2].get()));
     apps[3].delete(&["--wait=false"]);
 
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     for (app, cascade) in apps.iter().zip(["background", "foreground", "foreground"]) {
         app.has("Unpacked", false, "UnpackFailed");
         app.delete(&[&format!("--cascade={cascade}")]);
@@ -82,7 +82,7 @@ fn data_outlives_a_deployment_that_was_never_ready_however_it_is_deleted() {
 #[test]
 fn a_deletion_waits_for_an_object_that_cannot_be_taken_over() {
     let t = Test::alone("bd-refusing");
-    WORLD.kill_controller();
+    cluster().kill_controller();
     let app = stuck(&t, &[]);
     let data = install(&app, &claim(&t.name));
     t.create(&rukpaks_release(&app.get()));
@@ -104,15 +104,18 @@ fn a_deletion_waits_for_an_object_that_cannot_be_taken_over() {
     ));
     until("the policy is in force", || {
         let path = format!("{}?dryRun=All", t.path(&data));
-        WORLD.api.send("PATCH", &path, MERGE, &json!({})).is_err()
+        cluster()
+            .api
+            .send("PATCH", &path, MERGE, &json!({}))
+            .is_err()
     });
 
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     app.instance.event("Warning TakeoverUnfinished");
     app.has("Unpacked", false, "UnpackFailed");
     app.delete(&["--wait=false"]);
     // A controller that starts in the middle still knows what is left to do.
-    WORLD.start_controller(&[]);
+    cluster().start_controller(&[]);
     let message = app.has("Ready", false, "ReconcileFailed");
     assert_has(
         &message,

@@ -1,21 +1,21 @@
-//! The steps for rukpak, on a cluster that has rukpak's CRDs.
+//! Runs the migration steps for rukpak on a cluster that has rukpak's CRDs.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use kitbag_harness::control_plane::ControlPlane;
 use kitbag_harness::tools;
+use kitbag_test_support::cluster::start_control_plane;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::*;
+use kitbag_test_support::{api, assert_has, commands_under, eventually, kubelet, until};
 use serde_json::{Value, json};
 
 use super::{PAGE, open_crd, owned, rukpaks_labels, rukpaks_release};
 use crate::deployment::{condition, manifest, shell};
 use crate::sources::fixtures::{map_of, maps};
-use crate::support::objects::*;
-use crate::support::world::KITBAG;
-use crate::support::{api, assert_has, commands_under, eventually, kubelet, until};
 
-/// A control plane of its own, since its CRDs are rukpak's.
+/// These tests need a control plane of their own, because its CRDs are rukpak's.
 struct Cluster(ControlPlane);
 
 impl Cluster {
@@ -38,14 +38,15 @@ impl Cluster {
         self.kubectl("create --field-manager=core", object).unwrap()
     }
 
-    /// Null if it is not there.
+    /// Returns the live object, or null if it does not exist.
     fn get(&self, object: &Value) -> Value {
         self.kubectl("get", object).unwrap_or_default()
     }
 
-    /// All of kitbag's CRDs but the one for BundleDeployments.
+    /// Installs all of kitbag's CRDs except the one for BundleDeployments.
     fn install_older_crds(&self) {
-        let all = tools::output(Command::new(KITBAG).args(["manifests", "--crds-only"])).unwrap();
+        let all = tools::output(Command::new(kitbag_binary()).args(["manifests", "--crds-only"]))
+            .unwrap();
         let older = all
             .split("---\n")
             .filter(|crd| !crd.contains("bundledeployments"));
@@ -57,7 +58,7 @@ impl Cluster {
         self.run("kubectl apply --server-side -f older.yaml; kubectl wait crd --all --for=condition=Established");
     }
 
-    /// A deployment of these objects as rukpak leaves it.
+    /// Creates a BundleDeployment of these objects as rukpak leaves it.
     fn install_by_rukpak(&self, objects: &[&Value]) -> Value {
         let text: Vec<_> = objects.iter().map(ToString::to_string).collect();
         let rest = json!({"immutable": true, "data": {"all.yaml": text.join("\n---\n")}});
@@ -95,7 +96,8 @@ impl Cluster {
         shop
     }
 
-    /// By a rukpak that had no `installNamespace`. It did not label what a chart has in `crds/`.
+    /// Imitates a rukpak that had no `installNamespace`. It did not label what a chart has in
+    /// `crds/`.
     fn install_chart_by_rukpak(&self, definition: &Value, template: &Value) {
         let about = "{apiVersion: v2, name: chart, version: 1.0.0}";
         let rest = json!({"immutable": true, "data": {"Chart.yaml": about}});
@@ -128,7 +130,7 @@ impl Cluster {
         }
     }
 
-    /// By a rukpak that had no `installNamespace`, and so made the namespace `gauge-system`.
+    /// Imitates a rukpak that had no `installNamespace`, and so made the namespace `gauge-system`.
     fn install_operator_by_rukpak(&self, manager: &Value, rights: &Value) {
         let strategy = json!({
             "clusterPermissions": [{"serviceAccountName": "default", "rules": rights["rules"]}],
@@ -158,10 +160,10 @@ impl Cluster {
 
 #[test]
 fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
-    let cluster = Cluster(ControlPlane::start().unwrap());
+    let cluster = Cluster(start_control_plane());
     cluster.install_older_crds();
     let flags = ["--system-namespace=rukpak-system"];
-    let _controller = (cluster.0.start_controller(Path::new(KITBAG), &flags)).unwrap();
+    let _controller = (cluster.0.start_controller(kitbag_binary(), &flags)).unwrap();
     let labels = json!({"metadata": {"labels": {"operators.coreos.com/served": ""}}});
     cluster.create(&with(config_map("component", ""), labels));
     let operator = ours("Operator", "served", json!({}));
@@ -183,7 +185,7 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
     let manager = placed(deployment("manager", 1), "gauge-system");
     let rights = role("ClusterRole", "gauge.v1.0.0-default-x", &["pods"], &["get"]);
     cluster.install_operator_by_rukpak(&manager, &rights);
-    // As if an earlier version had set it.
+    // This imitates an earlier version that had set it.
     cluster.run(
         r#"kubectl patch configmap settings --field-manager=core -p '{"data": {"dropped": "1"}}'"#,
     );
@@ -285,7 +287,7 @@ fn moving_from_rukpak_keeps_every_object_and_no_crd_is_needed_before() {
 
 #[test]
 fn a_bundle_that_only_rukpak_could_read_fails_by_name_and_stops_nothing() {
-    let cluster = Cluster(ControlPlane::start().unwrap());
+    let cluster = Cluster(start_control_plane());
     for (version, kind) in [("v1alpha1", "Bundle"), ("v1alpha2", "BundleDeployment")] {
         cluster.create(&open_crd(
             &format!("core.rukpak.io/{version}"),
@@ -329,7 +331,7 @@ fn a_bundle_that_only_rukpak_could_read_fails_by_name_and_stops_nothing() {
         "rukpak-system",
     ));
     let flags = ["--system-namespace=rukpak-system"];
-    let _controller = (cluster.0.start_controller(Path::new(KITBAG), &flags)).unwrap();
+    let _controller = (cluster.0.start_controller(kitbag_binary(), &flags)).unwrap();
     let says = |bundle: &Value, reason: &str| {
         eventually(|| match condition(&cluster.get(bundle), "Unpacked") {
             said if said["reason"] == reason => Ok(said["message"].to_string()),

@@ -1,4 +1,4 @@
-//! A small web server in front of `git http-backend`.
+//! Runs a small web server in front of `git http-backend`.
 //!
 //! The first part of a URL's path chooses what the server does; see [`HttpServer::url`].
 
@@ -16,11 +16,11 @@ use anyhow::{Context, Result};
 
 use super::{Protocol, Repository, git};
 
-/// The user and password that `private` wants.
-pub const LOGIN: (&str, &str) = ("ann", "open-sesame");
+/// A `private` URL requires this user and password.
+pub const CREDENTIALS: (&str, &str) = ("ann", "open-sesame");
 const AUTHORIZATION: &str = "Basic YW5uOm9wZW4tc2VzYW1l";
 
-/// It serves until the process ends.
+/// A server that runs until the process ends.
 pub struct HttpServer {
     port: u16,
     site: Arc<Site>,
@@ -30,7 +30,7 @@ struct Site {
     repository: PathBuf,
     protocol: Protocol,
     open_connections: AtomicUsize,
-    logins_seen: AtomicUsize,
+    requests_with_credentials: AtomicUsize,
     bytes_sent: AtomicUsize,
 }
 
@@ -50,7 +50,7 @@ impl HttpServer {
                 repository: repository.path().to_owned(),
                 protocol,
                 open_connections: AtomicUsize::new(0),
-                logins_seen: AtomicUsize::new(0),
+                requests_with_credentials: AtomicUsize::new(0),
                 bytes_sent: AtomicUsize::new(0),
             }),
         };
@@ -69,14 +69,14 @@ impl HttpServer {
         Ok(server)
     }
 
-    /// The repository's URL, at which the server acts in one of these manners:
+    /// Returns the repository's URL, at which the server has one of these behaviours:
     ///
-    /// - `public` serves it, and `private` does so after [`LOGIN`].
+    /// - `public` serves it, and `private` does so for [`CREDENTIALS`].
     /// - `page` answers with a web page.
     /// - `hang` never answers, and `trickle` never comes to the end of its answer.
-    /// - `PORT-MANNER` redirects to that manner at that port.
-    pub fn url(&self, manner: &str) -> String {
-        format!("http://127.0.0.1:{}/{manner}/shop.git", self.port)
+    /// - `PORT-BEHAVIOUR` redirects to that behaviour at that port.
+    pub fn url(&self, behaviour: &str) -> String {
+        format!("http://127.0.0.1:{}/{behaviour}/shop.git", self.port)
     }
 
     pub fn port(&self) -> u16 {
@@ -87,12 +87,12 @@ impl HttpServer {
         self.site.open_connections.load(Ordering::SeqCst)
     }
 
-    /// How many requests bore credentials.
-    pub fn logins_seen(&self) -> usize {
-        self.site.logins_seen.load(Ordering::SeqCst)
+    /// Counts the requests that carried credentials.
+    pub fn requests_with_credentials(&self) -> usize {
+        self.site.requests_with_credentials.load(Ordering::SeqCst)
     }
 
-    /// How much git has sent since the last call.
+    /// Returns how many bytes git has sent since the last call.
     pub fn take_bytes_sent(&self) -> usize {
         self.site.bytes_sent.swap(0, Ordering::SeqCst)
     }
@@ -102,16 +102,17 @@ impl Site {
     fn answer(&self, mut stream: TcpStream) -> Result<()> {
         let request = Request::read(&stream)?;
         if !request.header("authorization").is_empty() {
-            self.logins_seen.fetch_add(1, Ordering::SeqCst);
+            self.requests_with_credentials
+                .fetch_add(1, Ordering::SeqCst);
         }
-        let Some((manner, rest)) = request.target[1..].split_once("/shop.git/") else {
+        let Some((behaviour, rest)) = request.target[1..].split_once("/shop.git/") else {
             return head(&mut stream, "404 Not Found", "");
         };
-        if let Some((port, manner)) = manner.split_once('-') {
-            let to = format!("Location: http://127.0.0.1:{port}/{manner}/shop.git/{rest}\r\n");
+        if let Some((port, behaviour)) = behaviour.split_once('-') {
+            let to = format!("Location: http://127.0.0.1:{port}/{behaviour}/shop.git/{rest}\r\n");
             return head(&mut stream, "301 Moved Permanently", &to);
         }
-        match manner {
+        match behaviour {
             "private" if request.header("authorization") != AUTHORIZATION => head(
                 &mut stream,
                 "401 Unauthorized",

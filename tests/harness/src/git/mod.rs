@@ -1,4 +1,4 @@
-//! Real git repositories, served on loopback by git's own programs over HTTP and OpenSSH.
+//! Makes real git repositories, and serves them on loopback over HTTP and SSH.
 
 mod http;
 mod ssh;
@@ -10,9 +10,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::http::{HttpServer, LOGIN};
+pub use self::http::{CREDENTIALS, HttpServer};
 pub use self::ssh::{SshServer, keygen};
-use crate::process::Folder;
+use crate::process::TempDirectory;
 use crate::tools;
 
 const GIT_TOOLS: &str =
@@ -29,7 +29,7 @@ fn programs() -> Result<PathBuf> {
     Ok(tools::environment("git", GIT_TOOLS)?.join("bin"))
 }
 
-/// git, with none of this machine's settings.
+/// Returns a command for git that ignores this machine's settings.
 fn git() -> Result<Command> {
     let mut command = Command::new(programs()?.join("git"));
     command.env_clear().env("PATH", programs()?);
@@ -41,10 +41,10 @@ fn git() -> Result<Command> {
     Ok(command)
 }
 
-/// A repository with a working folder, on the branch `main`.
+/// A repository with a working tree, on the branch `main`.
 pub struct Repository {
     path: PathBuf,
-    _folder: Folder,
+    _directory: TempDirectory,
 }
 
 impl Repository {
@@ -52,15 +52,15 @@ impl Repository {
         Self::with("shop", &[])
     }
 
-    /// In a folder of this name, and with further options for `git init`.
+    /// Makes a repository in a directory of this name, with further options for `git init`.
     pub fn with(name: &str, options: &[&str]) -> Result<Self> {
-        let folder = Folder::new()?;
-        let path = folder.join(name);
+        let directory = TempDirectory::new()?;
+        let path = directory.join(name);
         let init = ["init", "--initial-branch=main"];
         tools::output(git()?.args(init).args(options).arg(&path))?;
         Ok(Self {
             path,
-            _folder: folder,
+            _directory: directory,
         })
     }
 
@@ -73,7 +73,7 @@ impl Repository {
         self.feed(line, b"")
     }
 
-    /// As [`Self::git`], with this input.
+    /// Runs git as [`Self::git`] does, with this on its standard input.
     pub fn feed(&self, line: &str, input: &[u8]) -> Result<String> {
         let mut command = git()?;
         command.current_dir(&self.path).args(line.split(' '));
@@ -93,7 +93,7 @@ impl Repository {
         Ok(fs::write(path, content)?)
     }
 
-    /// Commits the working folder, and returns the commit's id.
+    /// Commits the working tree, and returns the commit's id.
     pub fn commit(&self) -> Result<String> {
         self.git("add --all")?;
         self.git("commit --allow-empty --message=change")?;

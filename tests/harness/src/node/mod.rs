@@ -1,7 +1,8 @@
-//! A Kubernetes cluster of one node on which pods really run, with Services, DNS and volumes.
+//! Runs a Kubernetes cluster of one node, with real pods, Services, DNS and volumes.
 //!
-//! It needs no container engine and no rights on the machine: see `namespaces`. Its network has no
-//! route out, so its addresses and ports are fixed, and it is reached through [`Node::command`].
+//! The cluster needs no container engine and no privileges, as `namespaces` explains. Its network
+//! has no route out, so its addresses and ports are fixed. [`Node::command`] runs a program inside
+//! that network.
 
 mod namespaces;
 mod toolbox;
@@ -16,20 +17,21 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail};
 
 use self::namespaces::{Namespaces, TOOLS};
-use crate::process::Folder;
+use crate::process::TempDirectory;
 use crate::tools;
 
-/// The node's address, which pods can reach too. The files in `config` repeat it.
+/// Pods can reach the node at this address too. The files in `config` repeat it.
 pub const ADDRESS: &str = "10.200.0.1";
 
-/// The registry as pods reach it, over plain HTTP.
+/// Pods reach the registry at this address, over plain HTTP.
 pub const REGISTRY: &str = "10.200.0.1:5000";
 
-/// The same registry as it is named in a pod's `image`. containerd expects no TLS of `localhost`.
+/// A pod's `image` names the registry by this address, because containerd expects no TLS of
+/// `localhost`.
 pub const IMAGES: &str = "localhost:5000";
 
-/// The variable that tells a [`Node::command`] the folder of [`Node::path`].
-pub const FOLDER_VARIABLE: &str = "KITBAG_NODE";
+/// This variable tells a [`Node::command`] the directory of [`Node::path`].
+pub const DIRECTORY_VARIABLE: &str = "KITBAG_NODE";
 
 const SERVICES: &str = "10.201.0.0/16";
 const START_TIMEOUT: Duration = Duration::from_secs(180);
@@ -43,7 +45,7 @@ const PACKAGES: [&str; 6] = [
     "runc",
 ];
 
-/// The servers' working folder, in the node's own file system.
+/// The servers work in this directory of the node's own file system.
 const HOME: &str = "/run/node";
 
 const CONFIG: [(&str, &str); 5] = [
@@ -58,12 +60,12 @@ const CONFIG: [(&str, &str); 5] = [
 ];
 
 pub struct Node {
-    /// It is dropped first, which ends the servers.
+    /// This field is dropped first, which ends the servers.
     namespaces: Namespaces,
     servers: Vec<Server>,
-    /// Of the programs inside.
+    /// The programs on the node run with these variables.
     environment: [(&'static str, String); 3],
-    folder: Folder,
+    directory: TempDirectory,
 }
 
 struct Server {
@@ -78,7 +80,7 @@ impl Drop for Server {
 }
 
 impl Node {
-    /// Returns once pods can be made. The registry then holds `toolbox:1`.
+    /// Starts the node, and returns once pods can be created. The registry then holds `toolbox:1`.
     pub fn start() -> Result<Self> {
         let pinned = tools::pinned()?;
         let extra = tools::environment("node", include_str!("../../node.yml"))?;
@@ -87,7 +89,7 @@ impl Node {
             namespaces: Namespaces::create(&[&pinned, &extra, &debian])?,
             servers: Vec::new(),
             environment: environment(&pinned, &extra, &debian)?,
-            folder: Folder::new()?,
+            directory: TempDirectory::new()?,
         };
         node.prepare(&debian)?;
         node.start_control_plane()?;
@@ -100,17 +102,17 @@ impl Node {
         Ok(node)
     }
 
-    /// A path in the folder that holds the servers' logs, and goes when the node does.
+    /// Returns a path in the directory that holds the servers' logs and is deleted with the node.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.folder.join(name)
+        self.directory.join(name)
     }
 
-    /// A command in the node's network, with the cluster's kubeconfig and none of the user's
-    /// logins, caches or proxies. It ends with the node at the latest.
+    /// Returns a command that runs in the node's network and ends with the node at the latest. It
+    /// has the cluster's kubeconfig, and none of the user's credentials, caches or proxies.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.namespaces.beside(program);
         command
-            .env(FOLDER_VARIABLE, self.path(""))
+            .env(DIRECTORY_VARIABLE, self.path(""))
             .env("KUBECONFIG", self.path("kubeconfig"))
             .env("KUBECACHEDIR", self.path("kubectl-cache"))
             .env("KITBAG_CACHE_DIR", self.path("kitbag-cache"))
@@ -132,14 +134,15 @@ impl Node {
             .map(drop)
     }
 
-    /// Pushes an image archive as `name`, a repository and a tag. Returns what a pod calls it.
+    /// Pushes an image archive as `name`, which is a repository and a tag. Returns the reference
+    /// for a pod's `image`.
     pub fn push(&self, archive: &Path, name: &str) -> Result<String> {
         let image = format!("{IMAGES}/{name}");
         self.crane(&["push", &archive.to_string_lossy(), &image])?;
         Ok(image)
     }
 
-    /// The last lines of each server's log.
+    /// Returns the last lines of each server's log.
     pub fn logs(&self) -> String {
         let tail = |server: &Server| {
             let log = fs::read_to_string(self.log(server.program)).unwrap_or_default();
@@ -211,7 +214,7 @@ impl Node {
             "aarch64" => "--set-platform=linux/arm64",
             other => bail!("no image is built for {other}"),
         };
-        // With this command it also serves as the image that holds each pod's namespaces.
+        // With this command, the toolbox also serves as the sandbox image of each pod.
         let settings = ["--cmd=/bin/sleep,inf", "--env=LD_LIBRARY_PATH=/lib"];
         self.crane(&["mutate", &image, platform, settings[0], settings[1]])
     }
@@ -294,7 +297,7 @@ impl Node {
     }
 }
 
-/// The variables with which programs inside find each other and their libraries.
+/// Returns the variables with which the node's programs find each other and their libraries.
 fn environment(pinned: &Path, extra: &Path, debian: &Path) -> Result<[(&'static str, String); 3]> {
     let (pinned, extra) = (seen_from_inside(pinned)?, seen_from_inside(extra)?);
     let debian = seen_from_inside(debian)?;
@@ -310,8 +313,8 @@ fn environment(pinned: &Path, extra: &Path, debian: &Path) -> Result<[(&'static 
     ])
 }
 
-/// The path that a folder of the cache has on the node.
-fn seen_from_inside(folder: &Path) -> Result<String> {
-    let name = folder.strip_prefix(tools::cache()?)?;
+/// Returns the path that a directory of the tool cache has on the node.
+fn seen_from_inside(directory: &Path) -> Result<String> {
+    let name = directory.strip_prefix(tools::cache()?)?;
     Ok(format!("{TOOLS}/{}", name.display()))
 }

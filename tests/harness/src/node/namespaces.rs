@@ -1,8 +1,10 @@
-//! The Linux namespaces in which the node's servers are root, with no rights on the machine.
+//! Creates the Linux namespaces in which the node's servers are root, with no privileges on the
+//! machine.
 //!
 //! The first process of the PID namespace waits on a pipe. The pipe closes when the handle is
-//! dropped or when we die, and the kernel then kills all that runs in the namespace, containers
-//! included. The node's files are on file systems in memory, which go with the mount namespace.
+//! dropped or when this process dies. The kernel then kills everything in the namespace, containers
+//! included. The node's files are on file systems in memory, which disappear with the mount
+//! namespace.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -15,21 +17,21 @@ use anyhow::{Context, Result};
 
 use crate::tools;
 
-/// Where the cache of tools is seen from inside.
+/// The tool cache is mounted at this path inside the namespaces.
 pub const TOOLS: &str = "/run/tools";
 
-/// How many user and group ids the namespace has. kitbag's image runs as 65532.
+/// The user namespace has this many user and group ids. kitbag's image runs as 65532.
 const IDS: u32 = 65536;
 
-/// The first of the ids that root gives to the namespace. It is above the ranges that useradd and
-/// systemd hand out.
+/// Root maps the namespace's ids from this id on. It is above the ranges that useradd and systemd
+/// hand out.
 const UNUSED_ID: u32 = 2_000_000_000;
 
-/// The first process. It prints a line once the namespaces exist, reads one once the ids are
-/// mapped, and prints another once the file systems are mounted.
+/// This script is the first process. It prints a line once the namespaces exist, reads one once the
+/// ids are mapped, and prints another once the file systems are mounted.
 ///
-/// The cache may lie under a folder that the mapped ids cannot search, such as /root. So it is
-/// inherited as the working folder, and mounted from there without its path being resolved.
+/// The tool cache may lie under a directory that the mapped ids cannot search, such as /root. So
+/// the script inherits it as its working directory, and mounts it without resolving its path.
 const INIT: &str = r#"set -e
 echo
 read _
@@ -47,8 +49,9 @@ pub struct Namespaces {
 }
 
 impl Namespaces {
-    /// `folders` are those of the cache whose programs will run inside.
-    pub fn create(folders: &[&Path]) -> Result<Self> {
+    /// Creates the namespaces. `directories` are those parts of the tool cache that hold the node's
+    /// programs.
+    pub fn create(directories: &[&Path]) -> Result<Self> {
         let (cache, us) = (tools::cache()?, fs::metadata("/proc/self")?);
         let started_by_root = us.uid() == 0;
         let nsenter = util_linux("nsenter")?;
@@ -56,7 +59,7 @@ impl Namespaces {
         if started_by_root {
             // The tools are root's, and may have been installed under a strict umask.
             tools::output(Command::new("chmod").arg("a+rx").arg(&cache))?;
-            tools::output(Command::new("chmod").args(["-R", "a+rX"]).args(folders))?;
+            tools::output(Command::new("chmod").args(["-R", "a+rX"]).args(directories))?;
             let id = UNUSED_ID.to_string();
             command.args(["--reuid", &id, "--regid", &id, "--clear-groups"]);
         }
@@ -86,18 +89,20 @@ impl Namespaces {
         Ok(namespaces)
     }
 
-    /// A command that is root in all the namespaces, and so sees the node's files.
+    /// Returns a command that runs as root in all the namespaces, and so sees the node's files.
     pub fn inside(&self, program: &str) -> Command {
         let mut command = self.enter();
         command.args(["--user", "--mount", "--ipc", "--uts", program]);
         command
     }
 
-    /// A command that has our files and rights but the node's network, and ends with the node.
+    /// Returns a command that has the caller's files and permissions but the node's network. It
+    /// ends with the node.
     pub fn beside(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.enter();
         if !self.started_by_root {
-            // Only from within the user namespace may others than root join the rest.
+            // A user other than root can join the other namespaces only from inside the user
+            // namespace.
             command.args(["--user", "--preserve-credentials"]);
         }
         command.arg(program);
@@ -115,8 +120,8 @@ impl Namespaces {
         command
     }
 
-    /// `kind` is `uid` or `gid`. An ordinary user becomes root inside, and the user's subordinate
-    /// ids become the others.
+    /// Maps the namespace's ids, where `kind` is `uid` or `gid`. An ordinary user becomes root
+    /// inside, and the user's subordinate ids become the other ids.
     fn map(&self, kind: &str, own: u32) -> Result<()> {
         let pid = self.unshare.id();
         if self.started_by_root {
@@ -134,7 +139,7 @@ impl Namespaces {
 
 impl Drop for Namespaces {
     fn drop(&mut self) {
-        // It closes the pipe first, and returns once the PID namespace is empty.
+        // `wait` closes the pipe first, and returns once the PID namespace is empty.
         self.unshare.wait().ok();
     }
 }
@@ -143,7 +148,7 @@ fn util_linux(program: &str) -> Result<PathBuf> {
     tools::on_path(program).with_context(|| format!("install util-linux, for `{program}`"))
 }
 
-/// The start of a range that the file grants to us, by name or by number, and that is long enough.
+/// Returns the start of a long enough range that the file grants to the user, by name or number.
 fn first_subordinate_id(file: &str) -> Result<u32> {
     let id = |flag| tools::output(Command::new("id").arg(flag));
     let (name, number) = (id("-un")?, id("-u")?);

@@ -1,4 +1,4 @@
-//! The image that the tests' own pods run: BusyBox, and socat for servers and TLS.
+//! Builds the image that the tests' own pods run. It has BusyBox, and socat for servers and TLS.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -11,8 +11,8 @@ use crate::tools;
 
 /// Writes the image's one layer, a tar archive. Its programs need `LD_LIBRARY_PATH=/lib`.
 pub fn write_layer(busybox: &Path, socat: &Path, archive: &Path) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let root = folder.path();
+    let directory = tempfile::tempdir()?;
+    let root = directory.path();
     copy(busybox, &root.join("bin/busybox"))?;
     let commands = tools::output(Command::new(busybox).arg("--list"))?;
     for name in commands.lines().filter(|name| *name != "busybox") {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::api::{self, MERGE};
-use super::world::WORLD;
+use crate::api::{self, MERGE};
+use crate::cluster::cluster;
 
 const KINDS: [(&str, &str); 5] = [
     ("apps/v1", "Deployment"),
@@ -14,7 +14,7 @@ const KINDS: [(&str, &str); 5] = [
 ];
 const TIME: &str = "2026-01-01T00:00:00Z";
 
-/// The status of a workload that runs well, or of a Job that has succeeded.
+/// Returns the status of a healthy workload, a bound PersistentVolumeClaim or a completed Job.
 pub fn healthy(kind: &str, live: &Value) -> Value {
     let (generation, count) = (
         &live["metadata"]["generation"],
@@ -43,14 +43,14 @@ pub fn failed_job() -> Value {
     json!({"startTime": TIME, "failed": 1, "conditions": [holds("FailureTarget"), holds("Failed")]})
 }
 
-/// Makes healthy all that an instance has installed and that has not been looked at yet.
-pub fn tend(instance: &str) {
+/// Gives a healthy status to each of an instance's workloads that has no current status yet.
+pub fn make_healthy(instance: &str) {
     for (version, kind) in KINDS {
         let shape = json!({"apiVersion": version, "kind": kind});
         let everywhere = api::collection(&shape, "")
             .replace("/namespaces/", "")
             .replacen("//", "/", 1);
-        for live in WORLD.api.list(&format!(
+        for live in cluster().api.list(&format!(
             "{everywhere}?labelSelector=core.rukpak.io/owner-name={instance}"
         )) {
             let status = healthy(kind, &live);
@@ -66,8 +66,8 @@ pub fn tend(instance: &str) {
                     "{collection}/{}/status?fieldManager=kubelet",
                     api::name(&live)
                 );
-                // It may have been deleted since the list.
-                WORLD
+                // The object may have been deleted since it was listed.
+                cluster()
                     .api
                     .send("PATCH", &path, MERGE, &json!({"status": status}))
                     .ok();

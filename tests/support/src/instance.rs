@@ -1,11 +1,11 @@
-//! A BundleInstance, as a user sees it.
+//! Reads, edits and waits for a BundleInstance, through the API server as a user would.
 
 use serde_json::{Value, json};
 
-use super::api::MERGE;
-use super::invariants::condition;
-use super::world::WORLD;
-use super::{eventually, kubelet};
+use crate::api::MERGE;
+use crate::cluster::cluster;
+use crate::invariants::condition;
+use crate::{eventually, kubelet};
 
 pub const INSTANCES: &str = "/apis/core.rukpak.io/v1alpha1/bundleinstances";
 
@@ -19,7 +19,7 @@ impl Instance {
     }
 
     pub fn get(&self) -> Value {
-        WORLD.api.get(&self.path())
+        cluster().api.get(&self.path())
     }
 
     pub fn status(&self) -> Value {
@@ -27,7 +27,7 @@ impl Instance {
     }
 
     pub fn patch(&self, patch: Value) {
-        WORLD
+        cluster()
             .api
             .send("PATCH", &self.path(), MERGE, &patch)
             .unwrap();
@@ -45,7 +45,7 @@ impl Instance {
         self.patch(json!({"metadata": {"annotations": {key: value}}}));
     }
 
-    /// Waits for a status of the present spec that fits.
+    /// Waits until the status describes the current spec and satisfies `fits`, and returns it.
     #[track_caller]
     pub fn wait(&self, mut fits: impl FnMut(&Value) -> bool) -> Value {
         eventually(|| {
@@ -78,7 +78,7 @@ impl Instance {
         self.has("Ready", false, reason)
     }
 
-    /// Waits until the reason for not being Ready has this text.
+    /// Waits until the message of the Ready condition contains `text`.
     #[track_caller]
     pub fn says(&self, text: &str) -> Value {
         self.wait(|status| {
@@ -93,22 +93,23 @@ impl Instance {
         assert_eq!(self.has("Installed", true, "InstallationSucceeded"), "");
     }
 
-    /// Waits for Ready, with nobody to make workloads healthy.
+    /// Waits for Ready. Nothing makes the instance's workloads healthy meanwhile.
     #[track_caller]
     pub fn ready(&self) -> Value {
         self.wait(|status| condition(status, "Ready")["status"] == "True")
     }
 
-    /// Waits for Ready, with the kubelet's stand-in at work.
+    /// Waits for Ready, and makes the instance's workloads healthy as they appear.
     #[track_caller]
-    pub fn tended(&self) -> Value {
+    pub fn wait_ready_with_kubelet(&self) -> Value {
         self.wait(|status| {
-            kubelet::tend(&self.name);
+            kubelet::make_healthy(&self.name);
             condition(status, "Ready")["status"] == "True"
         })
     }
 
-    /// Waits for a phase, and for Available, Progressing and Degraded as in `TFF`.
+    /// Waits for a phase and three conditions. `truths` has the first letter of the status of
+    /// Available, Progressing and Degraded, as in `TFF`.
     #[track_caller]
     pub fn reaches(&self, phase: &str, truths: &str) -> Value {
         let letter = |status: &Value, kind| {
@@ -125,7 +126,7 @@ impl Instance {
     }
 
     pub fn delete(&self) {
-        WORLD
+        cluster()
             .api
             .send("DELETE", &self.path(), "application/json", &Value::Null)
             .unwrap();
@@ -148,7 +149,7 @@ impl Instance {
         self.gone();
     }
 
-    /// Each as `Type Reason: message`.
+    /// Returns the instance's Events, each as `Type Reason: message`.
     pub fn events(&self) -> Vec<String> {
         let path = format!(
             "/api/v1/namespaces/default/events?fieldSelector=involvedObject.name={}",
@@ -163,7 +164,7 @@ impl Instance {
                 text(&event, "message")
             )
         };
-        WORLD.api.list(&path).into_iter().map(line).collect()
+        cluster().api.list(&path).into_iter().map(line).collect()
     }
 
     /// Waits for an Event that has this text.
@@ -179,17 +180,17 @@ impl Instance {
         })
     }
 
-    /// The names of the Secrets that hold its record and revisions.
+    /// Returns the names of the Secrets that hold the instance's record and revisions.
     pub fn storage(&self) -> Vec<String> {
         let path = format!(
             "/api/v1/namespaces/kitbag-system/secrets?labelSelector=core.rukpak.io/instance={}",
             self.name
         );
-        WORLD
+        cluster()
             .api
             .list(&path)
             .iter()
-            .map(|secret| super::api::name(secret).into())
+            .map(|secret| crate::api::name(secret).into())
             .collect()
     }
 }

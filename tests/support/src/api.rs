@@ -1,4 +1,4 @@
-//! Blocking requests to the API server, as its administrator.
+//! Sends blocking requests to the API server, as its administrator.
 
 use std::path::Path;
 
@@ -13,8 +13,8 @@ pub struct Api {
     pub client: kube::Client,
 }
 
-/// The code and the message.
-pub type Refusal = (u16, String);
+/// The HTTP status code and the message of a request that the server refused.
+pub type ApiError = (u16, String);
 
 impl Api {
     pub fn new(kubeconfig: &Path) -> Self {
@@ -34,7 +34,7 @@ impl Api {
         path: &str,
         content_type: &str,
         body: &Value,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, ApiError> {
         let request = http::Request::builder()
             .method(method)
             .uri(path)
@@ -54,7 +54,7 @@ impl Api {
         }
     }
 
-    /// Null if there is no such thing.
+    /// Returns the object or list at `path`, or null if the server answers 404.
     pub fn get(&self, path: &str) -> Value {
         match self.send("GET", path, "application/json", &Value::Null) {
             Err((404, _)) => Value::Null,
@@ -70,7 +70,7 @@ impl Api {
     }
 }
 
-/// The path of an object's collection. `namespace` is for one that names none.
+/// Returns the path of an object's collection. `namespace` applies if the object names none.
 pub fn collection(object: &Value, namespace: &str) -> String {
     let (version, kind) = (
         object["apiVersion"].as_str().unwrap(),

@@ -1,4 +1,5 @@
-//! Watches every status that any instance is given, and holds it to the rules that always apply.
+//! Watches the status of every instance, and checks each change against the rules that always
+//! apply.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::api::Api;
+use crate::api::Api;
 
 const CONDITIONS: [&str; 6] = [
     "HasValidBundle",
@@ -22,7 +23,7 @@ const CONDITIONS: [&str; 6] = [
 
 pub struct Checker {
     violations: Arc<Mutex<Vec<String>>>,
-    /// The uids of the instances that were Ready when last seen.
+    /// This holds the uids of the instances that were Ready when last seen.
     pub ready: Arc<Mutex<HashSet<Option<String>>>>,
 }
 
@@ -73,12 +74,12 @@ impl Checker {
         }
     }
 
-    /// What any instance has broken since the last call.
+    /// Returns the violations of all instances since the last call.
     pub fn take_violations(&self) -> Vec<String> {
         std::mem::take(&mut self.violations.lock())
     }
 
-    /// What the instances with this prefix have broken.
+    /// Returns the violations of the instances whose names start with `prefix`.
     pub fn violations(&self, prefix: &str) -> Vec<String> {
         self.violations
             .lock()

@@ -1,6 +1,8 @@
-//! One test's part of the world: a name, which is also its namespace and its objects' prefix.
+//! A [`Test`] is one test's handle on a cluster.
+//!
+//! Its name is also its namespace and the prefix of its objects. When it is dropped, it deletes its
+//! instances and fails the test if one of them has violated a rule in `invariants`.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,38 +12,38 @@ use std::time::Duration;
 use kitbag_harness::tools;
 use serde_json::{Value, json};
 
-use super::api::{self, MERGE, Refusal};
-use super::instance::Instance;
-use super::objects::{config_map, namespace, ours, with};
-use super::world::{KITBAG, WORLD};
-use super::{eventually, kubelet, until};
+use crate::api::{self, ApiError, MERGE};
+use crate::cluster::{Reservation, cluster};
+use crate::instance::Instance;
+use crate::kitbag_binary;
+use crate::objects::{config_map, namespace, ours, with};
+use crate::{eventually, kubelet, until};
 
 pub struct Test {
     pub name: String,
     instances: RefCell<Vec<String>>,
     counter: Cell<u32>,
-    alone: bool,
-    _turn: Box<dyn Any>,
+    reservation: Reservation,
 }
 
 impl Test {
-    /// No name may be the start of another.
+    /// Starts a test on the common cluster. No test's name may be a prefix of another's.
     pub fn start(name: &str) -> Self {
-        Self::new(name, false, Box::new(WORLD.turns.read()))
+        Self::new(name, Reservation::common())
     }
 
-    /// With no other test running, and with the usual controller put back afterwards.
+    /// Starts a test on a cluster that no other test uses meanwhile. The test may stop or replace
+    /// the controller, because a default controller is started when it ends.
     pub fn alone(name: &str) -> Self {
-        Self::new(name, true, Box::new(WORLD.turns.write()))
+        Self::new(name, Reservation::exclusive())
     }
 
-    fn new(name: &str, alone: bool, turn: Box<dyn Any>) -> Self {
+    fn new(name: &str, reservation: Reservation) -> Self {
         let test = Self {
             name: name.into(),
             instances: RefCell::default(),
             counter: Cell::new(0),
-            alone,
-            _turn: turn,
+            reservation,
         };
         test.create(&namespace(name));
         test
@@ -52,29 +54,30 @@ impl Test {
         format!("{}-{}", self.name, self.counter.get())
     }
 
-    pub fn folder(&self, files: &[(&str, &str)]) -> PathBuf {
-        let folder = WORLD.plane.path(self.unique());
+    pub fn directory(&self, files: &[(&str, &str)]) -> PathBuf {
+        let directory = cluster().plane.path(self.unique());
         for (path, text) in files {
-            let path = folder.join(path);
+            let path = directory.join(path);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        folder
+        directory
     }
 
-    pub fn plain_folder(&self, objects: &[&Value]) -> PathBuf {
-        self.folder(&[("manifests/all.yaml", &documents(objects))])
+    pub fn plain_directory(&self, objects: &[&Value]) -> PathBuf {
+        self.directory(&[("manifests/all.yaml", &documents(objects))])
     }
 
-    pub fn push(&self, folder: &Path, reference: &str) {
-        let mut push = Command::new(KITBAG);
+    pub fn push(&self, directory: &Path, reference: &str) {
+        let mut push = Command::new(kitbag_binary());
         push.arg("push")
-            .arg(folder)
+            .arg(directory)
             .arg(format!("oci://{reference}"));
-        push.env("KITBAG_CACHE_DIR", WORLD.plane.path("cache")).env(
-            "DOCKER_CONFIG",
-            WORLD.plane.path(format!("docker-{}", self.name)),
-        );
+        push.env("KITBAG_CACHE_DIR", cluster().plane.path("cache"))
+            .env(
+                "DOCKER_CONFIG",
+                cluster().plane.path(format!("docker-{}", self.name)),
+            );
         tools::output(&mut push).unwrap();
     }
 
@@ -90,32 +93,36 @@ impl Test {
     }
 
     pub fn reference(&self, tag: &str) -> String {
-        format!("{}/{}:{tag}", WORLD.plane.registry(), self.unique())
+        format!("{}/{}:{tag}", cluster().plane.registry(), self.unique())
     }
 
-    pub fn bundle_of(&self, class: &str, folder: &Path, tag: &str) -> String {
+    pub fn bundle_of(&self, class: &str, directory: &Path, tag: &str) -> String {
         let reference = self.reference(tag);
-        self.push(folder, &reference);
+        self.push(directory, &reference);
         self.bundle_at(class, &reference)
     }
 
     pub fn versioned(&self, version: &str, objects: &[&Value]) -> String {
-        self.bundle_of("core.rukpak.io/plain", &self.plain_folder(objects), version)
+        self.bundle_of(
+            "core.rukpak.io/plain",
+            &self.plain_directory(objects),
+            version,
+        )
     }
 
     pub fn bundle(&self, objects: &[&Value]) -> String {
         self.versioned("1.0.0", objects)
     }
 
-    pub fn chart_folder(&self, template: &str) -> PathBuf {
-        self.folder(&[
+    pub fn chart_directory(&self, template: &str) -> PathBuf {
+        self.directory(&[
             ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
             ("templates/all.yaml", template),
         ])
     }
 
     pub fn chart(&self, objects: &[&Value]) -> String {
-        self.bundle_of("helm", &self.chart_folder(&documents(objects)), "1.0.0")
+        self.bundle_of("helm", &self.chart_directory(&documents(objects)), "1.0.0")
     }
 
     pub fn install(&self, bundle: &str, spec: Value) -> Instance {
@@ -130,7 +137,7 @@ impl Test {
         self.create_instance(&ours("BundleInstance", name, spec))
     }
 
-    /// It is removed when the test ends.
+    /// Creates an instance, which is deleted when the test ends.
     pub fn create_instance(&self, instance: &Value) -> Instance {
         let name = api::name(instance);
         self.create(instance);
@@ -146,26 +153,28 @@ impl Test {
         )
     }
 
-    /// The object on the cluster, or null.
+    /// Returns the live object, or null if it does not exist.
     pub fn get(&self, object: &Value) -> Value {
-        WORLD.api.get(&self.path(object))
+        cluster().api.get(&self.path(object))
     }
 
-    /// Whether it exists and is not being deleted.
+    /// Tells whether the object exists and is not being deleted.
     pub fn has(&self, object: &Value) -> bool {
         let live = self.get(object);
         !live.is_null() && live["metadata"]["deletionTimestamp"].is_null()
     }
 
-    pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
+    pub fn try_create(&self, object: &Value) -> Result<Value, ApiError> {
         let path = format!(
             "{}?fieldManager=kubectl-create",
             api::collection(object, &self.name)
         );
-        WORLD.api.send("POST", &path, "application/json", object)
+        cluster()
+            .api
+            .send("POST", &path, "application/json", object)
     }
 
-    /// Waits for the kind to be served, if its CRD is new.
+    /// Creates an object. If its CRD is new, this waits until the kind is served.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
         eventually(|| match self.try_create(object) {
@@ -174,9 +183,9 @@ impl Test {
         })
     }
 
-    /// A merge patch by this field manager.
+    /// Sends a merge patch as this field manager.
     pub fn edit(&self, object: &Value, manager: &str, patch: Value) {
-        WORLD
+        cluster()
             .api
             .send(
                 "PATCH",
@@ -188,7 +197,7 @@ impl Test {
     }
 
     pub fn delete(&self, object: &Value) {
-        WORLD
+        cluster()
             .api
             .send(
                 "DELETE",
@@ -213,11 +222,11 @@ impl Test {
         })
     }
 
-    /// Waits for the object first.
+    /// Waits for the object to exist, and then patches its status.
     #[track_caller]
     pub fn set_status(&self, object: &Value, status: Value) {
         self.appears(object);
-        WORLD
+        cluster()
             .api
             .send(
                 "PATCH",
@@ -229,7 +238,7 @@ impl Test {
     }
 
     #[track_caller]
-    pub fn heal(&self, object: &Value) {
+    pub fn make_healthy(&self, object: &Value) {
         self.set_status(
             object,
             kubelet::healthy(object["kind"].as_str().unwrap(), &self.appears(object)),
@@ -238,27 +247,28 @@ impl Test {
 
     /// Runs kubectl in the test's namespace.
     pub fn kubectl(&self, args: &[&str]) -> String {
-        WORLD
+        cluster()
             .plane
             .kubectl(&[&["--namespace", &self.name], args].concat())
             .unwrap()
     }
 
-    /// Gives the controller ample time to do what it must not: as long as a whole install takes.
-    pub fn let_it_work(&self) {
+    /// Installs and uninstalls a small bundle. A test calls this before it asserts that something
+    /// has not happened, so that the controller has had time to do it.
+    pub fn wait_for_probe_install(&self) {
         let probe = self.install(&self.bundle(&[&config_map(&self.unique(), "")]), json!({}));
         probe.ready();
         probe.uninstall();
     }
 
-    /// Waits until the controller has been silent for a second, and returns its request count.
-    pub fn quiet(&self) -> usize {
-        assert!(self.alone);
+    /// Waits until the controller has sent no request for a second, and returns its request count.
+    pub fn wait_until_idle(&self) -> usize {
+        assert!(self.reservation.is_exclusive());
         let mut count = 0;
         until("the controller falls silent", || {
-            count = WORLD.requests().len();
+            count = cluster().requests().len();
             std::thread::sleep(Duration::from_secs(1));
-            count == WORLD.requests().len()
+            count == cluster().requests().len()
         });
         count
     }
@@ -266,11 +276,11 @@ impl Test {
 
 impl Drop for Test {
     fn drop(&mut self) {
-        if self.alone {
-            WORLD.start_controller(&[]);
+        if self.reservation.is_exclusive() {
+            cluster().start_controller(&[]);
         }
         if std::thread::panicking() {
-            let log = WORLD.log();
+            let log = cluster().log();
             let lines: Vec<_> = log
                 .lines()
                 .filter(|line| {
@@ -279,7 +289,7 @@ impl Drop for Test {
                 .collect();
             eprintln!("the controller's log:\n{}", lines.join("\n"));
         }
-        // An instance that keeps retrying would be counted against a later test.
+        // The instances are deleted, or their retries would count as requests of a later test.
         let instances: Vec<_> = self
             .instances
             .take()
@@ -287,7 +297,7 @@ impl Drop for Test {
             .map(|name| Instance { name })
             .collect();
         for instance in &instances {
-            WORLD
+            cluster()
                 .api
                 .send(
                     "PATCH",
@@ -296,19 +306,19 @@ impl Drop for Test {
                     &json!({"spec": {"deletionPolicy": "Orphan"}}),
                 )
                 .ok();
-            WORLD
+            cluster()
                 .api
                 .send("DELETE", &instance.path(), "application/json", &Value::Null)
                 .ok();
         }
         if !std::thread::panicking() {
             instances.iter().for_each(Instance::gone);
-            assert_eq!(WORLD.checker.violations(&self.name), [""; 0]);
+            assert_eq!(cluster().checker.violations(&self.name), [""; 0]);
         }
     }
 }
 
-/// Indented, since `}}` would end a template's action.
+/// Joins objects into a YAML stream. They are indented, because `}}` would end a template action.
 fn documents(objects: &[&Value]) -> String {
     objects
         .iter()

@@ -1,38 +1,47 @@
-//! A control plane of these tests' own, and a controller that reaches it only through proxies.
+//! The fault tests run on clusters of their own. Each has a controller that reaches the API server
+//! and the registry only through proxies.
 
-use std::fs;
+use std::fs::{self, DirBuilder};
 use std::ops::{Deref, DerefMut};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::thread;
+use std::time::Duration;
 
 use kitbag_harness::control_plane::ControlPlane;
 use kitbag_harness::process::Server;
 use kitbag_harness::tools;
+use kitbag_test_support::api::{self, Api, MERGE};
+use kitbag_test_support::cluster::start_control_plane;
+use kitbag_test_support::instance::INSTANCES;
+use kitbag_test_support::invariants::Checker;
+use kitbag_test_support::kitbag_binary;
+use kitbag_test_support::objects::{ours, with};
+use kitbag_test_support::pool::{Borrowed, Pool};
+use kitbag_test_support::{eventually, kubelet};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::proxy::Proxy;
-use crate::support::api::{self, Api, MERGE};
-use crate::support::instance::INSTANCES;
-use crate::support::invariants::Checker;
-use crate::support::objects::{ours, with};
-use crate::support::world::KITBAG;
-use crate::support::{eventually, kubelet};
 
-/// With four digits, the name of an instance and of its namespace.
+/// An instance and its namespace are named with this prefix and four digits.
 pub const CASE: &str = "case-";
 
-static RIG: LazyLock<Mutex<Rig>> = LazyLock::new(|| Mutex::new(Rig::start()));
+/// This many fault tests run at once, each on a cluster of its own.
+const CLUSTERS: usize = 3;
 
-pub struct Rig {
+static POOL: LazyLock<Pool<FaultCluster>> =
+    LazyLock::new(|| Pool::new(CLUSTERS, FaultCluster::start));
+
+pub struct FaultCluster {
     pub api: Api,
-    /// In front of the API server.
+    /// This proxy is in front of the API server.
     pub proxy: Proxy,
     pub registry: Proxy,
     pub random: fastrand::Rng,
-    /// The controller's cache folder from its next start.
+    /// The controller uses this cache directory from its next start on.
     pub cache: PathBuf,
     controller: Option<Server>,
     checker: Checker,
@@ -41,30 +50,34 @@ pub struct Rig {
     plane: ControlPlane,
 }
 
-/// One test's use of the rig.
-pub struct Turn(MutexGuard<'static, Rig>);
+/// One test's use of a cluster. Dropping it checks the status invariants and returns the cluster.
+pub struct FaultTest(Borrowed<FaultCluster>);
 
 fn seed() -> u64 {
     std::env::var("KITBAG_SEED").map_or(1, |seed| seed.parse().expect("KITBAG_SEED is a number"))
 }
 
-impl Rig {
-    /// Waits for other tests, and starts a controller with no fault in its way.
-    pub fn take() -> Turn {
-        let mut rig = RIG.lock();
-        rig.kill();
-        rig.registry.heal();
-        rig.proxy.stall_watches(None);
-        rig.random = fastrand::Rng::with_seed(seed());
-        rig.cache = rig.plane.path("cache");
-        rig.log = rig.new_path();
-        rig.revive();
-        Turn(rig)
+impl FaultCluster {
+    /// Waits for a free cluster, and starts its controller with no fault injected.
+    pub fn take() -> FaultTest {
+        let mut cluster = POOL.borrow();
+        cluster.kill_controller();
+        cluster.registry.clear_faults();
+        cluster.proxy.stall_watches(None);
+        cluster.random = fastrand::Rng::with_seed(seed());
+        cluster.cache = cluster.plane.path("cache");
+        cluster.log = cluster.new_path();
+        cluster.start_controller();
+        FaultTest(cluster)
     }
 
     fn start() -> Self {
-        let plane = ControlPlane::start().unwrap();
-        plane.install_crds(Path::new(KITBAG)).unwrap();
+        let plane = start_control_plane();
+        plane.install_crds(kitbag_binary()).unwrap();
+        // Pushes have a cache of their own, so that the controller has to pull every image.
+        let pushes = plane.path("pushes");
+        DirBuilder::new().mode(0o700).create(&pushes).unwrap();
+        symlink(plane.path("cache/plugins"), pushes.join("plugins")).unwrap();
         let api = Api::new(&plane.kubeconfig());
         let mut file = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
         let options = KubeConfigOptions::default();
@@ -90,28 +103,28 @@ impl Rig {
         }
     }
 
-    /// With SIGKILL. What the proxy held of it is lost.
-    pub fn kill(&mut self) {
+    /// Stops the controller with SIGKILL. The requests that the proxy was holding are lost.
+    pub fn kill_controller(&mut self) {
         self.controller = None;
-        self.proxy.quiet();
-        self.proxy.heal();
+        self.proxy.wait_until_idle();
+        self.proxy.clear_faults();
     }
 
-    pub fn revive(&mut self) {
-        self.revive_as(Command::new(KITBAG));
+    pub fn start_controller(&mut self) {
+        self.start_controller_with(Command::new(kitbag_binary()));
     }
 
     /// Starts the controller by a command that ends in the path of `kitbag`.
-    pub fn revive_as(&mut self, mut command: Command) {
+    pub fn start_controller_with(&mut self, mut command: Command) {
         command.args(["controller", "--cache-dir"]).arg(&self.cache);
         command.env("KUBECONFIG", self.plane.path("proxied"));
         command.env("DOCKER_CONFIG", self.plane.path("docker"));
         self.controller = Some(Server::start(&command, &self.log).unwrap());
     }
 
-    /// Another controller, with no proxy before the API server.
+    /// Starts another controller, which reaches the API server directly.
     pub fn start_shard(&self, name: &str) -> Server {
-        let started = (self.plane).start_controller(Path::new(KITBAG), &["--shard", name]);
+        let started = (self.plane).start_controller(kitbag_binary(), &["--shard", name]);
         started.unwrap()
     }
 
@@ -119,13 +132,13 @@ impl Rig {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// `meanwhile` runs while the API server is down.
+    /// Restarts the API server, and runs `meanwhile` while it is down.
     pub fn restart_api_server(&mut self, meanwhile: impl FnOnce(&Proxy)) {
         self.check_statuses();
         self.plane
             .restart_api_server(|| meanwhile(&self.proxy))
             .unwrap();
-        // The old one may miss a status, and take the next for a breach.
+        // The old checker may miss a status, and report the next one as a violation.
         self.checker = Checker::start(&self.api);
     }
 
@@ -145,14 +158,14 @@ impl Rig {
 
     /// Pushes files, and makes a Bundle that is pulled through the proxy.
     pub fn bundle(&mut self, name: &str, class: &str, files: &[(&str, &str)]) {
-        let folder = self.new_path();
+        let directory = self.new_path();
         for (path, text) in files {
-            fs::create_dir_all(folder.join(path).parent().unwrap()).unwrap();
-            fs::write(folder.join(path), text).unwrap();
+            fs::create_dir_all(directory.join(path).parent().unwrap()).unwrap();
+            fs::write(directory.join(path), text).unwrap();
         }
-        let mut push = Command::new(KITBAG);
+        let mut push = Command::new(kitbag_binary());
         push.arg("push")
-            .arg(folder)
+            .arg(directory)
             .arg(format!("oci://{}/{name}:1.0.0", self.plane.registry()));
         push.env("KITBAG_CACHE_DIR", self.plane.path("pushes"));
         tools::output(push.env("DOCKER_CONFIG", self.plane.path("docker"))).unwrap();
@@ -170,7 +183,8 @@ impl Rig {
             .take()
     }
 
-    /// It rolls back on failure, so that a fault that is taken for one shows in the outcome.
+    /// Creates an instance that rolls back on failure. If the controller mistakes a fault for a
+    /// failed rollout, the outcome then shows it.
     pub fn install(&self, name: &str, bundle: &str, spec: Value) {
         let usual =
             json!({"bundleName": bundle, "installNamespace": name, "rollbackOnFailure": true});
@@ -195,8 +209,9 @@ impl Rig {
             .unwrap();
     }
 
-    /// Waits until each of these instances fits, with the kubelet's stand-in at work. One that does
-    /// not exist is null. Time runs out only while none gets there.
+    /// Waits until each of these instances satisfies `fits`, and makes their workloads healthy
+    /// meanwhile. A missing instance is null. The deadline starts again whenever one of them gets
+    /// there.
     #[track_caller]
     pub fn wait(&self, names: &[&str], fits: impl Fn(&str, &Value) -> bool) {
         let mut left = usize::MAX;
@@ -210,16 +225,21 @@ impl Rig {
                 let late: Vec<_> = found
                     .filter(|(name, instance)| !fits(name, instance))
                     .collect();
-                late.iter().for_each(|(_, instance)| self.tend(instance));
+                late.iter()
+                    .for_each(|(_, instance)| self.make_healthy(instance));
                 match late.first().filter(|_| late.len() >= left) {
                     Some((name, instance)) => Err(format!("{name} has {:#}", instance["status"])),
                     None => Ok(late.len()),
                 }
             });
+            // A list of many instances is costly, so the next one does not follow at once.
+            if left > 0 {
+                thread::sleep(Duration::from_millis(100));
+            }
         }
     }
 
-    /// Waits until each is Ready.
+    /// Waits until each of these instances is Ready.
     #[track_caller]
     pub fn ready(&self, names: &[&str]) {
         self.wait(names, |_, instance| is(instance, "Ready"));
@@ -234,7 +254,7 @@ impl Rig {
     }
 
     /// Makes healthy only what the status waits for, so that each run makes the same requests.
-    fn tend(&self, instance: &Value) {
+    fn make_healthy(&self, instance: &Value) {
         let objects = instance["status"]["objects"]
             .as_array()
             .into_iter()
@@ -263,7 +283,7 @@ impl Rig {
                     format!("{path}/status?fieldManager=kubelet"),
                     json!({"status": status}),
                 );
-                // It may have been deleted since it was read.
+                // The object may have been deleted since it was read.
                 self.api.send("PATCH", &path, MERGE, &patch).ok();
             }
         }
@@ -274,36 +294,36 @@ pub fn instance_path(name: &str) -> String {
     format!("{INSTANCES}/{name}")
 }
 
-/// The path of an object of the core group in an instance's namespace.
+/// Returns the path of an object of the core group in an instance's namespace.
 pub fn object_path(instance: &str, object: &str) -> String {
     format!("/api/v1/namespaces/{instance}/{object}")
 }
 
-/// Whether a condition is True for the present spec.
+/// Tells whether a condition is True for the current spec.
 pub fn is(instance: &Value, kind: &str) -> bool {
-    let condition = crate::support::invariants::condition(&instance["status"], kind);
+    let condition = kitbag_test_support::invariants::condition(&instance["status"], kind);
     condition["status"] == "True"
         && condition["observedGeneration"] == instance["metadata"]["generation"]
 }
 
-impl Deref for Turn {
-    type Target = Rig;
+impl Deref for FaultTest {
+    type Target = FaultCluster;
 
-    fn deref(&self) -> &Rig {
+    fn deref(&self) -> &FaultCluster {
         &self.0
     }
 }
 
-impl DerefMut for Turn {
-    fn deref_mut(&mut self) -> &mut Rig {
+impl DerefMut for FaultTest {
+    fn deref_mut(&mut self) -> &mut FaultCluster {
         &mut self.0
     }
 }
 
-impl Drop for Turn {
+impl Drop for FaultTest {
     fn drop(&mut self) {
         self.controller = None;
-        if !std::thread::panicking() {
+        if !thread::panicking() {
             return self.check_statuses();
         }
         let log = self.log();
@@ -313,7 +333,7 @@ impl Drop for Turn {
             "the end of the controller's log:\n{end}\nKITBAG_SEED={}",
             seed()
         );
-        // What is left would keep the controller of a later test busy.
+        // The remaining instances are deleted, or they would keep a later test's controller busy.
         for instance in self.api.list(INSTANCES) {
             let (path, patch) = (
                 instance_path(api::name(&instance)),

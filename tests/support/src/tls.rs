@@ -1,4 +1,4 @@
-//! TLS for the servers that tests run themselves.
+//! Configures TLS for the servers that tests run themselves.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-/// Serves with the first certificate and the first key in this PEM text.
+/// Returns a configuration that uses the first certificate and the first key in this PEM text.
 pub fn server_config(pem: &str) -> Arc<ServerConfig> {
     let certificate = CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
     let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).unwrap();

@@ -1,8 +1,8 @@
-//! Small objects for bundles.
+//! Builds the small Kubernetes objects that tests put into bundles.
 
 use serde_json::{Value, json};
 
-/// Lays `changes` over an object, map by map.
+/// Merges `changes` into an object. Maps are merged by key, and other values are replaced.
 pub fn with(mut object: Value, changes: Value) -> Value {
     match changes {
         Value::Object(changes) => {
@@ -90,7 +90,7 @@ pub fn hook(object: Value, events: &str) -> Value {
     annotated(object, "helm.sh/hook", events)
 }
 
-/// `kind` is Role or ClusterRole.
+/// Returns a Role or a ClusterRole, as `kind` says.
 pub fn role(kind: &str, name: &str, resources: &[&str], verbs: &[&str]) -> Value {
     let rules = json!([{"apiGroups": ["", "apps"], "resources": resources, "verbs": verbs}]);
     object(
@@ -102,7 +102,7 @@ pub fn role(kind: &str, name: &str, resources: &[&str], verbs: &[&str]) -> Value
 }
 
 pub fn binding(role: &Value, namespace: &str, account: &str) -> Value {
-    let (kind, name) = (role["kind"].as_str().unwrap(), super::api::name(role));
+    let (kind, name) = (role["kind"].as_str().unwrap(), crate::api::name(role));
     let rest = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
         "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
@@ -115,7 +115,7 @@ pub fn binding(role: &Value, namespace: &str, account: &str) -> Value {
     )
 }
 
-/// The CRD of [`widget`], with these versions. The last is stored.
+/// Returns the CRD of [`widget`] with these versions. The last one is the storage version.
 pub fn crd_with(group: &str, versions: &[&str], spec: &Value) -> Value {
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let version = |name: &&str| {
@@ -153,7 +153,7 @@ pub fn widget(group: &str, name: &str) -> Value {
     )
 }
 
-/// One of kitbag's own kinds.
+/// Returns an object of one of kitbag's own kinds.
 pub fn ours(kind: &str, name: &str, spec: Value) -> Value {
     object("core.rukpak.io/v1alpha1", kind, name, json!({"spec": spec}))
 }
