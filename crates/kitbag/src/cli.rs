@@ -1,26 +1,27 @@
-//! The command line. Each subcommand has a file; results go to stdout and all else to stderr.
+//! Parses the command line, runs the chosen command, and turns its outcome into an exit status.
 
+use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     completions, controller, diff, history, install, manifests, plugin, push, render, rollback,
     status, suspend, uninstall,
 };
-use crate::output::log as terminal;
+use crate::output::{log, stderr};
 
 /// Installs bundles on Kubernetes through sandboxed WASM provisioner plugins
 #[derive(Parser)]
 #[command(name = "kitbag", version)]
-pub(crate) struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Install a bundle or upgrade to it, and follow the rollout
+    /// Install a bundle or upgrade to it, and wait for the rollout
     Install(Box<install::Args>),
     /// Show what an install would change
     Diff(Box<diff::Args>),
@@ -28,13 +29,13 @@ enum Command {
     Status(status::Args),
     /// List the stored revisions of an installation
     History(history::Args),
-    /// Go back to a stored revision
+    /// Roll an installation back to a stored revision
     Rollback(rollback::Args),
     /// Stop an installation's rollouts and drift repair
     Suspend(suspend::Suspend),
-    /// Let a suspended installation go on
+    /// Restart the rollouts and drift repair of a suspended installation
     Resume(suspend::Resume),
-    /// Remove an installation, sparing what may hold data
+    /// Remove an installation, but keep the objects that may hold data
     Uninstall(uninstall::Args),
     /// Print the objects of a bundle, without a cluster
     Render(Box<render::Args>),
@@ -43,9 +44,9 @@ enum Command {
     /// Write, publish and install provisioner plugins
     #[command(subcommand)]
     Plugin(Box<plugin::Command>),
-    /// Print what a cluster needs to run kitbag
+    /// Print the manifests that install kitbag on a cluster
     Manifests(manifests::Args),
-    /// Install the cluster's BundleInstances, and keep them in place
+    /// Run the controller, which rolls installations out and repairs drift
     Controller(Box<controller::Args>),
     /// Print a completion script for a shell
     Completions(completions::Args),
@@ -53,32 +54,34 @@ enum Command {
 
 /// Runs `kitbag` with the arguments of this process.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Install(args) => install::run(*args),
-        Command::Diff(args) => return diff::run(*args),
-        Command::Status(args) => status::run(args),
-        Command::History(args) => history::run(args),
-        Command::Rollback(args) => rollback::run(args),
-        Command::Suspend(args) => suspend::suspend(args),
-        Command::Resume(args) => suspend::resume(args),
-        Command::Uninstall(args) => uninstall::run(args),
-        Command::Completions(args) => completions::run(args),
+    let command = Cli::parse().command;
+    // The controller sets up a log of its own, with timestamps and optionally as JSON.
+    if !matches!(command, Command::Controller(_)) {
+        log::init();
+    }
+    let outcome = match command {
+        Command::Install(args) => install::run(&args),
+        Command::Diff(args) => return diff::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::History(args) => history::run(&args),
+        Command::Rollback(args) => rollback::run(&args),
+        Command::Suspend(args) => suspend::suspend(&args),
+        Command::Resume(args) => suspend::resume(&args),
+        Command::Uninstall(args) => uninstall::run(&args),
         Command::Render(args) => render::run(*args),
-        Command::Push(args) => push::run(args),
-        Command::Plugin(command) => plugin::run(*command),
-        Command::Manifests(args) => manifests::run(args),
+        Command::Push(args) => push::run(&args),
+        Command::Plugin(command) => plugin::run(&command),
+        Command::Manifests(args) => manifests::run(&args),
         Command::Controller(args) => controller::run(*args),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
     };
-    terminal::report(outcome)
-}
-
-/// Runs what talks to a registry or a cluster. Commands that stay local never start a runtime.
-pub(crate) fn block_on<T>(transfer: impl Future<Output = T>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let outcome = runtime.block_on(transfer);
-    // After a timeout, a name lookup or a credential helper may still be stuck.
-    runtime.shutdown_background();
-    Ok(outcome)
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    // A closed pipe means that the reader has seen enough, as in `kitbag render | head`.
+    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    stderr::error(&error);
+    ExitCode::FAILURE
 }

@@ -1,6 +1,6 @@
 //! kitbag installs bundles on Kubernetes through sandboxed WASM provisioner plugins.
 //!
-//! This library is the body of the `kitbag` program. Start reading at [`cli::main`].
+//! This library is the command line of the `kitbag` program. Start reading at [`cli::main`].
 
 mod args;
 pub mod cli;
@@ -8,3 +8,5 @@ mod commands;
 mod install_request;
 mod installation;
 mod output;
+mod runtime;
+mod summary;

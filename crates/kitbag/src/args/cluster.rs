@@ -1,15 +1,18 @@
 //! The flags that choose a cluster, and the connection to it.
 
 use anyhow::{Context, Result};
+use kitbag_client::Client;
 use kube::config::KubeConfigOptions;
 
+use crate::installation::Installation;
+
 #[derive(clap::Args)]
-pub struct Cluster {
-    /// The kubeconfig context [default: the current one, or the pod's service account]
+pub struct ClusterArgs {
+    /// The kubeconfig context [default: the current one, or the Pod's service account]
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]
     context: Option<String>,
 
-    /// Where the controller stores revisions and reads pull secrets
+    /// The namespace in which the controller stores revisions and reads pull secrets
     #[arg(
         long,
         value_name = "NAME",
@@ -19,28 +22,32 @@ pub struct Cluster {
     pub system_namespace: String,
 }
 
-impl Cluster {
-    /// Makes no request.
-    pub async fn connect(&self) -> Result<kube::Client> {
-        self.connect_for(None).await
+impl ClusterArgs {
+    pub async fn installation(&self, name: &str) -> Result<Installation> {
+        Ok(Installation {
+            client: Client::new(self.connect(None).await?),
+            name: name.into(),
+            system_namespace: self.system_namespace.clone(),
+        })
     }
 
-    pub async fn connect_for(&self, shard: Option<&str>) -> Result<kube::Client> {
+    /// Makes a client, without sending a request. Only a controller has a `shard`.
+    pub async fn connect(&self, shard: Option<&str>) -> Result<kube::Client> {
         let mut config = self.config().await.context("find the cluster")?;
-        // kube would retry a 503 for minutes, so that one APIService that is down held a worker.
+        // kube would retry a 503 for minutes, so one unavailable APIService could block a worker.
         config.default_retry = false;
-        // The server's audit log and its metrics tell clients apart by this.
+        // The API server's audit log and metrics tell clients apart by their user agent.
         let agent = concat!("kitbag/", env!("CARGO_PKG_VERSION"));
         let agent = shard.map_or(agent.into(), |shard| format!("{agent} (shard {shard})"));
         (config.headers).push((http::header::USER_AGENT, agent.try_into()?));
         kube::Client::try_from(config).context("find the cluster")
     }
 
-    /// The namespace of the context or, in a pod, the pod's. Many tools write `default` into a
-    /// context that nobody chose a namespace for, so that counts as none.
+    /// Returns the namespace of the context, or of the Pod that kitbag runs in. `default` counts as
+    /// none, because many tools write it into a context for which nobody chose a namespace.
     pub async fn namespace(&self) -> Result<Option<String>> {
         let config = match self.config().await {
-            // `install --dry-run` works with no kubeconfig.
+            // `install --dry-run` must work without a kubeconfig.
             Err(_) if self.context.is_none() => return Ok(None),
             config => config.context("find the cluster")?,
         };

@@ -1,4 +1,11 @@
+//! Groups of flags that several commands share, and the clients and settings made from them.
+
 pub mod cluster;
+pub mod fetch;
+pub mod installation;
+pub mod parse;
+pub mod plugin;
+pub mod plugin_file;
 pub mod render;
 pub mod source;
 pub mod values;

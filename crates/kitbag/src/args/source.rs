@@ -1,10 +1,9 @@
-//! The SOURCE of `render`, `install` and `diff` when it lies on a server, and the flags for it.
+//! Works out which server a SOURCE argument names, and fetches the bundle from there.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-
 use kitbag_api::{
     Authorization, GitRef, GitSource, HelmSource, HttpSource, ImageSource, Source, SourceKind,
 };
@@ -18,7 +17,7 @@ const SSH_URL: &str = "a git repository over SSH: ssh://USER@HOST/PATH or USER@H
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sources")]
-pub struct Place {
+pub struct SourceArgs {
     /// The Helm repository in which SOURCE is the name of a chart
     #[arg(long, value_name = "URL")]
     repo: Option<String>,
@@ -27,7 +26,7 @@ pub struct Place {
     #[arg(long, value_name = "VERSION")]
     version: Option<String>,
 
-    /// What the archive at a URL must hash to
+    /// The digest that the archive at a URL must have
     #[arg(long, value_name = "sha256:HEX")]
     digest: Option<Digest>,
 
@@ -43,11 +42,11 @@ pub struct Place {
     #[arg(long, value_name = "HASH")]
     commit: Option<String>,
 
-    /// The bundle's root within a git repository
+    /// The bundle's directory within a git repository
     #[arg(long, value_name = "PATH")]
     directory: Option<String>,
 
-    /// The user for a web server, a Helm repository or git over HTTP
+    /// The user name for a web server, a Helm repository or git over HTTP
     #[arg(long, value_name = "NAME")]
     username: Option<String>,
 
@@ -68,11 +67,13 @@ pub struct Place {
     insecure_skip_tls_verify: bool,
 }
 
-impl Place {
-    /// What `text` and the flags name. `None` is a path on this machine.
+impl SourceArgs {
+    /// Returns the source that `text` and the flags name, or `None` for a path on this machine.
     pub fn source(&self, text: &str) -> Result<Option<Source>> {
         let kind = self.kind(text)?;
-        self.refuse_stray_flags(kind)?;
+        let git = self.git(text);
+        let is_ssh = kind == Some(SourceKind::Git) && !is_web(&git.repository);
+        self.refuse_unused_flags(kind, is_ssh)?;
         let Some(kind) = kind else { return Ok(None) };
         let insecure = self.insecure_skip_tls_verify.then_some(true);
         let auth = insecure.map(|_| Authorization {
@@ -99,7 +100,7 @@ impl Place {
                     auth,
                 });
             }
-            SourceKind::Git => source.git = Some(self.git(text, auth)),
+            SourceKind::Git => source.git = Some(GitSource { auth, ..git }),
             _ => {
                 source.image = Some(ImageSource {
                     reference: self.reference(text)?,
@@ -108,16 +109,15 @@ impl Place {
                 });
             }
         }
-        self.refuse_stray_login(is_ssh(&source))?;
         Ok(Some(source))
     }
 
-    pub fn has_login(&self) -> bool {
+    pub fn has_credentials(&self) -> bool {
         self.username.is_some() || self.password.is_some()
     }
 
-    /// Fetches with this user's own logins.
-    pub async fn fetch(&self, source: &Source, images: &Fetcher) -> Result<Pulled> {
+    /// Fetches with the user's own credentials.
+    pub async fn fetch(&self, source: &Source, fetcher: &Fetcher) -> Result<Pulled> {
         let remote = remote_of(source, Credentials::Docker).context("the source has no server")?;
         let is_ssh = is_ssh(source);
         let mut access = Access {
@@ -129,10 +129,11 @@ impl Place {
             access.ssh_keys = ssh_files(self.ssh_key.as_deref(), &SSH_KEYS)?;
             access.known_hosts = ssh_files(self.known_hosts.as_deref(), &["known_hosts"])?.pop();
         }
-        Ok(remote.fetch(images, &access, None).await?)
+        Ok(remote.fetch(fetcher, &access, None).await?)
     }
 
-    /// The environment's password must not go to a server that nobody meant to log in to.
+    /// `KITBAG_PASSWORD` is used only with `--username` or SSH, so that it is not sent to a server
+    /// that the user never meant to log in to.
     fn login(&self, is_ssh: bool) -> Option<Login> {
         let is_meant = self.username.is_some() || is_ssh;
         let inherited = env::var("KITBAG_PASSWORD").ok().filter(|_| is_meant);
@@ -159,8 +160,8 @@ impl Place {
         }
         let path = text.split(['?', '#']).next().unwrap_or(text);
         let says_git = path.trim_end_matches('/').ends_with(".git") || self.git_flag().is_some();
-        let is_scp = |(login, _): (&str, &str)| login.contains('@') && !login.contains('/');
-        // The error for a missing file would show the password in a mistyped URL.
+        let is_scp = |(host, _): (&str, &str)| host.contains('@') && !host.contains('/');
+        // A mistyped URL is not read as a path, because that error would show its password.
         let is_mistyped = text.starts_with("http:") || text.starts_with("https:");
         Ok(Some(match text.split_once("://") {
             _ if is_web(text) && !says_git => SourceKind::Http,
@@ -187,53 +188,36 @@ impl Place {
         (flags.into_iter()).find_map(|(flag, value)| value.as_ref().map(|_| flag))
     }
 
-    /// A flag that had no effect would only seem to choose or to protect.
-    fn refuse_stray_flags(&self, kind: Option<SourceKind>) -> Result<()> {
+    /// Refuses a flag that does not apply to the source, because the user would rely on it.
+    fn refuse_unused_flags(&self, kind: Option<SourceKind>, is_ssh: bool) -> Result<()> {
         use SourceKind::{Git, Helm, Http, Image};
         let set = |flag, is_set: bool| is_set.then_some(flag);
-        let rules: [(_, &[_], _); 6] = [
-            (self.git_flag(), &[Git], "a git repository's URL"),
-            (set("--ssh-key", self.ssh_key.is_some()), &[Git], SSH_URL),
+        let is = |kinds: &[SourceKind]| kind.is_some_and(|kind| kinds.contains(&kind));
+        let ssh = set("--ssh-key", self.ssh_key.is_some())
+            .or(set("--known-hosts", self.known_hosts.is_some()));
+        let digest = set("--digest", self.digest.is_some());
+        let version = set("--version", self.version.is_some());
+        let username = set("--username", self.username.is_some());
+        let credentials = username.or(set("--password", self.password.is_some()));
+        for (flag, applies, needed) in [
+            (self.git_flag(), is(&[Git]), "a git repository's URL"),
+            (ssh, is_ssh, SSH_URL),
+            (digest, is(&[Http]), "an archive's URL"),
+            (version, is(&[Helm, Image]), "--repo URL or oci://REF"),
             (
-                set("--known-hosts", self.known_hosts.is_some()),
-                &[Git],
-                SSH_URL,
-            ),
-            (
-                set("--digest", self.digest.is_some()),
-                &[Http],
-                "an archive's URL",
-            ),
-            (
-                set("--version", self.version.is_some()),
-                &[Helm, Image],
-                "--repo URL or oci://REF",
-            ),
-            (
-                set("--username", self.username.is_some())
-                    .or(set("--password", self.password.is_some())),
-                &[Git, Helm, Http],
+                credentials,
+                is(&[Git, Helm, Http]),
                 "an https:// or http:// URL; a registry takes `docker login`",
             ),
-        ];
-        for (flag, kinds, wanted) in rules {
-            if let Some(flag) = flag.filter(|_| !kind.is_some_and(|kind| kinds.contains(&kind))) {
-                bail!("{flag} needs {wanted}");
-            }
-        }
-        Ok(())
-    }
-
-    fn refuse_stray_login(&self, is_ssh: bool) -> Result<()> {
-        ensure!(
-            !is_ssh || self.username.is_none(),
-            "--username needs an https:// or http:// URL; over SSH the user is the URL's, as in ssh://USER@HOST/PATH"
-        );
-        for (flag, file) in [
-            ("--ssh-key", &self.ssh_key),
-            ("--known-hosts", &self.known_hosts),
+            (
+                username,
+                !is_ssh,
+                "an https:// or http:// URL; over SSH the user is the URL's, as in ssh://USER@HOST/PATH",
+            ),
         ] {
-            ensure!(is_ssh || file.is_none(), "{flag} needs {SSH_URL}");
+            if let Some(flag) = flag.filter(|_| !applies) {
+                bail!("{flag} needs {needed}");
+            }
         }
         Ok(())
     }
@@ -251,7 +235,7 @@ impl Place {
         Ok(format!("{reference}:{version}"))
     }
 
-    fn git(&self, text: &str, auth: Option<Authorization>) -> GitSource {
+    fn git(&self, text: &str) -> GitSource {
         GitSource {
             repository: text.strip_prefix("git+").unwrap_or(text).to_owned(),
             directory: self.directory.clone(),
@@ -260,7 +244,7 @@ impl Place {
                 tag: self.tag.clone(),
                 commit: self.commit.clone(),
             },
-            auth,
+            auth: None,
         }
     }
 }
@@ -274,16 +258,16 @@ pub fn is_web(url: &str) -> bool {
     scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http")
 }
 
-/// The file that is named, or else those of the usual ones that exist.
+/// Reads the named file, or else each of the `usual` files that exists in `~/.ssh`.
 fn ssh_files(named: Option<&Path>, usual: &[&str]) -> Result<Vec<Vec<u8>>> {
     let failed = |path: &Path| format!("read {}", path.display());
     if let Some(path) = named {
         return Ok(vec![fs::read(path).with_context(|| failed(path))?]);
     }
-    let folder = dirs::home_dir().map(|home| home.join(".ssh"));
-    let paths = folder
-        .iter()
-        .flat_map(|folder| usual.iter().map(|name| folder.join(name)));
+    let Some(home) = dirs::home_dir() else {
+        return Ok(Vec::new());
+    };
+    let paths = usual.iter().map(|name| home.join(".ssh").join(name));
     let read = |path: PathBuf| match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         content => Some(content.with_context(|| failed(&path))),

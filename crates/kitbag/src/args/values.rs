@@ -1,17 +1,17 @@
-//! The flags that make up an installation's config.
+//! The flags that give values, with the syntax of Helm's.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-
-use crate::args::source::is_web;
 use kitbag_values::{Config, Flag};
 
-/// Each kind of flag wins over those before it, whatever their order on the command line.
+use super::source::is_web;
+
+/// Each field overrides those declared before it, whatever their order on the command line.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Values")]
-pub struct Values {
+pub struct ValuesArgs {
     /// A YAML or JSON file of values, or - for standard input; later files win
     #[arg(
         short = 'f',
@@ -29,7 +29,7 @@ pub struct Values {
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 
-    /// Like --set, but every value is a string
+    /// Set values as --set does, but always as strings
     #[arg(long, value_name = "KEY=VALUE")]
     set_string: Vec<String>,
 
@@ -42,15 +42,10 @@ pub struct Values {
     set_literal: Vec<String>,
 }
 
-impl Values {
+impl ValuesArgs {
     pub fn reads_stdin(&self) -> bool {
         self.files.iter().any(|file| file == "-")
             || self.set_file.iter().any(|text| text.ends_with("=-"))
-    }
-
-    /// The config, as the text of a JSON object.
-    pub fn config(&self) -> Result<String> {
-        Ok(self.merged()?.to_json())
     }
 
     pub fn merged(&self) -> Result<Config> {

@@ -1,10 +1,6 @@
-//! `kitbag completions`: a script that completes commands and flags in a shell.
+//! `kitbag completions` prints a script that completes commands and flags in a shell.
 
-use anyhow::Result;
-use clap::CommandFactory;
-
-use crate::cli::Cli;
-use crate::output::style as screen;
+use crate::output::stdout;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -15,9 +11,9 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(Args { shell }: Args) -> Result<()> {
-    // The generator panics when a write fails, so it gets no pipe.
+pub fn run(args: &Args, mut command: clap::Command) -> anyhow::Result<()> {
+    // The generator panics when a write fails, so it writes to memory and not to a pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "kitbag", &mut script);
-    screen::print(&script)
+    clap_complete::generate(args.shell, &mut command, "kitbag", &mut script);
+    stdout::print(script)
 }

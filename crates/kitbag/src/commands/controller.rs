@@ -1,20 +1,23 @@
-//! `kitbag controller`
+//! `kitbag controller` runs the controller until it gets SIGTERM or SIGINT.
 
 use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::Result;
+use kitbag_controller::{Process, Settings};
+use kitbag_source::Progress;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::args::cluster::Cluster;
-use crate::args::render::{RenderOptions, dns_label, duration};
-use kitbag_controller::{Process, Settings};
+use crate::args::cluster::ClusterArgs;
+use crate::args::parse::{dns_label, duration};
+use crate::args::render::RenderArgs;
+use crate::output::log;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    cluster: Cluster,
+    cluster: ClusterArgs,
 
     /// Refuse instances that name no serviceAccountName
     #[arg(long)]
@@ -24,7 +27,7 @@ pub struct Args {
     #[arg(long)]
     object_events: bool,
 
-    /// Serve only the instances that bear the label core.rukpak.io/shard=NAME
+    /// Reconcile only the instances that have the label core.rukpak.io/shard=NAME
     #[arg(long, value_name = "NAME", value_parser = dns_label)]
     shard: Option<String>,
 
@@ -36,16 +39,16 @@ pub struct Args {
     #[arg(long)]
     leader_elect: bool,
 
-    /// How long a standby waits for a leader that has fallen silent
+    /// How long a standby waits for a leader that has stopped renewing the Lease
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = lease_duration, requires = "leader_elect")]
     leader_elect_lease_duration: Duration,
 
-    /// The form of the log's lines
+    /// The format of the log
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
 
     #[command(flatten)]
-    options: RenderOptions,
+    render: RenderArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -54,17 +57,17 @@ enum LogFormat {
     Json,
 }
 
-/// One value to clap, which would take a `Vec` for a flag that may be repeated.
+/// The alias hides the `Vec` from clap, which would take it for a flag that may be repeated.
 type Addresses = Vec<SocketAddr>;
 
 pub fn run(args: Args) -> Result<()> {
     let format = args.log_format;
     init_logging(format);
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(serve(args));
+    let outcome = runtime.block_on(run_until_stopped(args));
     // All progress is stored as it is made, so a render that is under way need not be awaited.
     runtime.shutdown_background();
-    // The last line is the one that a log collector most needs to parse.
+    // A fatal error is logged as JSON too, so that a log collector can parse it.
     if let (Err(error), LogFormat::Json) = (&outcome, format) {
         tracing::error!("{error:#}");
         std::process::exit(1);
@@ -72,12 +75,12 @@ pub fn run(args: Args) -> Result<()> {
     outcome
 }
 
-async fn serve(args: Args) -> Result<()> {
+async fn run_until_stopped(args: Args) -> Result<()> {
     let stop = stop_signal()?;
     let process = Process {
-        client: args.cluster.connect_for(args.shard.as_deref()).await?,
-        images: args.options.sources.images_with(Default::default())?,
-        runtime: args.options.runtime()?,
+        client: args.cluster.connect(args.shard.as_deref()).await?,
+        images: args.render.fetch.fetcher_with(Progress::default())?,
+        runtime: args.render.runtime()?,
         settings: Settings {
             system_namespace: args.cluster.system_namespace,
             require_service_account: args.require_service_account,
@@ -92,7 +95,7 @@ async fn serve(args: Args) -> Result<()> {
 
 fn init_logging(format: LogFormat) {
     let logger = tracing_subscriber::fmt()
-        .with_env_filter(crate::output::log::log_filter())
+        .with_env_filter(log::filter())
         .with_writer(io::stderr)
         .with_target(false);
     match format {
@@ -113,7 +116,7 @@ fn addresses(text: &str) -> Result<Addresses, String> {
         return Ok(text.to_socket_addrs().map_err(|e| expected(&e))?.collect());
     };
     let port: u16 = port.parse().map_err(|e| expected(&e))?;
-    // The first takes both families. The second is for a host without IPv6.
+    // The IPv6 address also accepts IPv4. The second address is the fallback on a host without IPv6.
     Ok(vec![
         (Ipv6Addr::UNSPECIFIED, port).into(),
         (Ipv4Addr::UNSPECIFIED, port).into(),
@@ -125,7 +128,7 @@ fn lease_duration(text: &str) -> Result<Duration, &'static str> {
     ((1..=3600).contains(&time.as_secs()).then_some(time)).ok_or("expected a time from 1s to 1h")
 }
 
-/// As the first process of a container, we get no default handling of SIGTERM.
+/// Waits for SIGTERM or SIGINT. The first process of a container ignores them unless it handles them.
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

@@ -1,13 +1,13 @@
-//! `kitbag history`: the revisions that are kept of an installation.
+//! `kitbag history` lists the stored revisions of an installation.
 
 use anyhow::Result;
-use serde_json::json;
-
-use crate::installation::handle::Target;
-use crate::output::instance as view;
-use crate::output::style::Tone;
 use kitbag_api::{BundleInstance, InstancePhase};
 use kitbag_controller::Record;
+use serde_json::json;
+
+use crate::args::installation::InstallationArgs;
+use crate::output::instance::{age, or_dash};
+use crate::output::style::Tone;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -15,13 +15,13 @@ use kitbag_controller::Record;
   kitbag history shop -o json")]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: InstallationArgs,
 }
 
-pub fn run(Args { target }: Args) -> Result<()> {
-    target.run(async |this| {
-        let instance = this.get().await?;
-        let record = this.record(&instance).await?;
+pub fn run(Args { target }: &Args) -> Result<()> {
+    target.run(async |installation| {
+        let instance = installation.get().await?;
+        let record = installation.record(Some(&instance)).await?;
         let (mut items, mut rows) = (Vec::new(), Vec::new());
         for revision in &record.revisions {
             let (tone, state) = state(&instance, &record, revision.number);
@@ -33,42 +33,28 @@ pub fn run(Args { target }: Args) -> Result<()> {
                 "bundle": revision.bundle_name,
                 "digest": revision.digest,
             }));
-            rows.push(vec![
+            rows.push([
                 (Tone::Plain, revision.number.to_string()),
                 (tone, state.into()),
-                (
-                    Tone::Plain,
-                    revision.version.clone().unwrap_or_else(|| "-".into()),
-                ),
-                (Tone::Plain, view::age(revision.created)),
+                or_dash(revision.version.as_ref()),
+                (Tone::Plain, age(revision.created)),
                 (Tone::Faint, revision.bundle_name.clone()),
             ]);
         }
-        target.output.print(&items, |style| {
-            style.table(&["REVISION", "STATUS", "VERSION", "AGE", "BUNDLE"], rows)
-        })
+        let headings = ["REVISION", "STATUS", "VERSION", "AGE", "BUNDLE"];
+        (target.output).print(&items, |style| style.table(headings, rows))
     })
 }
 
 fn state(instance: &BundleInstance, record: &Record, number: u32) -> (Tone, &'static str) {
-    let has_failed = instance
-        .status
-        .as_ref()
-        .is_some_and(|status| status.phase == InstancePhase::Error);
-    let is_served = record
-        .served()
-        .is_some_and(|served| served.number == number);
+    let has_failed = (instance.status.as_ref()).is_some_and(|it| it.phase == InstancePhase::Error);
+    let is_active = record.served().is_some_and(|it| it.number == number);
+    let was_rejected = (record.rejected.as_ref()).is_some_and(|it| it.revision == number);
     match record.rolling() {
-        Some(_) if is_served && has_failed => (Tone::Bad, "Failed"),
-        Some(_) if is_served => (Tone::Busy, "Deploying"),
-        None if is_served => (Tone::Good, "Deployed"),
-        _ if record
-            .rejected
-            .as_ref()
-            .is_some_and(|rejected| rejected.revision == number) =>
-        {
-            (Tone::Bad, "Failed")
-        }
+        Some(_) if is_active && has_failed => (Tone::Bad, "Failed"),
+        Some(_) if is_active => (Tone::Busy, "Deploying"),
+        None if is_active => (Tone::Good, "Deployed"),
+        _ if was_rejected => (Tone::Bad, "Failed"),
         _ if record.healthy == Some(number) => (Tone::Plain, "LastHealthy"),
         _ => (Tone::Faint, "Superseded"),
     }

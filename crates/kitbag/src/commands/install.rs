@@ -1,30 +1,29 @@
-//! `kitbag install`: stores the values, makes or updates a Bundle and a BundleInstance, and follows
-//! the rollout.
+//! `kitbag install` writes a Secret of values, a Bundle and a BundleInstance, waits for the
+//! rollout, and deletes the Secrets and Bundles that are no longer used.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
-
-use crate::cli::block_on;
-use crate::commands::diff;
-use crate::install_request::prepared::Proposal;
-use crate::install_request::replacement::Refusal;
-use crate::install_request::resolve::{InstallRequest, Resolved};
-use crate::installation::handle::{self as installation, BUNDLES, Installation, Target, or_warn};
-use crate::installation::wait::Wait;
-use crate::output::instance as view;
-use crate::output::log as terminal;
-use crate::output::style as screen;
-use crate::output::style::Style;
 use kitbag_api::BundleInstance;
 use kitbag_apply::{Change, Effect};
 use kitbag_controller::Record;
+use serde_json::{Value, json};
 
-/// A webhook that hangs must not hold up the install that would mend it.
-const FORECAST_TIME: Duration = Duration::from_secs(60);
+use crate::args::installation::InstallationArgs;
+use crate::install_request::flags::InstallRequest;
+use crate::install_request::pending::PendingInstall;
+use crate::install_request::prepare::{Prepared, prepare};
+use crate::install_request::resolve::resolve;
+use crate::installation::wait::Wait;
+use crate::installation::{Installation, api};
+use crate::output::stderr::{self, or_warn};
+use crate::output::{changes, stdout};
+use crate::runtime::block_on;
+use crate::summary::current_status;
+
+/// The preview is limited, so that a hanging webhook cannot block the install that would fix it.
+const PREVIEW_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -35,9 +34,9 @@ const FORECAST_TIME: Duration = Duration::from_secs(60);
   kitbag install shop oci://registry.example/shop:1.3.0 -n prod --dry-run > shop.yaml")]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: InstallationArgs,
 
-    /// Print the Bundle, the BundleInstance and the Secret of its values, and ask no cluster
+    /// Print the Bundle, the BundleInstance and the Secret of its values, without contacting a cluster
     #[arg(long)]
     dry_run: bool,
 
@@ -48,103 +47,113 @@ pub struct Args {
     request: InstallRequest,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: &Args) -> Result<()> {
+    let (target, wait) = (&args.target, &args.wait);
     if args.dry_run {
-        return print_objects(&args);
+        return print_objects(target, &args.request);
     }
-    args.target.run(async |this| {
-        this.ensure_no_keeper().await?;
-        let mut proposal = match Proposal::new(this, &args.target.cluster, &args.request).await? {
-            Ok(proposal) => proposal,
-            Err(Refusal(why)) => bail!(why),
+    target.run(async |installation| {
+        installation.ensure_no_owner().await?;
+        let mut pending = match prepare(installation, &target.cluster, &args.request).await? {
+            Prepared::Accepted(pending) => pending,
+            Prepared::Refused(why) => bail!(why),
         };
-        let secret = choose_values_secret(&mut proposal).await?;
-        // First, so that a spec which the server refuses leaves no Bundle and no Secret behind.
-        let accepted = proposal.write(&this.client.dry_run()).await?;
-        let removals = announce_removals(&proposal, accepted).await;
+        let secret = choose_values_secret(&mut pending).await?;
+        // The dry run comes first, so that a refused spec leaves no Bundle and no Secret behind.
+        let accepted = pending.write(&installation.client.dry_run()).await?;
+        let removals = announce_removals(&pending, accepted).await;
 
-        // A Secret that is made after this list may be that of an install which is under way.
-        let earlier_secrets = this.storage().list_values().await;
-        let instance = submit(&proposal, secret.as_ref()).await?;
-        let more = json!({"changes": removals});
-        let outcome = (args
-            .wait
-            .rollout_with(this, instance, &args.target.output, more))
-        .await;
+        // Only these Secrets may be deleted. A later one may belong to a concurrent install.
+        let earlier_secrets = installation.storage().list_values().await;
+        let written = submit(&pending, secret.as_ref()).await?;
+        let extra = json!({"changes": removals});
+        let outcome = (wait.for_rollout(installation, &written, &target.output, extra)).await;
 
-        let tidying = async {
-            let instance = this.get().await?;
-            let record = this.record(&instance).await?;
+        let cleanup = async {
+            let instance = installation.get().await?;
+            let record = installation.record(Some(&instance)).await?;
             if removals.is_none() {
-                report_departures(&proposal, &record);
+                report_removals(&pending, &record);
             }
-            this.remove_spare_bundles(&record).await?;
-            // A render of the spec before may be under way, and would then name its Secret.
-            let unanswered = (proposal.present.instance.as_ref()).filter(|before| {
-                view::status(before).is_none() && view::status(&instance).is_none()
-            });
-            let specs: Vec<_> = unanswered.into_iter().chain([&instance]).collect();
-            remove_spare_values(this, &earlier_secrets?, &specs, &record).await
+            installation.delete_unused_bundles(&record).await?;
+            // If neither spec has a status yet, the controller may be rendering the previous one,
+            // and that revision would need the previous Secret.
+            let previous = (pending.existing.instance.as_ref())
+                .filter(|it| current_status(it).is_none() && current_status(&instance).is_none());
+            let specs: Vec<_> = previous.into_iter().chain([&instance]).collect();
+            delete_unused_values(installation, &earlier_secrets?, &specs, &record).await
         };
-        or_warn("remove old Bundles and values", tidying.await);
+        or_warn("remove old Bundles and values", cleanup.await);
         outcome
     })
 }
 
-/// Names the values' Secret in the proposal, and returns it if it has yet to be created.
-async fn choose_values_secret(proposal: &mut Proposal<'_>) -> Result<Option<Value>> {
-    if proposal.values.is_empty() {
+/// Sets `valuesSecretName`. A Secret with equal values is reused; a new one is returned.
+async fn choose_values_secret(pending: &mut PendingInstall<'_>) -> Result<Option<Value>> {
+    if pending.values.is_empty() {
         return Ok(None);
     }
-    let (storage, present) = (proposal.this.storage(), &proposal.present);
-    let named = (present.instance.as_ref()).and_then(|it| it.spec.values_secret_name.as_ref());
-    let served = present.record.as_ref().ok().and_then(Record::served);
-    let field = &mut proposal.resolved.fields["valuesSecretName"];
-    for name in named
-        .into_iter()
-        .chain(served.and_then(|it| it.values_secret.as_ref()))
-    {
-        if (storage.load_values(name).await).is_ok_and(|values| values == proposal.values) {
+    let (storage, instance) = (pending.installation.storage(), &pending.existing.instance);
+    let of_spec = (instance.as_ref()).and_then(|it| it.spec.values_secret_name.clone());
+    let of_revision = (pending.record()).and_then(|it| it.served()?.values_secret.clone());
+    let (values, field) = (
+        &pending.values,
+        &mut pending.resolved.fields["valuesSecretName"],
+    );
+    for name in of_spec.into_iter().chain(of_revision) {
+        if (storage.load_values(&name).await).is_ok_and(|stored| stored == *values) {
             *field = json!(name);
             return Ok(None);
         }
     }
-    let secret = proposal
-        .values
-        .to_secret(storage.namespace, &storage.instance)?;
+    let secret = values.to_secret(storage.namespace, &storage.instance)?;
     *field = secret["metadata"]["name"].clone();
     Ok(Some(secret))
 }
 
-/// Writes the Secret, the Bundle and the instance. The Secret is taken back if nothing names it.
-async fn submit(proposal: &Proposal<'_>, secret: Option<&Value>) -> Result<BundleInstance> {
-    let this = proposal.this;
+/// Writes the Secret, the Bundle and the instance. After a failure, the Secret is deleted again.
+async fn submit(pending: &PendingInstall<'_>, secret: Option<&Value>) -> Result<BundleInstance> {
+    let installation = pending.installation;
     if let Some(secret) = secret {
-        let stored = this.storage().store_values(secret).await;
+        let stored = installation.storage().store_values(secret).await;
         stored.context("store the values in the controller's --system-namespace")?;
     }
     let writing = async {
-        create_bundle(this, &proposal.resolved).await?;
-        proposal.write(&this.client).await
+        create_bundle(installation, &pending.resolved.bundle).await?;
+        pending.write(&installation.client).await
     };
     let written = writing.await;
     if let Some(name) = secret.and_then(|secret| secret["metadata"]["name"].as_str())
         && written.is_err()
     {
-        // The write may have been made, and only its answer lost.
+        // Read the instance first, because the write may have succeeded and its reply been lost.
         let removing = async {
-            let instance = this.find().await?;
+            let instance = installation.find().await?;
             let specs = Vec::from_iter(&instance);
-            remove_spare_values(this, &[name.into()], &specs, &Record::default()).await
+            delete_unused_values(installation, &[name.into()], &specs, &Record::default()).await
         };
         or_warn("remove the values again", removing.await);
     }
     written
 }
 
-/// Deletes those of `secrets` that no spec and no revision names.
-async fn remove_spare_values(
-    this: &Installation,
+async fn create_bundle(installation: &Installation, bundle: &Value) -> Result<()> {
+    match installation.client.create(api::BUNDLES, bundle).await {
+        Err(error) if error.is_race() => {
+            let name = bundle["metadata"]["name"].as_str().unwrap_or_default();
+            ensure!(
+                installation.bundle(name).await?["spec"] == bundle["spec"],
+                "a Bundle named {name} already exists and has another spec"
+            );
+            Ok(())
+        }
+        created => created.map(drop).context("create the Bundle"),
+    }
+}
+
+/// Deletes each of `secrets` that no spec and no revision names.
+async fn delete_unused_values(
+    installation: &Installation,
     secrets: &[String],
     specs: &[&BundleInstance],
     record: &Record,
@@ -154,80 +163,53 @@ async fn remove_spare_values(
         .flatten()
         .collect();
     for name in secrets.iter().filter(|name| !named.contains(name)) {
-        this.storage().delete_values(name).await?;
+        installation.storage().delete_values(name).await?;
     }
     Ok(())
 }
 
-/// Prints what the rollout will delete, recreate or spare. `None` if that cannot be foreseen.
+/// Prints which objects the rollout will delete, recreate or keep outside the installation.
+/// Returns `None` if the preview fails.
 async fn announce_removals(
-    proposal: &Proposal<'_>,
+    pending: &PendingInstall<'_>,
     instance: BundleInstance,
 ) -> Option<Vec<Change>> {
-    let is_empty = |record: &Record| record.inventory.entries().next().is_none();
-    if proposal.present.record.as_ref().is_ok_and(is_empty) {
+    if (pending.record()).is_some_and(|record| record.inventory.entries().next().is_none()) {
         return Some(Vec::new());
     }
-    let forecast = tokio::time::timeout(FORECAST_TIME, proposal.forecast(instance)).await;
-    let Ok(Ok(forecast)) = forecast else {
-        // The cause is left out, since a plugin's error may quote the values.
-        let text =
-            "could not foresee what will be deleted; `kitbag diff` with the same flags says why";
-        terminal::say("warning", text);
+    let preview = tokio::time::timeout(PREVIEW_TIMEOUT, pending.preview(instance)).await;
+    let Ok(Ok(preview)) = preview else {
+        // The cause is left out, because a plugin's error may quote the values.
+        stderr::warning(
+            "could not foresee what will be deleted; `kitbag diff` with the same flags says why",
+        );
         return None;
     };
-    let mut changes = forecast.changes;
-    changes.retain(|it| matches!(it.effect, Effect::Recreate | Effect::Delete | Effect::Spare));
-    for change in &mut changes {
+    let mut removals = preview.changes;
+    removals.retain(|it| matches!(it.effect, Effect::Recreate | Effect::Delete | Effect::Spare));
+    for change in &mut removals {
         (change.before, change.after) = (Value::Null, Value::Null);
-        screen::tell(&diff::heading(change, Style::of(&io::stderr())));
     }
-    Some(changes)
+    stderr::print(|style| changes::list(&removals, style));
+    Some(removals)
 }
 
-/// Names the objects that were in the inventory before the rollout, and are not in `record`'s.
-fn report_departures(proposal: &Proposal<'_>, record: &Record) {
+/// Names the objects that have left the inventory. This replaces a preview that failed.
+fn report_removals(pending: &PendingInstall<'_>, after: &Record) {
     let ids = |record: &Record| -> BTreeSet<_> {
         let entries = record.inventory.entries().filter(|entry| !entry.hook);
         entries.map(|entry| entry.address.id.clone()).collect()
     };
-    let before = proposal
-        .present
-        .record
-        .as_ref()
-        .map(ids)
-        .unwrap_or_default();
-    for id in before.difference(&ids(record)) {
-        terminal::say("note", &format!("{id} has been deleted or spared"));
+    let before = pending.record().map(ids).unwrap_or_default();
+    for id in before.difference(&ids(after)) {
+        stderr::note(&format!("{id} has been deleted or spared"));
     }
 }
 
-async fn create_bundle(this: &Installation, Resolved { bundle, .. }: &Resolved) -> Result<()> {
-    match this.client.create(BUNDLES, bundle).await {
-        Err(error) if error.is_race() => {
-            let name = bundle["metadata"]["name"].as_str().unwrap_or_default();
-            let found: Option<Value> =
-                installation::get(&this.client, &format!("{BUNDLES}/{name}")).await?;
-            ensure!(
-                found.is_some_and(|found| found["spec"] == bundle["spec"]),
-                "a Bundle named {name} exists, with other content"
-            );
-            Ok(())
-        }
-        created => created.map(drop).context("create the Bundle"),
-    }
-}
-
-fn print_objects(
-    Args {
-        target, request, ..
-    }: &Args,
-) -> Result<()> {
-    terminal::init_logging();
-    let mut resolved = block_on(request.resolve(&target.name, &Value::Null))??;
-    let mut instance = installation::blank_instance(&target.name);
+fn print_objects(target: &InstallationArgs, request: &InstallRequest) -> Result<()> {
+    let mut resolved = block_on(resolve(request, &target.name, &Value::Null))?;
     if request.namespace.is_none() {
-        resolved.fields["installNamespace"] = json!(block_on(target.cluster.namespace())??);
+        resolved.fields["installNamespace"] = json!(block_on(target.cluster.namespace())?);
     }
     let mut secret = None;
     if !resolved.values.is_empty() {
@@ -235,23 +217,17 @@ fn print_objects(
         resolved.fields["valuesSecretName"] = made["metadata"]["name"].clone();
         secret = Some(made);
     }
+    let mut instance = api::blank_instance(&target.name);
     resolved.edit(&mut instance);
-    // Whoever applies this Bundle looks after it, so no later install may remove it.
+    // Drop the label, so that no later install deletes a Bundle that someone else applied.
     resolved.bundle["metadata"] = json!({"name": instance["spec"]["bundleName"]});
-    let objects: Vec<_> = [Some(resolved.bundle), secret, Some(instance)]
-        .into_iter()
-        .flatten()
-        .collect();
-    if target.output.is_json() {
-        return target.output.print(
-            &json!({"apiVersion": "v1", "kind": "List", "items": objects}),
-            |_| String::new(),
-        );
+    let objects = [Some(resolved.bundle), secret, Some(instance)];
+    let objects = Vec::from_iter(objects.into_iter().flatten());
+    match target.output.format {
+        stdout::Format::Text => stdout::print_yaml(objects.iter().map(Value::to_string)),
+        stdout::Format::Json => {
+            let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+            stdout::print(stdout::to_json(&list)?)
+        }
     }
-    let mut text = Vec::new();
-    for object in objects {
-        text.extend(b"---\n");
-        kitbag_yaml::write(&object.to_string(), &mut text)?;
-    }
-    screen::print(&text)
 }

@@ -1,3 +1,5 @@
+//! The subcommands. Each has its arguments and a function that runs it.
+
 pub mod completions;
 pub mod controller;
 pub mod diff;

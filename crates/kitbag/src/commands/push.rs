@@ -1,71 +1,60 @@
-//! `kitbag push`: packs a bundle as an image and puts it in a registry.
+//! `kitbag push` packs a bundle as an image and pushes it to a registry.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::args::render::RenderOptions;
-use crate::cli::block_on;
-use crate::commands::plugin::Choice;
-use crate::output::log as terminal;
-use crate::output::style::{Output, Tone};
 use kitbag_bundle::Files;
 use kitbag_source::Credentials;
+
+use crate::args::plugin::PluginArgs;
+use crate::args::render::RenderArgs;
+use crate::output::stdout::Output;
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kitbag push ./chart oci://registry.example/shop:1.2.0
   kustomize build . | kitbag push - oci://registry.example/shop:1.2.0 -o json")]
 pub struct Args {
-    /// A folder, a .tgz or .tar, one file, or - for standard input
+    /// A directory, a .tgz or .tar, one file, or - for standard input
     path: PathBuf,
 
-    /// Where to push it
+    /// The image to push to
     #[arg(value_name = "oci://REF")]
     target: String,
 
     #[command(flatten)]
-    choice: Choice,
+    plugin: PluginArgs,
 
     #[command(flatten)]
     output: Output,
 
     #[command(flatten)]
-    options: RenderOptions,
+    render: RenderArgs,
 }
 
-pub fn run(
-    Args {
-        path,
-        target,
-        choice,
-        output,
-        options,
-    }: Args,
-) -> Result<()> {
-    terminal::init_logging();
+pub fn run(args: &Args) -> Result<()> {
+    let (target, fetch) = (&args.target, &args.render.fetch);
     ensure!(
         target.starts_with("oci://"),
         "the target must start with oci://, as in oci://registry.example/shop:1.2.0"
     );
-    if !choice.is_pulled() {
-        options.sources.refuse_keys()?;
+    if !args.plugin.is_pulled() {
+        fetch.refuse_verify_key()?;
     }
-    let files = kitbag_source::read_path(&path, options.sources.limits())?;
-    let files = bundle_files(files, &choice, &options)?;
-    let pushed = block_on(options.images()?.push(files, &target, &Credentials::Docker))??;
+    let files = bundle_files(kitbag_source::read_path(&args.path, fetch.limits())?, args)?;
+    let pushed = block_on(fetch.fetcher()?.push(files, target, &Credentials::Docker))?;
     let result = serde_json::json!({"reference": pushed, "digest": pushed.rsplit('@').next()});
-    output.print(&result, |style| style.line(Tone::Plain, &pushed))
+    args.output.print_line(&result, &pushed)
 }
 
-/// The files that belong to the bundle, as the plugin of its format says. In an unknown format,
-/// all of them do.
-fn bundle_files(files: Files, choice: &Choice, options: &RenderOptions) -> Result<Files> {
-    let (runtime, count) = (options.runtime()?, files.paths().count());
+/// Asks the plugin of the bundle's format which files belong to it. In an unknown format, all do.
+fn bundle_files(files: Files, args: &Args) -> Result<Files> {
+    let (runtime, count) = (args.render.runtime()?, files.paths().count());
     let files = Arc::new(files);
-    let plugin = match choice.load(&runtime, options)? {
-        // A lone file is the bundle, so no plugin need be compiled to ask.
+    let plugin = match args.plugin.load(&runtime, &args.render)? {
+        // A single file is always the whole bundle, so no plugin has to be compiled for it.
         None if count > 1 => runtime.recognise(&files).context("detect the format")?,
         chosen => chosen,
     };
@@ -75,7 +64,7 @@ fn bundle_files(files: Files, choice: &Choice, options: &RenderOptions) -> Resul
     let kept = (plugin.files(&files)).context("find the files that belong to the bundle")?;
     let left_out = count - kept.paths().count();
     if left_out > 0 {
-        tracing::info!("leaving out {left_out} of {count} files as no part of the bundle");
+        tracing::info!("leaving out {left_out} of {count} files, which are not part of the bundle");
     }
     Ok(kept)
 }

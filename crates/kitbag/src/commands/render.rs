@@ -1,21 +1,20 @@
-//! `kitbag render`: prints a bundle's objects, using the controller's own code and no cluster.
+//! `kitbag render` prints a bundle's objects. It runs the controller's plugins, without a cluster.
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::args::render::RenderOptions;
-use crate::args::source::Place;
-use crate::args::values::Values;
-use crate::cli::block_on;
-use crate::commands::plugin::Choice;
-use crate::output::log as terminal;
-use kitbag_api::Source;
-use kitbag_bundle::Files;
-use kitbag_render::{Object, Offline, Plugin, Request};
+use kitbag_render::{Object, Offline, Request};
 use kitbag_yaml::printable_json;
+
+use crate::args::plugin::PluginArgs;
+use crate::args::render::RenderArgs;
+use crate::args::source::SourceArgs;
+use crate::args::values::ValuesArgs;
+use crate::output::stderr;
+use crate::output::style::printable;
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -24,11 +23,11 @@ use kitbag_yaml::printable_json;
   kitbag render shop --repo https://charts.example --version 1.2.0
   kitbag render https://git.example/shop.git --tag v1.2.0 --directory deploy")]
 pub struct Args {
-    /// A folder, a .tgz or .tar, one YAML file, - for standard input, oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
+    /// A directory, a .tgz or .tar, one YAML file, - for standard input, oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
     source: PathBuf,
 
     #[command(flatten)]
-    choice: Choice,
+    plugin: PluginArgs,
 
     /// The name of the installation
     #[arg(long, default_value = "release-name")]
@@ -38,26 +37,26 @@ pub struct Args {
     #[arg(short, long, default_value = "default")]
     namespace: String,
 
-    /// The Kubernetes version that the plugin is told
+    /// The Kubernetes version to report to the plugin
     #[arg(long, value_name = "VERSION", default_value = "v1.36.0", value_parser = kube_version)]
     kube_version: String,
 
-    /// A group/version or group/version/Kind that the plugin is told exists; may be repeated
+    /// A group/version or group/version/Kind to report to the plugin as available; may be repeated
     #[arg(short, long, value_name = "API", value_delimiter = ',')]
     api_versions: Vec<String>,
 
-    /// One YAML document for each object, or one v1 List in JSON
+    /// Print one YAML document for each object, or one v1 List in JSON
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
 
     #[command(flatten)]
-    options: RenderOptions,
+    render: RenderArgs,
 
     #[command(flatten)]
-    values: Values,
+    values: ValuesArgs,
 
     #[command(flatten)]
-    place: Place,
+    server: SourceArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -67,18 +66,28 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    terminal::init_logging();
     ensure!(
         args.source != Path::new("-") || !args.values.reads_stdin(),
         "standard input can hold the bundle or values, but not both"
     );
-    let remote = args.place.source(&args.source.to_string_lossy())?;
-    if remote.is_none() && !args.choice.is_pulled() {
-        args.options.sources.refuse_keys()?;
+    let (remote, fetch) = (
+        args.server.source(&args.source.to_string_lossy())?,
+        &args.render.fetch,
+    );
+    if remote.is_none() && !args.plugin.is_pulled() {
+        fetch.refuse_verify_key()?;
     }
-    let config = args.values.config()?;
-    let files = args.files(remote.as_ref())?;
-    let rendered = args.plugin(&files)?.render(Request {
+    let config = args.values.merged()?.to_json();
+    let files = match &remote {
+        Some(remote) => block_on(args.server.fetch(remote, &fetch.fetcher()?))?.files,
+        None => kitbag_source::read_path(&args.source, fetch.limits())?.into(),
+    };
+    let runtime = args.render.runtime()?;
+    let plugin = match args.plugin.load(&runtime, &args.render)? {
+        Some(plugin) => plugin,
+        None => runtime.detect(&files)?,
+    };
+    let rendered = plugin.render(Request {
         files,
         name: args.name,
         namespace: args.namespace,
@@ -91,7 +100,7 @@ pub fn run(args: Args) -> Result<()> {
         }),
     })?;
     for warning in &rendered.warnings {
-        terminal::say("warning", warning);
+        stderr::warning(warning);
     }
 
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
@@ -103,35 +112,9 @@ pub fn run(args: Args) -> Result<()> {
     .context("print the objects")
 }
 
-impl Args {
-    fn files(&self, remote: Option<&Source>) -> Result<Arc<Files>> {
-        match remote {
-            Some(remote) => {
-                let images = self.options.images()?;
-                Ok(block_on(self.place.fetch(remote, &images))??.files)
-            }
-            None => {
-                Ok(kitbag_source::read_path(&self.source, self.options.sources.limits())?.into())
-            }
-        }
-    }
-
-    fn plugin(&self, files: &Arc<Files>) -> Result<Arc<Plugin>> {
-        let runtime = self.options.runtime()?;
-        match self.choice.load(&runtime, &self.options)? {
-            Some(plugin) => Ok(plugin),
-            None => Ok(runtime.detect(files)?),
-        }
-    }
-}
-
 fn print_yaml(objects: &[Object], out: &mut impl Write) -> io::Result<()> {
     for object in objects {
-        writeln!(
-            out,
-            "---\n# Source: {}",
-            terminal::printable(&object.origin)
-        )?;
+        writeln!(out, "---\n# Source: {}", printable(&object.origin))?;
         kitbag_yaml::write(&object.json, out)?;
     }
     Ok(())
@@ -146,7 +129,7 @@ fn print_json(objects: &[Object], out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\n]}}")
 }
 
-/// Spells a version with its `v`, as an API server does.
+/// Reads a version and gives it a leading `v`, as an API server reports it.
 fn kube_version(text: &str) -> Result<String, &'static str> {
     let version = text.strip_prefix('v').unwrap_or(text);
     let mut numbers = version.split(['.', '-', '+']).map(str::parse::<u32>);

@@ -1,9 +1,9 @@
-//! `kitbag rollback`: pins an installation to a stored revision.
+//! `kitbag rollback` pins an installation to a stored revision.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::installation::handle::Target;
+use crate::args::installation::InstallationArgs;
 use crate::installation::wait::Wait;
 
 #[derive(clap::Args)]
@@ -16,40 +16,33 @@ Examples:
 )]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: InstallationArgs,
 
-    /// One that `kitbag history` lists [default: the one before the present one]
+    /// A revision that `kitbag history` lists [default: the one before the active revision]
     revision: Option<u32>,
 
     #[command(flatten)]
     wait: Wait,
 }
 
-pub fn run(
-    Args {
-        target,
-        revision,
-        wait,
-    }: Args,
-) -> Result<()> {
-    target.run(async |this| {
-        let (name, instance) = (&this.name, this.get().await?);
-        ensure!(
-            instance.metadata.deletion_timestamp.is_none(),
-            "{name} is being uninstalled"
-        );
-        let record = this.record(&instance).await?;
-        let kept: Vec<_> = record.revisions.iter().map(|kept| kept.number).collect();
-        let present = record.served().map_or(0, |served| served.number);
-        let number = revision.or_else(|| kept.iter().copied().rfind(|number| *number < present));
+pub fn run(args: &Args) -> Result<()> {
+    let (output, wait) = (&args.target.output, &args.wait);
+    args.target.run(async |installation| {
+        let (name, instance) = (&installation.name, installation.get().await?);
+        let is_deleting = instance.metadata.deletion_timestamp.is_some();
+        ensure!(!is_deleting, "{name} is being uninstalled");
+        let record = installation.record(Some(&instance)).await?;
+        let stored: Vec<_> = record.revisions.iter().map(|it| it.number).collect();
+        let active = record.served().map_or(0, |it| it.number);
+        let previous = stored.iter().copied().rfind(|number| *number < active);
+        let number = args.revision.or(previous);
         let number = number.with_context(|| format!("{name} has no earlier revision"))?;
         ensure!(
-            kept.contains(&number),
-            "{name} has no revision {number}; the stored ones are {kept:?}"
+            stored.contains(&number),
+            "{name} has no revision {number}; the stored ones are {stored:?}"
         );
-        let pinned = this
-            .patch(&instance, json!({"pinnedRevision": number}))
-            .await?;
-        wait.rollout(this, pinned, &target.output).await
+        let spec = json!({"pinnedRevision": number});
+        let written = installation.patch(&instance, spec).await?;
+        (wait.for_rollout(installation, &written, output, json!({}))).await
     })
 }

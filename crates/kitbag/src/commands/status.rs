@@ -1,18 +1,20 @@
-//! `kitbag status`: a table of installations, or one with its objects.
+//! `kitbag status` prints a table of all installations, or one installation with its objects.
 
 use anyhow::Result;
-use kube::ResourceExt;
-
-use crate::args::cluster::Cluster;
-use crate::cli::block_on;
-use crate::installation::handle::{self as installation, INSTANCES, Installation};
-use crate::output::instance as view;
-use crate::output::log as terminal;
-use crate::output::style::{Output, Style, Tone};
 use kitbag_api::{BundleInstance, shorten};
 use kitbag_client::Client;
+use kube::ResourceExt;
 
-/// Of a message in the table. The view of one installation has all of it.
+use crate::args::cluster::ClusterArgs;
+use crate::args::parse;
+use crate::installation::api::{self, HOW_TO_START, INSTANCES};
+use crate::output::instance::{age, headline, object_tree, or_dash, state};
+use crate::output::stdout::Output;
+use crate::output::style::{Style, Tone};
+use crate::runtime::block_on;
+use crate::summary;
+
+/// The table cuts a message to this length. `kitbag status NAME` shows all of it.
 const MESSAGE_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
@@ -22,66 +24,56 @@ const MESSAGE_WIDTH: usize = 100;
   kitbag status shop -o json | jq .ready")]
 pub struct Args {
     /// Show this installation and its objects [default: list all]
-    #[arg(value_parser = installation::name)]
+    #[arg(value_parser = parse::name)]
     name: Option<String>,
 
     #[command(flatten)]
     output: Output,
 
     #[command(flatten)]
-    cluster: Cluster,
+    cluster: ClusterArgs,
 }
 
-pub fn run(
-    Args {
-        name,
-        output,
-        cluster,
-    }: Args,
-) -> Result<()> {
-    terminal::init_logging();
+pub fn run(args: &Args) -> Result<()> {
+    let (output, cluster) = (&args.output, &args.cluster);
     block_on(async {
-        if let Some(name) = name {
-            let instance = Installation::open(&cluster, &name).await?.get().await?;
-            return output.print(&view::summary(&instance), |style| tree(&instance, style));
+        if let Some(name) = &args.name {
+            let instance = cluster.installation(name).await?.get().await?;
+            return output.print(&summary::to_json(&instance), |style| tree(&instance, style));
         }
-        let all = installation::list(&Client::new(cluster.connect().await?), INSTANCES).await?;
-        let summaries: Vec<_> = all.iter().map(view::summary).collect();
+        let all = api::list(&Client::new(cluster.connect(None).await?), INSTANCES).await?;
+        let summaries: Vec<_> = all.iter().map(summary::to_json).collect();
         output.print(&summaries, |style| table(&all, style))
-    })?
+    })
 }
 
 fn tree(instance: &BundleInstance, style: Style) -> String {
-    let mut text = view::headline(instance, style) + &view::objects(instance, usize::MAX, style);
-    for (index, warning) in view::warnings(instance).iter().enumerate() {
+    let mut text = headline(instance, style) + &object_tree(instance, usize::MAX, style);
+    for (index, warning) in summary::warnings(instance).iter().enumerate() {
         text += if index == 0 { "\n" } else { "" };
         text += &style.line(Tone::Busy, &format!("warning: {warning}"));
     }
-    let cause = view::cause(instance);
-    if !cause.is_empty() {
-        text += &format!("\n{}", style.line(view::state(instance).0, &cause));
+    let message = summary::message(instance);
+    if !message.is_empty() {
+        text += &format!("\n{}", style.line(state(instance).0, &message));
     }
-    if view::status(instance).is_none() {
-        text += &style.line(
-            Tone::Plain,
-            &format!("If none is running, {}.", installation::HOW_TO_START),
-        );
+    if summary::current_status(instance).is_none() {
+        text += &format!("If none is running, {HOW_TO_START}.\n");
     }
     text
 }
 
 fn table(instances: &[BundleInstance], style: Style) -> String {
     let row = |instance: &BundleInstance| {
-        let revision = instance.status.as_ref().and_then(|status| status.revision);
-        let plain = |text: Option<String>| (Tone::Plain, text.unwrap_or_else(|| "-".into()));
-        vec![
+        let message = shorten(&summary::message(instance), MESSAGE_WIDTH);
+        [
             (Tone::Plain, instance.name_any()),
             (Tone::Plain, instance.spec.install_namespace.clone()),
-            plain(view::version(instance).map(Into::into)),
-            plain(revision.map(|number| number.to_string())),
-            view::state(instance),
-            plain(instance.creation_timestamp().map(|time| view::age(time.0))),
-            (Tone::Plain, shorten(&view::cause(instance), MESSAGE_WIDTH)),
+            or_dash(summary::version(instance)),
+            or_dash(summary::revision(instance)),
+            state(instance),
+            or_dash(instance.creation_timestamp().map(|time| age(time.0))),
+            (Tone::Plain, message),
         ]
     };
     let headings = [
@@ -93,5 +85,5 @@ fn table(instances: &[BundleInstance], style: Style) -> String {
         "AGE",
         "MESSAGE",
     ];
-    style.table(&headings, instances.iter().map(row).collect())
+    style.table(headings, instances.iter().map(row))
 }

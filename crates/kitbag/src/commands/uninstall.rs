@@ -1,18 +1,21 @@
-//! `kitbag uninstall`: shows what will go and what will stay, deletes the instance, and waits.
+//! `kitbag uninstall` lists what will be deleted and kept, deletes the instance, and waits.
 
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail, ensure};
-use serde_json::json;
-
-use crate::commands::diff;
-use crate::installation::handle::{Installation, Target, or_warn};
-use crate::installation::wait::{Wait, follow};
-use crate::output::instance as view;
-use crate::output::style::{self as screen, Style, Tone};
 use kitbag_api::{BundleInstance, DeletionPolicy};
 use kitbag_apply::Change;
-use kitbag_controller::{Preview, Record};
+use kitbag_controller::Preview;
+use kitbag_controller::Record;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::args::installation::InstallationArgs;
+use crate::installation::wait::{Wait, until_ended};
+use crate::installation::{Installation, api};
+use crate::output::changes::list;
+use crate::output::stderr::{self, or_warn};
+use crate::summary;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -21,17 +24,17 @@ use kitbag_controller::{Preview, Record};
   kitbag uninstall shop --yes --deletion-policy Orphan")]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: InstallationArgs,
 
-    /// Do not ask, even on a terminal
+    /// Do not ask for confirmation, even on a terminal
     #[arg(short, long)]
     yes: bool,
 
-    /// Only show what would go and what would be spared
+    /// Only show which objects would be deleted and which would be kept
     #[arg(long)]
     dry_run: bool,
 
-    /// What becomes of the objects [default: the installation's own policy]
+    /// What happens to the objects [default: the installation's own policy]
     #[arg(long, value_name = "POLICY", ignore_case = true)]
     deletion_policy: Option<DeletionPolicy>,
 
@@ -39,71 +42,78 @@ pub struct Args {
     wait: Wait,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let output = &args.target.output;
-    args.target.run(async |this| {
-        let (name, mut instance) = (&this.name, this.get().await?);
-        instance.spec.deletion_policy = args.deletion_policy.unwrap_or(instance.spec.deletion_policy);
-        let changes = foresee(this, &instance).await;
+pub fn run(args: &Args) -> Result<()> {
+    let (name, output) = (&args.target.name, &args.target.output);
+    args.target.run(async |installation| {
+        let mut instance = installation.get().await?;
+        if let Some(policy) = args.deletion_policy {
+            instance.spec.deletion_policy = policy;
+        }
+        let changes = preview(installation, &instance).await;
         if args.dry_run {
             let changes = changes?;
             let result = json!({"name": name, "uninstalled": false, "changes": changes});
             return output.print(&result, |style| list(&changes, style));
         }
-        let changes = or_warn("list what will go", changes);
-        screen::tell(&list(changes.as_deref().unwrap_or_default(), Style::of(&io::stderr())));
+        let changes = or_warn("list what will be deleted", changes);
+        stderr::print(|style| list(changes.as_deref().unwrap_or_default(), style));
         if !args.yes && io::stdin().is_terminal() && io::stderr().is_terminal() {
             confirm(name)?;
         }
 
         if let Some(policy) = args.deletion_policy {
-            this.patch(&instance, json!({"deletionPolicy": policy})).await?;
+            let spec = json!({"deletionPolicy": policy});
+            installation.patch(&instance, spec).await?;
         }
-        let was_kept = this.delete_keeper(&instance).await?;
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": instance.metadata.uid}});
-        this.client.delete(&this.path(), &options).await?;
-        let leaving = this.find().await?.filter(|found| found.metadata.uid == instance.metadata.uid);
-        let is_gone = leaving.is_none() || !args.wait.no_wait;
-        if let Some(leaving) = leaving.filter(|_| is_gone)
-            && let Some(stuck) = follow(this, &leaving).await?
-        {
-            bail!(view::cause(&stuck));
-        }
-        if was_kept && !args.wait.no_wait {
-            this.await_keeper(&instance).await?;
-        }
-        or_warn("remove its Bundles", this.remove_spare_bundles(&Record::default()).await);
-        let text = format!("{name} is {}uninstalled", if is_gone { "" } else { "being " });
+        let is_gone = delete(installation, &instance, !args.wait.no_wait).await?;
+        let cleanup = installation.delete_unused_bundles(&Record::default()).await;
+        or_warn("remove the installation's Bundles", cleanup);
+        let being = if is_gone { "" } else { "being " };
         let result = json!({"name": name, "uninstalled": is_gone, "changes": changes});
-        output.print(&result, |style| style.line(Tone::Plain, &text))
+        output.print_line(&result, &format!("{name} is {being}uninstalled"))
     })
 }
 
-async fn foresee(this: &Installation, instance: &BundleInstance) -> Result<Vec<Change>> {
-    let record = &this.record(instance).await?;
-    Ok(Preview {
-        instance,
-        record,
-        storage: this.storage(),
+/// Deletes the instance and any BundleDeployment that owns it. Returns whether the instance is gone.
+async fn delete(
+    installation: &Installation,
+    instance: &BundleInstance,
+    wait: bool,
+) -> Result<bool> {
+    let had_owner = installation.delete_owner(instance).await?;
+    let (path, options) = (installation.path(), api::delete_options(instance.uid()));
+    installation.client.delete(&path, &options).await?;
+    let deleting = installation.refresh(instance).await?;
+    if !wait {
+        return Ok(deleting.is_none());
     }
-    .uninstall()
-    .await?)
+    if let Some(deleting) = deleting
+        && let Some(stuck) = until_ended(installation, &deleting).await?
+    {
+        bail!(summary::message(&stuck));
+    }
+    if had_owner {
+        installation.wait_for_owner_deletion(instance).await?;
+    }
+    Ok(true)
 }
 
-fn list(changes: &[Change], style: Style) -> String {
-    changes
-        .iter()
-        .map(|change| diff::heading(change, style))
-        .collect()
+async fn preview(installation: &Installation, instance: &BundleInstance) -> Result<Vec<Change>> {
+    let preview = Preview {
+        instance,
+        record: &installation.record(Some(instance)).await?,
+        storage: installation.storage(),
+    };
+    Ok(preview.uninstall().await?)
 }
 
 fn confirm(name: &str) -> Result<()> {
-    screen::tell(&format!("Uninstall {name}? [y/N] "));
+    stderr::print(|_| format!("Uninstall {name}? [y/N] "));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     ensure!(
         matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-        "cancelled; nothing is changed"
+        "cancelled; nothing was changed"
     );
     Ok(())
 }

@@ -1,70 +1,58 @@
-//! Finds the values that an `install` keeps when it is given none.
+//! Finds the values that `install` keeps when it is given none.
 //!
-//! They are the spec's, unless that was refused or rolled back. Then, as in Helm, they are those of
-//! the revision that is served.
+//! They are the values of the instance's spec. If that spec was refused or rolled back, they are
+//! those of the active revision, as in Helm.
 
 use anyhow::{Result, bail};
-
-use crate::install_request::prepared::Present;
-use crate::installation::handle::Installation;
-use crate::output::instance as view;
-use crate::output::log as terminal;
 use kitbag_api::{BundleInstance, InstancePhase, InstanceSpec};
-use kitbag_controller::StoredValues;
+use kitbag_controller::{Storage, StoredValues};
 use kitbag_plan::Hash;
 
-/// `asked` stands in for an instance that was removed and has left its record.
-pub async fn find(
-    this: &Installation,
-    present: &Present,
-    asked: &BundleInstance,
-) -> Result<StoredValues> {
-    let instance = present.instance.as_ref().unwrap_or(asked);
+use super::pending::PendingInstall;
+use crate::output::stderr;
+use crate::summary;
+
+pub async fn find(pending: &PendingInstall<'_>) -> Result<StoredValues> {
+    let (storage, existing) = (&pending.installation.storage(), &pending.existing);
+    // The requested instance stands in for one that was removed and has left its record.
+    let requested = pending.requested_instance()?;
+    let instance = existing.instance.as_ref().unwrap_or(&requested);
     let spec = &instance.spec;
     let pinned = spec.pinned_revision.map(i32::unsigned_abs);
-    let record = match &present.record {
+    let record = match &existing.record {
         Ok(record) => record,
         Err(error) if pinned.is_some() => bail!("{error:#}"),
-        Err(_) => return of_spec(this, spec).await,
+        Err(_) => return of_spec(storage, spec).await,
     };
-    let status = view::status(instance).filter(|_| !spec.suspend);
+    let status = summary::current_status(instance).filter(|_| !spec.suspend);
     let was_refused = status.is_some_and(|status| status.phase == InstancePhase::Error);
-    let is_superseded = present.instance.is_none()
+    let is_superseded = existing.instance.is_none()
         || pinned.is_some()
         || (status.is_some() && record.rejected.is_some());
-    let served = record.revision(pinned).or(record.served());
-    let Some(served) = served.filter(|_| is_superseded || was_refused) else {
-        return of_spec(this, spec).await;
+    let active = record.revision(pinned).or(record.served());
+    let Some(active) = active.filter(|_| is_superseded || was_refused) else {
+        return of_spec(storage, spec).await;
     };
-    match of_revision(
-        this,
-        instance,
-        served.values_secret.as_deref(),
-        served.settings,
-    )
-    .await?
-    {
+    let (number, secret) = (active.number, active.values_secret.as_deref());
+    match of_revision(storage, instance, secret, active.settings).await? {
         Some(values) => {
-            if of_spec(this, spec).await.ok().as_ref() != Some(&values) {
-                let text = format!(
-                    "the last values are those of revision {}, which is served",
-                    served.number
-                );
-                terminal::say("note", &text);
+            if of_spec(storage, spec).await.ok().as_ref() != Some(&values) {
+                stderr::note(&format!(
+                    "the last values are those of revision {number}, which is served"
+                ));
             }
             Ok(values)
         }
         None if is_superseded => bail!(
-            "revision {} is served, and the values that it was rendered from are not stored",
-            served.number
+            "revision {number} is served, and the values that it was rendered from are not stored"
         ),
-        None => of_spec(this, spec).await,
+        None => of_spec(storage, spec).await,
     }
 }
 
-async fn of_spec(this: &Installation, spec: &InstanceSpec) -> Result<StoredValues> {
+async fn of_spec(storage: &Storage<'_>, spec: &InstanceSpec) -> Result<StoredValues> {
     let mut values = match &spec.values_secret_name {
-        Some(name) => load(this, name).await?,
+        Some(name) => storage.load_values(name).await?,
         None => StoredValues::default(),
     };
     if let Some(config) = spec.config.clone() {
@@ -74,9 +62,9 @@ async fn of_spec(this: &Installation, spec: &InstanceSpec) -> Result<StoredValue
     Ok(values)
 }
 
-/// `None` for a revision that was rendered from a `spec.config` which has changed since.
+/// Returns `None` if the revision was rendered from a `spec.config` that has changed since.
 async fn of_revision(
-    this: &Installation,
+    storage: &Storage<'_>,
     instance: &BundleInstance,
     secret: Option<&str>,
     settings: Hash,
@@ -84,25 +72,18 @@ async fn of_revision(
     let spec = &instance.spec;
     match secret {
         Some(_) if secret == spec.values_secret_name.as_deref() => {
-            of_spec(this, spec).await.map(Some)
+            of_spec(storage, spec).await.map(Some)
         }
-        Some(name) => load(this, name).await.map(Some),
+        Some(name) => Ok(Some(storage.load_values(name).await?)),
+        // Without a Secret, only the revision's settings hash can confirm a guess.
         None => {
-            let candidates = of_spec(this, spec).await.into_iter();
+            let candidates = of_spec(storage, spec).await.into_iter();
             for values in candidates.chain([StoredValues::default()]) {
-                if this
-                    .storage()
-                    .gives_settings(instance, &values, settings)
-                    .await
-                {
+                if storage.gives_settings(instance, &values, settings).await {
                     return Ok(Some(values));
                 }
             }
             Ok(None)
         }
     }
-}
-
-async fn load(this: &Installation, name: &str) -> Result<StoredValues> {
-    Ok(this.storage().load_values(name).await?)
 }

@@ -1,4 +1,12 @@
-pub mod last_values;
-pub mod prepared;
-pub mod replacement;
+//! Turns the flags of `install` and `diff` into a Bundle, an instance and values.
+//!
+//! Both commands start at [`prepare::prepare`], so they agree on the namespace, on the values and
+//! on what is refused.
+
+mod bundle;
+pub mod flags;
+mod last_values;
+pub mod pending;
+pub mod prepare;
+mod replacement;
 pub mod resolve;

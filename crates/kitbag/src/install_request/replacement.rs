@@ -1,166 +1,136 @@
-//! Tells an upgrade from a request that would put something else under an installation's name.
+//! Tells an upgrade from a request that would replace an installation with something else.
 //!
-//! The name is the cluster's, not a namespace's, and a rollout prunes all that it does not render.
-//! So another namespace, release name or package deletes what is installed, and needs `--replace`.
+//! An installation's name is cluster-wide, and a rollout prunes every object that it does not
+//! render. So another namespace, release name or package deletes what is installed, and needs
+//! `--replace`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use kube::ResourceExt;
-use serde_json::Value;
-
-use crate::install_request::prepared::Proposal;
-use crate::install_request::resolve::source_of;
 use kitbag_api::{BundleInstance, Source};
 use kitbag_controller::Record;
 use kitbag_plan::ObjectId;
-use kitbag_render::{Offline, Request, builtin_name};
+use kitbag_render::{Offline, Request};
+use kube::ResourceExt;
+use serde_json::Value;
 
-/// Why a request is not carried out, and the ways out.
-pub struct Refusal(pub String);
+use super::bundle::{class_of, source_of};
+use super::pending::PendingInstall;
 
-/// With Helm, this command would make a second release. It must not upgrade the first instead.
-pub fn other_context(instance: &BundleInstance, asked: &str) -> Refusal {
-    let (name, present) = (instance.name_any(), &instance.spec.install_namespace);
-    Refusal(format!(
-        "{name} is installed in the namespace {present}, but the kubeconfig context is for {asked}. \
-         To upgrade it, give `-n {present}`. To install beside it, choose another NAME and give \
+/// Words the refusal of a request without `-n` whose kubeconfig context is for another namespace.
+/// Helm would make a second release there, so upgrading the first would surprise the user.
+pub fn other_context(instance: &BundleInstance, asked: &str) -> String {
+    let (name, current) = (instance.name_any(), &instance.spec.install_namespace);
+    format!(
+        "{name} is installed in the namespace {current}, but the kubeconfig context is for {asked}. \
+         To upgrade it, give `-n {current}`. To install beside it, choose another NAME and give \
          `--release-name {}`. To move it, give `-n {asked} --replace`",
         instance.release_name()
-    ))
+    )
 }
 
-/// What an installation has and what is asked for, as parts of a sentence.
+/// Two phrases for a refusal, which name what is installed and what is requested.
 struct Difference {
-    present: String,
+    current: String,
     asked: String,
 }
 
 impl Difference {
-    fn between(what: &str, present: &str, asked: &str) -> Option<Self> {
-        (present != asked).then(|| Self {
-            present: format!("the {what} {present}"),
+    fn between(what: &str, current: &str, asked: &str) -> Option<Self> {
+        (current != asked).then(|| Self {
+            current: format!("the {what} {current}"),
             asked: format!("the {what} {asked}"),
         })
     }
 }
 
 pub struct Comparison {
-    asked: BundleInstance,
-    namespace: Option<Difference>,
-    release_name: Option<Difference>,
-    package: Option<Difference>,
-    /// For the same package, where the spec does not tell its namespace and release name.
-    objects: Option<Difference>,
+    pub is_other_package: bool,
+    /// Why the request needs `--replace`. It is `None` for an upgrade and for a first install.
+    pub refusal: Option<String>,
 }
 
-/// What the Bundle that is installed says of the one that is asked for.
+/// Whether the installed Bundle and the requested one hold the same package.
 enum Package {
     Same,
     Other(Difference),
     Unknown,
 }
 
-impl Comparison {
-    pub async fn of(proposal: &Proposal<'_>) -> Result<Self> {
-        let asked = proposal.asked()?;
-        // An instance that was removed without an uninstall is known only by its objects.
-        let present = proposal.present.instance.as_ref().unwrap_or(&asked);
-        let (package, objects) = match compare_content(proposal, present).await {
-            Err(_) if proposal.request.replace => (None, None),
-            found => found.with_context(|| {
-                let name = asked.name_any();
-                format!("cannot tell whether this is the package that {name} has; --replace would install it in any case")
-            })?,
-        };
-        Ok(Self {
-            namespace: Difference::between(
-                "namespace",
-                &present.spec.install_namespace,
-                &asked.spec.install_namespace,
-            ),
-            release_name: Difference::between(
-                "release name",
-                present.release_name(),
-                asked.release_name(),
-            ),
-            package,
-            objects,
-            asked,
-        })
-    }
-
-    pub fn is_other_package(&self) -> bool {
-        self.package.is_some()
-    }
-
-    /// `None` for an upgrade, and for a name that is free.
-    pub fn refusal(&self) -> Option<Refusal> {
-        let all = [
-            &self.namespace,
-            &self.release_name,
-            &self.package,
-            &self.objects,
-        ];
-        let (present, asked): (Vec<_>, Vec<_>) = (all.into_iter().flatten())
-            .map(|it| (it.present.as_str(), it.asked.as_str()))
-            .unzip();
-        (!present.is_empty()).then(|| {
-            Refusal(format!(
-                "{} is installed with {}, and this asks for {}. To install beside it, choose another \
-                 NAME and give `--release-name {}`. To delete its objects and install in its place, \
-                 give --replace",
-                self.asked.name_any(),
-                present.join(" and "),
-                asked.join(" and "),
-                self.asked.release_name(),
-            ))
-        })
-    }
+pub async fn compare(pending: &PendingInstall<'_>) -> Result<Comparison> {
+    let asked = pending.requested_instance()?;
+    // An instance that was removed without an uninstall is known only by its objects.
+    let current = pending.existing.instance.as_ref().unwrap_or(&asked);
+    let (name, release) = (asked.name_any(), asked.release_name());
+    let (package, objects) = match compare_content(pending, current).await {
+        Err(_) if pending.request.replace => (None, None),
+        found => found.with_context(|| {
+            format!("cannot tell whether this is the package that {name} has; --replace would install it in any case")
+        })?,
+    };
+    let is_other_package = package.is_some();
+    let (from, to) = (
+        &current.spec.install_namespace,
+        &asked.spec.install_namespace,
+    );
+    let namespace = Difference::between("namespace", from, to);
+    let release_name = Difference::between("release name", current.release_name(), release);
+    let differences = [namespace, release_name, package, objects]
+        .into_iter()
+        .flatten();
+    let (has, wants): (Vec<_>, Vec<_>) = differences.map(|it| (it.current, it.asked)).unzip();
+    let (has, wants) = (has.join(" and "), wants.join(" and "));
+    let refusal = (!has.is_empty()).then(|| {
+        format!(
+            "{name} is installed with {has}, and this asks for {wants}. To install beside it, choose \
+             another NAME and give `--release-name {release}`. To delete its objects and install in \
+             its place, give --replace"
+        )
+    });
+    Ok(Comparison {
+        is_other_package,
+        refusal,
+    })
 }
 
-/// The differences in the package, and in the objects of the same package.
+/// Returns the difference in the package, and the difference in the objects. The objects are
+/// compared only if the package is unknown, or if the spec may not show where they are.
 async fn compare_content(
-    proposal: &Proposal<'_>,
-    present: &BundleInstance,
+    pending: &PendingInstall<'_>,
+    current: &BundleInstance,
 ) -> Result<(Option<Difference>, Option<Difference>)> {
-    let record = proposal.present.record.as_ref().ok();
-    let (served, has_instance) = (
-        record.and_then(Record::served),
-        proposal.present.instance.is_some(),
-    );
-    if !has_instance && served.is_none() {
+    let record = pending.record();
+    let active = record.and_then(Record::served);
+    let has_instance = pending.existing.instance.is_some();
+    if !has_instance && active.is_none() {
         return Ok((None, None));
     }
-    // The spec may name a Bundle that was refused or rolled back.
-    let name = served.map_or(&present.spec.bundle_name, |served| &served.bundle_name);
-    let bundle = proposal.this.bundle(name).await?;
+    // Prefer the active revision's Bundle, because the spec's may have been refused or rolled back.
+    let name = active.map_or(&current.spec.bundle_name, |active| &active.bundle_name);
+    let bundle = pending.installation.bundle(name).await?;
     let is_rolled_back =
-        present.spec.pinned_revision.is_some() || record.is_some_and(|it| it.rejected.is_some());
-    let objects = compare_objects(proposal, present, &bundle);
-    Ok(match compare_package(proposal, &bundle).await? {
+        current.spec.pinned_revision.is_some() || record.is_some_and(|it| it.rejected.is_some());
+    let objects = compare_objects(pending, current, &bundle);
+    Ok(match compare_package(pending, &bundle).await? {
         Package::Other(difference) => (Some(difference), None),
         Package::Unknown => (objects.await?, None),
         Package::Same if !has_instance => (None, objects.await?),
-        // The rollback may have undone a move, which the spec still asks for.
+        // A rollback may have undone a move to the namespace or release name that the spec has.
         Package::Same if is_rolled_back => (None, objects.await.unwrap_or_default()),
         Package::Same => (None, None),
     })
 }
 
-/// The class decides first, and then the names that the two bundles give themselves. Without
-/// names, a bundle is the same if it has the same content or repository.
-async fn compare_package(proposal: &Proposal<'_>, bundle: &Value) -> Result<Package> {
-    let resolved = &proposal.resolved;
-    let class = bundle["spec"]["provisionerClassName"].as_str();
-    let class = class.map_or(&*resolved.class, |class| {
-        builtin_name(class).unwrap_or(class)
-    });
+/// Compares the classes, and then the names that the two bundles give themselves. Bundles without
+/// names are the same package if they have the same content or come from the same repository.
+async fn compare_package(pending: &PendingInstall<'_>, bundle: &Value) -> Result<Package> {
+    let resolved = &pending.resolved;
+    let class = class_of(bundle).unwrap_or(&resolved.class);
     let package = bundle["status"]["info"]["package"].as_str();
     let other = |asked: Option<&str>| {
         Package::Other(Difference {
-            present: describe(class, package),
+            current: describe(class, package),
             asked: describe(&resolved.class, asked),
         })
     };
@@ -168,19 +138,14 @@ async fn compare_package(proposal: &Proposal<'_>, bundle: &Value) -> Result<Pack
         return Ok(other(resolved.package.as_deref()));
     }
 
-    let served = proposal
-        .present
-        .record
-        .as_ref()
-        .ok()
-        .and_then(Record::served);
-    let sources = source_of(&bundle["spec"]).zip(source_of(&resolved.bundle["spec"]));
-    let is_same_origin = served.is_some_and(|it| it.digest == resolved.pulled.digest.to_string())
+    let active = pending.record().and_then(Record::served);
+    let sources = source_of(bundle).zip(source_of(&resolved.bundle));
+    let is_same_origin = active.is_some_and(|it| it.digest == resolved.pulled.digest.to_string())
         || sources.is_some_and(|(one, other)| repository(&one) == repository(&other));
     let asked = match (package, &resolved.plugin) {
-        (Some(_), None) => match package_of_class(proposal).await {
+        (Some(_), None) => match pending.preview_input().await {
             Err(_) if is_same_origin => None,
-            found => found?,
+            input => input?.package,
         },
         _ => resolved.package.clone(),
     };
@@ -191,29 +156,31 @@ async fn compare_package(proposal: &Proposal<'_>, bundle: &Value) -> Result<Pack
     })
 }
 
-/// A difference if the request, in the place of `present`, keeps none of the installed objects.
+/// Returns a difference if the requested bundle would keep none of the installed objects.
 async fn compare_objects(
-    proposal: &Proposal<'_>,
-    present: &BundleInstance,
+    pending: &PendingInstall<'_>,
+    current: &BundleInstance,
     bundle: &Value,
 ) -> Result<Option<Difference>> {
-    let record = proposal.present.record.as_ref();
-    let installed = record.map(distinctive_objects).unwrap_or_default();
+    let installed = pending
+        .record()
+        .map(distinctive_objects)
+        .unwrap_or_default();
     let Some(example) = installed.first() else {
         return Ok(None);
     };
-    if keeps_any(proposal, present, &installed).await? {
+    if keeps_any(pending, current, &installed).await? {
         return Ok(None);
     }
     let from = |bundle: &Value| {
-        (source_of(&bundle["spec"]).map(|source| format!(" from {source}"))).unwrap_or_default()
+        (source_of(bundle).map(|source| format!(" from {source}"))).unwrap_or_default()
     };
     Ok(Some(Difference {
-        present: format!("objects such as {example}{}", from(bundle)),
+        current: format!("objects such as {example}{}", from(bundle)),
         asked: format!(
             "a bundle{} that has none of them in the namespace {}",
-            from(&proposal.resolved.bundle),
-            present.spec.install_namespace
+            from(&pending.resolved.bundle),
+            current.spec.install_namespace
         ),
     }))
 }
@@ -225,11 +192,7 @@ fn describe(class: &str, package: Option<&str>) -> String {
     }
 }
 
-async fn package_of_class(proposal: &Proposal<'_>) -> Result<Option<String>> {
-    Ok(proposal.offer().await?.package)
-}
-
-/// A source, less all that chooses a version.
+/// Returns the parts of a source that stay the same from one version to the next.
 fn repository(source: &Source) -> (Option<&str>, Option<&str>) {
     if let Some(image) = &source.image {
         let name = image.reference.split('@').next().unwrap_or_default();
@@ -241,7 +204,8 @@ fn repository(source: &Source) -> (Option<&str>, Option<&str>) {
     (source.url(), directory.or(chart))
 }
 
-/// Unrelated bundles may share a Namespace or a CRD, so namespaced objects count if there are any.
+/// Returns the namespaced objects, or the cluster-scoped ones if there are no others. Unrelated
+/// bundles may share a Namespace or a CRD.
 fn distinctive_objects(record: &Record) -> BTreeSet<&ObjectId> {
     let entries = record.inventory.entries().filter(|entry| !entry.hook);
     let (namespaced, others): (BTreeSet<_>, _) = entries
@@ -254,38 +218,38 @@ fn distinctive_objects(record: &Record) -> BTreeSet<&ObjectId> {
     }
 }
 
-/// It renders without the cluster, so that the answer does not depend on the user's rights.
+/// Renders the request with the namespace and release name of `current`, and looks for an installed
+/// object. The render makes no lookups, so that the answer does not depend on the user's rights.
 async fn keeps_any(
-    proposal: &Proposal<'_>,
-    present: &BundleInstance,
+    pending: &PendingInstall<'_>,
+    current: &BundleInstance,
     installed: &BTreeSet<&ObjectId>,
 ) -> Result<bool> {
-    let (offer, namespace) = (proposal.offer().await?, &present.spec.install_namespace);
-    let version = proposal.this.client.kube().apiserver_version().await;
-    let rendered = offer.plugin.render(Request {
-        files: offer.files,
-        name: present.release_name().into(),
+    let (input, namespace) = (
+        pending.preview_input().await?,
+        &current.spec.install_namespace,
+    );
+    let version = pending.installation.client.kube().apiserver_version().await;
+    let rendered = input.plugin.render(Request {
+        files: input.files,
+        name: current.release_name().into(),
         namespace: namespace.clone(),
         revision: 1,
         installed: true,
-        config: proposal.values.to_json(),
+        config: pending.values.to_json(),
         cluster: Arc::new(Offline {
-            version: version.context("ask the cluster's version")?.git_version,
+            version: version.context("read the cluster's version")?.git_version,
             api_versions: Vec::new(),
         }),
     });
     // The cause is left out, since it may quote the values.
     let rendered = rendered
         .ok()
-        .context("it does not render on this machine")?;
+        .context("the bundle does not render on this machine")?;
     Ok(rendered.objects.iter().any(|object| {
         let object: Value = serde_json::from_str(&object.json).unwrap_or_default();
-        let text = |pointer| {
-            object
-                .pointer(pointer)
-                .and_then(Value::as_str)
-                .unwrap_or_default()
-        };
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let text = |pointer| text(pointer).unwrap_or_default();
         let group = text("/apiVersion").split_once('/').unwrap_or_default().0;
         let own = Some(text("/metadata/namespace")).filter(|own| !own.is_empty());
         [own.unwrap_or(namespace), ""].into_iter().any(|namespace| {

@@ -1,168 +1,91 @@
-//! How an instance is shown: a headline, a tree of its objects, and a summary for programs.
+//! Formats an installation as text: its state, a headline, and a tree of its objects.
 
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
-use serde_json::{Value, json};
-
-use crate::output::style::{Cell, Style, Tone};
 use kitbag_api::{BundleInstance, ConditionKind, InstancePhase, InstanceStatus, ObjectStatus};
 use kitbag_plan::ObjectId;
+use kube::ResourceExt;
 
-/// The status, if it is about the present spec.
-pub fn status(instance: &BundleInstance) -> Option<&InstanceStatus> {
-    (instance.status.as_ref())
-        .filter(|status| status.observed_generation == instance.metadata.generation)
-}
+use super::style::{Cell, Style, Tone};
+use crate::summary::{self, is_true};
 
-fn holds(instance: &BundleInstance, kind: ConditionKind) -> bool {
-    status(instance).is_some_and(|status| kind.holding(&status.conditions).is_some())
-}
-
-/// Why the instance is not ready. Empty if it is.
-pub fn cause(instance: &BundleInstance) -> String {
-    match status(instance).and_then(|status| ConditionKind::Ready.find(&status.conditions)) {
-        Some(ready) if ready.status == "True" => String::new(),
-        Some(ready) => format!("{}: {}", ready.reason, ready.message),
-        None => "waiting for the controller".into(),
-    }
-}
-
+/// Sums up the installation in a word or two, such as `Ready` or `Failed, suspended`.
 pub fn state(instance: &BundleInstance) -> Cell {
-    let (tone, word) = match status(instance).map(|status| status.phase) {
-        _ if instance.metadata.deletion_timestamp.is_some() => (Tone::Busy, "Deleting".into()),
-        None => (Tone::Busy, "Pending".into()),
-        Some(_) if holds(instance, ConditionKind::Ready) => (Tone::Good, "Ready".into()),
-        Some(InstancePhase::Error) => (Tone::Bad, "Failed".into()),
-        Some(_) if holds(instance, ConditionKind::Degraded) => (Tone::Bad, "Degraded".into()),
-        Some(InstancePhase::Deployed) => (Tone::Busy, "Waiting".into()),
-        Some(phase) => (Tone::Busy, format!("{phase:?}")),
+    let (tone, word) = match summary::current_status(instance).map(|status| status.phase) {
+        _ if instance.metadata.deletion_timestamp.is_some() => (Tone::Busy, "Deleting"),
+        _ if is_true(instance, ConditionKind::Ready) => (Tone::Good, "Ready"),
+        Some(InstancePhase::Error) => (Tone::Bad, "Failed"),
+        _ if is_true(instance, ConditionKind::Degraded) => (Tone::Bad, "Degraded"),
+        None | Some(InstancePhase::Pending) => (Tone::Busy, "Pending"),
+        Some(InstancePhase::Deploying) => (Tone::Busy, "Deploying"),
+        Some(InstancePhase::Upgrading) => (Tone::Busy, "Upgrading"),
+        Some(InstancePhase::Deployed) => (Tone::Busy, "Waiting"),
+        Some(InstancePhase::Deleting) => (Tone::Busy, "Deleting"),
     };
-    let notes = [
-        (instance.spec.suspend, ", suspended"),
-        (instance.spec.pinned_revision.is_some(), ", pinned"),
-    ];
-    (
-        tone,
-        notes
-            .iter()
-            .filter(|(holds, _)| *holds)
-            .fold(word, |word: String, (_, note)| word + note),
-    )
+    let suspended = if instance.spec.suspend {
+        ", suspended"
+    } else {
+        ""
+    };
+    let pinned = instance.spec.pinned_revision.map_or("", |_| ", pinned");
+    (tone, format!("{word}{suspended}{pinned}"))
 }
 
 pub fn headline(instance: &BundleInstance, style: Style) -> String {
-    let (status, (tone, state)) = (instance.status.as_ref(), state(instance));
     let facts = [
-        status
-            .and_then(|status| status.revision)
-            .map(|number| format!("revision {number}")),
-        version(instance).map(|version| format!("version {version}")),
+        summary::revision(instance).map(|number| format!("revision {number}")),
+        summary::version(instance).map(|version| format!("version {version}")),
         Some(format!("namespace {}", instance.spec.install_namespace)),
     ];
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    style.table(
-        &[],
-        vec![vec![
-            (Tone::Strong, instance.name_any()),
-            (tone, state),
-            (Tone::Faint, facts),
-        ]],
-    )
+    let name = (Tone::Strong, instance.name_any());
+    style.columns([[name, state(instance), (Tone::Faint, facts)]])
 }
 
-/// That of the revision being served.
-pub fn version(instance: &BundleInstance) -> Option<&str> {
-    let status = instance.status.as_ref()?;
-    let is_rolling = !matches!(status.phase, InstancePhase::Error | InstancePhase::Deployed);
-    let observed = status.observed_version.as_deref().filter(|_| !is_rolling);
-    observed.or(status.target_version.as_deref())
-}
-
-/// The API server's and the plugin's, for the revision being served.
-pub fn warnings(instance: &BundleInstance) -> &[String] {
-    (instance.status.as_ref()).map_or(&[], |status| &status.warnings)
-}
-
-pub fn id(object: &ObjectStatus) -> ObjectId {
-    let ObjectStatus {
-        group,
-        kind,
-        namespace,
-        name,
-        ..
-    } = object.clone();
+pub fn object_id(object: &ObjectStatus) -> ObjectId {
     ObjectId {
-        group,
-        kind,
-        namespace,
-        name,
+        group: object.group.clone(),
+        kind: object.kind.clone(),
+        namespace: object.namespace.clone(),
+        name: object.name.clone(),
     }
 }
 
-/// At most `limit` of them. The status has the unhealthy first.
-pub fn objects(instance: &BundleInstance, limit: usize, style: Style) -> String {
+/// Lists at most `limit` objects in the order of the status, which has the unhealthy ones first.
+pub fn object_tree(instance: &BundleInstance, limit: usize, style: Style) -> String {
     let Some(status) = &instance.status else {
         return String::new();
     };
     let shown = status.objects.len().min(limit);
-    let more = usize::try_from(status.object_count)
-        .unwrap_or(0)
-        .saturating_sub(shown);
-    // The count includes hooks that have ended, which the list leaves out.
+    let total = usize::try_from(status.object_count).unwrap_or(0);
+    let more = total.saturating_sub(shown);
+    // A higher count does not prove that the list is cut: only the count includes finished hooks.
     let is_cut = more > 0 && (shown < status.objects.len() || shown == InstanceStatus::MAX_OBJECTS);
-    let rows = status
-        .objects
-        .iter()
-        .take(shown)
-        .enumerate()
-        .map(|(index, object)| {
-            let branch = if index + 1 == shown && !is_cut {
-                "└─"
-            } else {
-                "├─"
-            };
-            let (tone, health) = match object.health.as_deref() {
-                Some("Current") => (Tone::Good, "✓ Current".into()),
-                Some(health @ ("Failed" | "NotFound")) => (Tone::Bad, format!("✗ {health}")),
-                Some(health) => (Tone::Busy, format!("… {health}")),
-                None => (Tone::Faint, "· Pending".into()),
-            };
-            vec![
-                (Tone::Plain, format!("{branch} {}", id(object))),
-                (tone, health),
-                (Tone::Plain, object.message.clone()),
-            ]
-        });
+    let row = |(index, object): (usize, &ObjectStatus)| {
+        let is_last = index + 1 == shown && !is_cut;
+        let branch = if is_last { "└─" } else { "├─" };
+        let health = match object.health.as_deref() {
+            Some("Current") => (Tone::Good, "✓ Current".into()),
+            Some(health @ ("Failed" | "NotFound")) => (Tone::Bad, format!("✗ {health}")),
+            Some(health) => (Tone::Busy, format!("… {health}")),
+            None => (Tone::Faint, "· Pending".into()),
+        };
+        let name = (Tone::Plain, format!("{branch} {}", object_id(object)));
+        [name, health, (Tone::Plain, object.message.clone())]
+    };
     let rest = is_cut.then(|| style.line(Tone::Plain, &format!("└─ and {more} more")));
-    style.table(&[], rows.collect()) + &rest.unwrap_or_default()
+    style.columns(status.objects[..shown].iter().enumerate().map(row)) + &rest.unwrap_or_default()
 }
 
-/// It leaves the config out, which may hold passwords.
-pub fn summary(instance: &BundleInstance) -> Value {
-    let (spec, status) = (&instance.spec, instance.status.clone().unwrap_or_default());
-    json!({
-        "name": instance.name_any(),
-        "namespace": spec.install_namespace,
-        "bundle": spec.bundle_name,
-        "version": version(instance),
-        "revision": status.revision,
-        "phase": status.phase,
-        "ready": holds(instance, ConditionKind::Ready),
-        "suspended": spec.suspend,
-        "pinnedRevision": spec.pinned_revision,
-        "message": cause(instance),
-        "conditions": status.conditions,
-        "objects": status.objects,
-        "warnings": status.warnings,
-    })
+/// Returns a table cell with the value, or with a dash if there is none.
+pub fn or_dash(value: Option<impl ToString>) -> Cell {
+    (Tone::Plain, value.map_or("-".into(), |it| it.to_string()))
 }
 
-/// In the largest unit of which there are two.
+/// Formats the time since `since` in the largest unit that fits into it at least twice.
 pub fn age(since: Timestamp) -> String {
     let seconds = (Timestamp::now().as_second() - since.as_second()).max(0);
     let mut units = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter();
-    let (size, unit) = units
-        .find(|(size, _)| seconds >= 2 * size)
-        .unwrap_or((1, 's'));
+    let fitting = units.find(|(size, _)| seconds >= 2 * size);
+    let (size, unit) = fitting.unwrap_or((1, 's'));
     format!("{}{unit}", seconds / size)
 }

@@ -1,8 +1,6 @@
-//! Messages for the person at the terminal. Text from a bundle or a server cannot control it.
+//! Writes the log of every command but `controller` to stderr, as plain lines.
 
-use std::fmt;
-use std::io::{self, Write};
-use std::process::ExitCode;
+use std::{fmt, io};
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
@@ -10,50 +8,18 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-/// Sends the log to stderr as plain lines. `RUST_LOG` chooses what is in it.
-pub fn init_logging() {
+pub fn init() {
     tracing_subscriber::fmt()
-        .with_env_filter(log_filter())
+        .with_env_filter(filter())
         .with_writer(io::stderr)
         .with_ansi(false)
         .event_format(PlainLine)
         .init();
 }
 
-pub fn log_filter() -> EnvFilter {
+/// Reads `RUST_LOG`. By default, only kitbag's own crates are logged.
+pub fn filter() -> EnvFilter {
     EnvFilter::try_from_default_env().unwrap_or_else(|_| "kitbag=info".into())
-}
-
-/// Says why a command failed, if it did.
-pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
-    let Err(error) = outcome else {
-        return ExitCode::SUCCESS;
-    };
-    // The reader has seen enough, as in `kitbag render | head`.
-    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    say("error", &format!("{error:#}"));
-    ExitCode::FAILURE
-}
-
-pub fn say(label: &str, message: &str) {
-    let lines: Vec<_> = message.lines().map(printable).collect();
-    // If stderr is gone, there is nowhere to say so.
-    writeln!(io::stderr(), "{label}: {}", lines.join("\n")).ok();
-}
-
-/// The text on one line, with its control characters spelled out.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character == '\t' || kitbag_yaml::is_printable(character) {
-            shown.push(character);
-        } else {
-            shown.extend(character.escape_default());
-        }
-    }
-    shown
 }
 
 struct PlainLine;

@@ -1,3 +1,9 @@
+//! What the commands print. Results go to stdout, and everything else goes to stderr.
+
+pub mod changes;
 pub mod instance;
 pub mod log;
+pub mod progress;
+pub mod stderr;
+pub mod stdout;
 pub mod style;

@@ -1,4 +1,4 @@
-//! The Deployments of the controller and its shards, with their namespace and their rights.
+//! The Deployments of the controller and its shards, with their namespace and their RBAC objects.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +6,13 @@ use anyhow::{Result, anyhow};
 use clap::{Args as _, Command};
 use serde_json::{Value, json};
 
-use super::{NAME, dns_label, labels, metadata};
+use super::metadata::{NAME, labels, metadata};
+use crate::args::parse::dns_label;
 use crate::commands::controller;
 
 pub const PORT: u16 = 8080;
 pub const PORT_NAME: &str = "metrics";
-/// Tells a shard's pods from the others.
+/// This label tells a shard's Pods from those of the other controllers.
 const POD_SHARD: &str = "core.rukpak.io/controller-shard";
 const CACHE: &str = "/var/cache/kitbag";
 
@@ -34,7 +35,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 1)]
     replicas: u16,
 
-    /// Add a Deployment for the instances that bear the label core.rukpak.io/shard=NAME; may be repeated
+    /// Add a Deployment for the instances that have the label core.rukpak.io/shard=NAME; may be repeated
     #[arg(long = "shard", value_name = "NAME", value_parser = dns_label)]
     pub shards: Vec<String>,
 
@@ -51,16 +52,15 @@ fn image(text: &str) -> Result<String, &'static str> {
 
 impl Options {
     pub fn objects(&self, namespace: &str) -> Result<Vec<Value>> {
-        let unplaced = |name: &str| json!({"name": name, "labels": labels()});
         let mut objects = vec![
-            // It may be shared, so it gets no label: enforcing a Pod Security level could stop others' pods.
+            // The Namespace gets no labels. It may be shared, and a Pod Security level could stop other Pods.
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(namespace, NAME)}),
-            // Bundles hold any kind, RBAC included, so a narrower role would only look narrower.
+            // The controller is cluster-admin, because bundles may hold any kind, including RBAC objects.
             json!({
                 "apiVersion": "rbac.authorization.k8s.io/v1",
                 "kind": "ClusterRoleBinding",
-                "metadata": unplaced(NAME),
+                "metadata": {"name": NAME, "labels": labels()},
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
                 "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
             }),
@@ -95,7 +95,7 @@ impl Options {
             "serviceAccountName": NAME,
             "containers": [self.container(namespace, shard)?],
             "nodeSelector": {"kubernetes.io/os": "linux"},
-            // The image names the user, so that OpenShift is free to choose another.
+            // The user ID is set in the image and not here, so that OpenShift can choose another.
             "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
             "topologySpreadConstraints": [{
                 "labelSelector": {"matchLabels": labels()},
@@ -133,7 +133,7 @@ impl Options {
         }))
     }
 
-    /// A flag that the controller would refuse is refused here, and not by a crashing pod.
+    /// Parses the arguments as the controller will, so that a wrong flag fails here and not in the Pod.
     fn arguments(&self, namespace: &str, shard: Option<&str>) -> Result<Vec<String>> {
         let mut arguments = vec![
             "controller".into(),

@@ -1,17 +1,14 @@
-//! `kitbag manifests`
+//! `kitbag manifests` prints the CRDs and the objects that run the controller.
 
 mod deployment;
+mod metadata;
 mod monitoring;
 
-use std::io::{self, BufWriter, Write};
-
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::args::render::dns_label;
-
-/// Of every object that there is only one of.
-const NAME: &str = "kitbag";
+use crate::args::parse::dns_label;
+use crate::output::stdout;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -22,7 +19,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "monitoring")]
     crds_only: bool,
 
-    /// Where the controller runs and stores revisions
+    /// The namespace in which the controller runs and stores revisions
     #[arg(short, long, value_name = "NS", default_value = "kitbag-system", value_parser = dns_label)]
     namespace: String,
 
@@ -33,31 +30,14 @@ pub struct Args {
     monitoring: monitoring::Options,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let crds = kitbag_api::crds().into_iter();
-    let mut documents =
-        (crds.map(|crd| serde_json::to_string(&crd))).collect::<Result<Vec<_>, _>>()?;
+pub fn run(args: &Args) -> Result<()> {
+    let crds = kitbag_api::crds();
+    let mut documents = (crds.iter().map(serde_json::to_string)).collect::<Result<Vec<_>, _>>()?;
     if !args.crds_only {
-        let mut objects = args.deployment.objects(&args.namespace)?;
-        objects.extend(
-            args.monitoring
-                .objects(&args.namespace, &args.deployment.shards)?,
-        );
+        let (namespace, shards) = (&args.namespace, &args.deployment.shards);
+        let mut objects = args.deployment.objects(namespace)?;
+        objects.extend(args.monitoring.objects(namespace, shards)?);
         documents.extend(objects.iter().map(Value::to_string));
     }
-    let mut out = BufWriter::new(io::stdout().lock());
-    for document in documents {
-        writeln!(out, "---")?;
-        kitbag_yaml::write(&document, &mut out)?;
-    }
-    Ok(out.flush()?)
-}
-
-/// On every object, and the selector of the pods. A Deployment's selector can never change.
-fn labels() -> Value {
-    json!({"app.kubernetes.io/name": NAME})
-}
-
-fn metadata(namespace: &str, name: &str) -> Value {
-    json!({"name": name, "namespace": namespace, "labels": labels()})
+    stdout::print_yaml(documents)
 }

@@ -1,21 +1,22 @@
-//! What the Prometheus Operator needs to scrape the controller and to alert on it.
+//! The objects that the Prometheus Operator needs to scrape the controller and to alert on it.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::deployment::{PORT, PORT_NAME};
-use super::{NAME, labels, metadata};
+use super::metadata::{NAME, labels, metadata};
+use crate::args::parse::dns_label;
 
 /// Prometheus takes the `job` label from the Service's name.
 const SERVICE: &str = "kitbag-metrics";
 const ROLE: &str = "kitbag-prometheus";
-/// Their place in the source, for want of a site.
+/// The default is the runbooks' path in the repository, because they have no website.
 const RUNBOOKS: &str = "docs/runbooks/%s.md";
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Add a metrics Service, a ServiceMonitor, alerts, and the rights that Prometheus needs
+    /// Add a metrics Service, a ServiceMonitor, alerts, and the permissions that Prometheus needs
     #[arg(long, help_heading = "Monitoring")]
     monitoring: bool,
 
@@ -50,7 +51,7 @@ fn alerts(namespace: &str, shards: &[String]) -> [Alert; 3] {
     let ours = format!(r#"job="{SERVICE}", namespace="{namespace}""#);
     let is_down = |shard| format!(r#"absent(max(kitbag_leader{{{ours}, shard="{shard}"}}) == 1)"#);
     let all_shards = [""].into_iter().chain(shards.iter().map(String::as_str));
-    // Without the pod's labels, an alert stays the same one when another controller takes over.
+    // Dropping the Pod's labels keeps an alert from starting anew when another controller takes over.
     let gauge = |name: &str| {
         format!("max by (namespace, name, install_namespace) (kitbag_instance_{name}{{{ours}}})")
     };
@@ -86,7 +87,7 @@ fn alerts(namespace: &str, shards: &[String]) -> [Alert; 3] {
 fn account(text: &str) -> Result<(String, String), &'static str> {
     let parts = text.split_once('/').filter(|(_, name)| !name.is_empty());
     let (namespace, name) = parts.ok_or("expected NAMESPACE/NAME")?;
-    Ok((super::dns_label(namespace)?, name.into()))
+    Ok((dns_label(namespace)?, name.into()))
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -103,7 +104,7 @@ impl Options {
         for (key, value) in &self.prometheus_label {
             selected["labels"][key] = value.as_str().into();
         }
-        let [role, binding] = self.rights(namespace);
+        let [role, binding] = self.rbac(namespace);
         Ok(vec![
             json!({
                 "apiVersion": "v1",
@@ -128,8 +129,8 @@ impl Options {
         ])
     }
 
-    /// For Prometheus to discover the pods.
-    fn rights(&self, namespace: &str) -> [Value; 2] {
+    /// Returns the Role and RoleBinding that let Prometheus discover the controller's Pods.
+    fn rbac(&self, namespace: &str) -> [Value; 2] {
         let (home, account) = &self.prometheus_service_account;
         let read = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get", "list", "watch"]});
         [
@@ -156,7 +157,7 @@ impl Options {
             template.matches("%s").count() == 1,
             "the runbook URL template {template:?} must have exactly one %s"
         );
-        // Prometheus would run `{{` as the start of a template of its own.
+        // Prometheus would read `{{` as the start of a template of its own.
         let template = template.replace('{', "%7B").replace('}', "%7D");
         let rule = |alert: Alert| {
             json!({

@@ -1,15 +1,15 @@
-//! `kitbag plugin build`: runs a project's own toolchain, and checks what comes out.
+//! `kitbag plugin build` runs a project's own toolchain, and checks that the result loads.
 
-use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::Wasm;
-use crate::args::render::RenderOptions;
+use crate::args::plugin_file::PluginFile;
+use crate::args::render::RenderArgs;
+use crate::output::stdout;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const GET_RUST: &str = "install Rust, and then run `rustup target add wasm32-unknown-unknown`";
@@ -17,7 +17,7 @@ const GET_COMPONENTIZE: &str = "install it with `pip install componentize-py`";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A folder with a Cargo.toml, or with an app.py and wit/
+    /// A directory with a Cargo.toml, or with an app.py and wit/
     #[arg(default_value = ".")]
     dir: PathBuf,
 
@@ -26,31 +26,26 @@ pub struct Args {
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    options: RenderOptions,
+    render: RenderArgs,
 }
 
-pub fn run(
-    Args {
-        dir,
-        output,
-        options,
-    }: Args,
-) -> Result<()> {
-    options.sources.refuse_keys()?;
-    let output = output.unwrap_or_else(|| dir.join("plugin.wasm"));
+pub fn run(args: &Args) -> Result<()> {
+    let (dir, render) = (&args.dir, &args.render);
+    render.fetch.refuse_verify_key()?;
+    let output = (args.output.clone()).unwrap_or_else(|| dir.join("plugin.wasm"));
     if dir.join("Cargo.toml").is_file() {
-        let built = fs::read(build_rust(&dir)?)?;
+        let built = fs::read(build_rust(dir)?)?;
         fs::write(&output, built).with_context(|| format!("write {}", output.display()))?;
     } else if dir.join("app.py").is_file() {
-        build_python(&dir, &output)?;
+        build_python(dir, &output)?;
     } else {
         bail!(
             "{} has neither a Cargo.toml nor an app.py; `kitbag plugin new` makes a project",
             dir.display()
         );
     }
-    Wasm::read(&output, &options)?.load(&options.runtime()?)?;
-    Ok(writeln!(io::stdout(), "{}", output.display())?)
+    PluginFile::read(&output, render)?.load(&render.runtime()?)?;
+    stdout::print_line(&output.to_string_lossy())
 }
 
 /// Returns where cargo has put the component.
@@ -88,15 +83,11 @@ fn build_python(dir: &Path, output: &Path) -> Result<()> {
     let mut componentize = Command::new("componentize-py");
     componentize.args(["--quiet", "--wit-path", "wit", "--world", "provisioner"]);
     componentize.args(["componentize", "app", "--output"]);
-    run_in(
-        dir,
-        componentize.arg(path::absolute(output)?),
-        GET_COMPONENTIZE,
-    )
-    .map(drop)
+    componentize.arg(path::absolute(output)?);
+    run_in(dir, &mut componentize, GET_COMPONENTIZE).map(drop)
 }
 
-/// Returns a tool's stdout. Its stderr is the user's.
+/// Runs a tool and returns its stdout. Its stderr goes straight to the user.
 fn run_in(dir: &Path, tool: &mut Command, how_to_get: &str) -> Result<String> {
     let name = tool.get_program().display().to_string();
     let output = match tool.current_dir(dir).stderr(Stdio::inherit()).output() {

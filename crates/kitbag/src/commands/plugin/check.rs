@@ -1,14 +1,13 @@
-//! `kitbag plugin check`: loads a component as the controller would, and runs none of it.
+//! `kitbag plugin check` loads a component as the controller would, without running it.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-
-use super::Wasm;
-use crate::args::render::RenderOptions;
-use crate::output::log::printable;
 use kitbag_types::Digest;
+
+use crate::args::plugin_file::{PluginFile, is_oci};
+use crate::args::render::RenderArgs;
+use crate::output::stdout::print_line;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,22 +16,20 @@ pub struct Args {
     plugin: PathBuf,
 
     #[command(flatten)]
-    options: RenderOptions,
+    render: RenderArgs,
 }
 
-pub fn run(Args { plugin, options }: &Args) -> Result<()> {
-    if !plugin.to_string_lossy().starts_with("oci://") {
-        options.sources.refuse_keys()?;
+pub fn run(Args { plugin, render }: &Args) -> Result<()> {
+    if !is_oci(plugin) {
+        render.fetch.refuse_verify_key()?;
     }
-    let wasm = Wasm::read(plugin, options)?;
-    wasm.load(&options.runtime()?)?;
-    let mut out = io::stdout().lock();
-    let name = printable(&plugin.to_string_lossy());
-    writeln!(out, "{name} fits the kitbag:provisioner world")?;
-    writeln!(out, "size: {} bytes", wasm.bytes.len())?;
-    writeln!(out, "digest: {}", Digest::of(&wasm.bytes))?;
-    for import in wasm.world()?.imports {
-        writeln!(out, "import: {}", printable(&import))?;
+    let (name, file) = (plugin.display(), PluginFile::read(plugin, render)?);
+    file.load(&render.runtime()?)?;
+    print_line(&format!("{name} fits the kitbag:provisioner world"))?;
+    print_line(&format!("size: {} bytes", file.bytes.len()))?;
+    print_line(&format!("digest: {}", Digest::of(&file.bytes)))?;
+    for import in file.world()?.imports {
+        print_line(&format!("import: {import}"))?;
     }
     Ok(())
 }

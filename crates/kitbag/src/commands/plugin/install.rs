@@ -1,22 +1,24 @@
-//! `kitbag plugin install`: points a ProvisionerClass at an image, and waits for the controller.
+//! `kitbag plugin install` points a ProvisionerClass at an image, and waits for the controller.
 //!
-//! Only what the flags name is changed, so that an upgrade never drops a class's signature check.
+//! Only the fields that the flags name are changed, so that an upgrade never drops a class's
+//! signature check.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, Client};
-use serde_json::{Value, json};
-
-use super::{oci_reference, ready};
-use crate::args::cluster::Cluster;
-use crate::args::render::{Sources, duration};
-use crate::cli::block_on;
 use kitbag_api::{ProvisionerClass, Reason};
 use kitbag_render::builtin_name;
 use kitbag_source::Credentials;
+use kube::Api;
+use kube::api::{Patch, PatchParams, PostParams};
+use serde_json::{Value, json};
+
+use super::class::{explain, ready};
+use crate::args::cluster::ClusterArgs;
+use crate::args::fetch::FetchArgs;
+use crate::args::parse::{duration, oci_reference};
+use crate::output::stdout;
+use crate::runtime::block_on;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -25,19 +27,19 @@ pub struct Args {
     /// The class's name, which Bundles give as provisionerClassName
     name: String,
 
-    /// The plugin; a tag is resolved here, and pinned
+    /// The plugin's image; this command resolves a tag and pins its digest
     #[arg(value_name = "oci://REF", value_parser = oci_reference)]
     image: String,
 
-    /// A Secret of Docker credentials in the controller's namespace
+    /// A Secret of Docker credentials in the system namespace
     #[arg(long, value_name = "NAME")]
     pull_secret: Option<String>,
 
-    /// A Secret of trusted cosign keys in the controller's namespace
+    /// A Secret of trusted cosign keys in the system namespace
     #[arg(long, value_name = "NAME")]
     verify_secret: Option<String>,
 
-    /// Let the plugin read objects on the cluster; =false takes that back
+    /// Let the plugin read objects on the cluster; =false revokes that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     allow_lookup: Option<bool>,
 
@@ -45,15 +47,15 @@ pub struct Args {
     #[arg(long)]
     no_wait: bool,
 
-    /// How long to wait
+    /// How long to wait for the controller
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     timeout: Duration,
 
     #[command(flatten)]
-    cluster: Cluster,
+    cluster: ClusterArgs,
 
     #[command(flatten)]
-    sources: Sources,
+    fetch: FetchArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -64,31 +66,32 @@ pub fn run(args: &Args) -> Result<()> {
     );
     let install = async {
         let image = args.pinned_image().await?;
-        let client = args.cluster.connect().await?;
-        let generation = write(&client, name, args.spec(&image)).await;
+        let classes = Api::all(args.cluster.connect(None).await?);
+        let generation = write(&classes, name, args.spec(&image)).await;
         let generation = generation.with_context(|| format!("write ProvisionerClass {name}"))?;
         if args.no_wait {
             return anyhow::Ok(format!("{name} is set to {image}"));
         }
-        let waited = tokio::time::timeout(args.timeout, loaded(client, name, generation)).await;
+        let waited = tokio::time::timeout(args.timeout, loaded(&classes, name, generation)).await;
         waited.ok().with_context(|| {
             let time = args.timeout;
             format!("{name} has not loaded after {time:?} (--timeout); is the controller running?")
         })??;
         Ok(format!("{name} is ready, with {image}"))
     };
-    Ok(writeln!(io::stdout(), "{}", block_on(install)??)?)
+    stdout::print_line(&block_on(install)?)
 }
 
 impl Args {
-    /// The controller resolves a tag only once, so a tag that was pushed again needs its digest.
+    /// Adds the digest to the image. The controller resolves a tag only once, so it would not
+    /// notice that the tag was pushed again.
     async fn pinned_image(&self) -> Result<String> {
-        let (images, image) = (self.sources.images()?, &self.image);
-        // The registry may be one that only the cluster can reach.
-        if image.contains('@') && self.sources.refuse_keys().is_ok() {
+        let (fetcher, image) = (self.fetch.fetcher()?, &self.image);
+        // Avoid a request if there is nothing to check, since only the cluster may reach the registry.
+        if image.contains('@') && !self.fetch.has_verify_key() {
             return Ok(image.clone());
         }
-        let digest = images
+        let digest = fetcher
             .resolve_component(image, &Credentials::Docker)
             .await?;
         let tagged = image.split('@').next().unwrap_or(image);
@@ -111,10 +114,9 @@ impl Args {
 }
 
 /// Returns the generation that was written.
-async fn write(client: &Client, name: &str, spec: Value) -> Result<Option<i64>> {
-    let classes = Api::<ProvisionerClass>::all(client.clone());
+async fn write(classes: &Api<ProvisionerClass>, name: &str, spec: Value) -> Result<Option<i64>> {
     let class = ProvisionerClass::new(name, serde_json::from_value(spec.clone())?);
-    // The create goes first: it has the server check the name before that becomes part of a URL.
+    // Try to create first, so that the server validates the name before it is put into a URL.
     let written = match classes.create(&PostParams::default(), &class).await {
         Err(kube::Error::Api(status)) if status.code == 409 => {
             let patch = Patch::Merge(json!({"spec": spec}));
@@ -122,13 +124,16 @@ async fn write(client: &Client, name: &str, spec: Value) -> Result<Option<i64>> 
         }
         created => created,
     };
-    Ok(written.map_err(super::refusal)?.metadata.generation)
+    Ok(written.map_err(explain)?.metadata.generation)
 }
 
-async fn loaded(client: Client, name: &str, generation: Option<i64>) -> Result<()> {
-    let classes = Api::<ProvisionerClass>::all(client);
+async fn loaded(
+    classes: &Api<ProvisionerClass>,
+    name: &str,
+    generation: Option<i64>,
+) -> Result<()> {
     loop {
-        let class = classes.get(name).await.map_err(super::refusal)?;
+        let class = classes.get(name).await.map_err(explain)?;
         match ready(&class).filter(|ready| ready.observed_generation >= generation) {
             Some(ready) if ready.status == "True" => return Ok(()),
             Some(ready) if Reason::LoadFailed.is_of(ready) => {

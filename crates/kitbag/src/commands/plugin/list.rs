@@ -1,58 +1,46 @@
-//! `kitbag plugin list`: the built-in classes, and the cluster's ProvisionerClasses.
+//! `kitbag plugin list` prints the built-in classes and the cluster's ProvisionerClasses.
 
-use std::io::{self, Write};
+use std::io;
 
 use anyhow::{Context, Result};
+use kitbag_api::ProvisionerClass;
+use kitbag_render::Runtime;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
-use super::ready;
-use crate::args::cluster::Cluster;
-use crate::cli::block_on;
-use crate::output::log::printable;
-use kitbag_api::ProvisionerClass;
-use kitbag_render::Runtime;
-
-type Row = [String; 5];
+use super::class::{explain, ready};
+use crate::args::cluster::ClusterArgs;
+use crate::output::stdout;
+use crate::output::style::{Style, Tone};
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    cluster: Cluster,
+    cluster: ClusterArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let classes = block_on(async {
-        let classes = Api::<ProvisionerClass>::all(args.cluster.connect().await?);
-        let listed = classes.list(&ListParams::default()).await;
-        listed
-            .map_err(super::refusal)
-            .context("list the ProvisionerClasses")
-    })??;
-    let mut rows = vec![["NAME", "READY", "LOOKUP", "IMAGE", "MESSAGE"].map(String::from)];
+        let classes = Api::<ProvisionerClass>::all(args.cluster.connect(None).await?);
+        let listed = classes.list(&ListParams::default()).await.map_err(explain);
+        listed.context("list the ProvisionerClasses")
+    })?;
     let builtin = |name| [name, "True", "true", "built in", ""].map(String::from);
-    rows.extend(Runtime::builtin_names().into_iter().map(builtin));
-    rows.extend(classes.iter().map(row));
-
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths = [0, 1, 2, 3].map(width);
-    let mut out = io::stdout().lock();
-    for row in &rows {
-        let cells = (row.iter().zip(widths)).map(|(cell, width)| format!("{cell:width$}   "));
-        let line = cells.collect::<String>() + &row[4];
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    Ok(())
+    let rows = (Runtime::builtin_names().into_iter().map(builtin))
+        .chain(classes.iter().map(row))
+        .map(|row| row.map(|text| (Tone::Plain, text)));
+    let headings = ["NAME", "READY", "LOOKUP", "IMAGE", "MESSAGE"];
+    stdout::print(Style::of(&io::stdout()).table(headings, rows))
 }
 
-fn row(class: &ProvisionerClass) -> Row {
+fn row(class: &ProvisionerClass) -> [String; 5] {
     let ready = ready(class).filter(|ready| ready.observed_generation == class.metadata.generation);
     [
-        class.name_any().as_str(),
-        ready.map_or("Unknown", |ready| ready.status.as_str()),
-        class.spec.permissions.lookup.to_string().as_str(),
-        class.spec.image.as_str(),
-        ready.map_or("", |ready| ready.message.as_str()),
+        class.name_any(),
+        ready.map_or("Unknown", |ready| &ready.status).into(),
+        class.spec.permissions.lookup.to_string(),
+        class.spec.image.clone(),
+        ready.map_or("", |ready| &ready.message).into(),
     ]
-    .map(printable)
 }

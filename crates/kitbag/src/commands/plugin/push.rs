@@ -1,39 +1,34 @@
-//! `kitbag plugin push`: puts a plugin in a registry, if it is one that would load.
+//! `kitbag plugin push` checks that a plugin loads, and pushes it to a registry.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-
-use super::{Wasm, oci_reference};
-use crate::args::render::RenderOptions;
-use crate::cli::block_on;
 use kitbag_source::Credentials;
+
+use crate::args::parse::oci_reference;
+use crate::args::plugin_file::PluginFile;
+use crate::args::render::RenderArgs;
+use crate::output::stdout;
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The component
+    /// The component's file
     file: PathBuf,
 
-    /// Where to push it
+    /// The image to push to
     #[arg(value_name = "oci://REF", value_parser = oci_reference)]
     target: String,
 
     #[command(flatten)]
-    options: RenderOptions,
+    render: RenderArgs,
 }
 
-pub fn run(
-    Args {
-        file,
-        target,
-        options,
-    }: &Args,
-) -> Result<()> {
-    options.sources.refuse_keys()?;
-    let wasm = Wasm::read(file, options)?;
-    wasm.load(&options.runtime()?)?;
-    let (images, world) = (options.images()?, wasm.world()?);
-    let pushed = block_on(images.push_component(wasm.bytes, world, target, &Credentials::Docker))??;
-    Ok(writeln!(io::stdout(), "{pushed}")?)
+pub fn run(args: &Args) -> Result<()> {
+    args.render.fetch.refuse_verify_key()?;
+    let file = PluginFile::read(&args.file, &args.render)?;
+    file.load(&args.render.runtime()?)?;
+    let (fetcher, world) = (args.render.fetch.fetcher()?, file.world()?);
+    let push = fetcher.push_component(file.bytes, world, &args.target, &Credentials::Docker);
+    stdout::print_line(&block_on(push)?)
 }

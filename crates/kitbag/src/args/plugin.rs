@@ -1,16 +1,16 @@
-//! The flags that name the plugin for a command that runs one on this machine.
+//! The flags that choose the plugin of a command that runs one on this machine.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-
-use super::Wasm;
-use crate::args::render::RenderOptions;
 use kitbag_render::{Plugin, Runtime};
 
+use super::plugin_file::{PluginFile, is_oci};
+use super::render::RenderArgs;
+
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct PluginArgs {
     /// The bundle's format: helm, registry or plain [default: the first that accepts the bundle]
     #[arg(long, value_name = "CLASS")]
     provisioner: Option<String>,
@@ -20,16 +20,16 @@ pub struct Choice {
     plugin: Option<PathBuf>,
 }
 
-impl Choice {
+impl PluginArgs {
     /// Whether the plugin comes from a registry.
     pub fn is_pulled(&self) -> bool {
-        (self.plugin.as_ref()).is_some_and(|path| path.to_string_lossy().starts_with("oci://"))
+        self.plugin.as_deref().is_some_and(is_oci)
     }
 
-    /// The plugin that the flags name, if they name one.
-    pub fn load(&self, runtime: &Runtime, options: &RenderOptions) -> Result<Option<Arc<Plugin>>> {
-        if let Some(place) = &self.plugin {
-            return Wasm::read(place, options)?.load(runtime).map(Some);
+    /// Loads the plugin that the flags name, if they name one.
+    pub fn load(&self, runtime: &Runtime, args: &RenderArgs) -> Result<Option<Arc<Plugin>>> {
+        if let Some(path) = &self.plugin {
+            return PluginFile::read(path, args)?.load(runtime).map(Some);
         }
         let Some(class) = &self.provisioner else {
             return Ok(None);

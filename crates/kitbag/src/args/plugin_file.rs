@@ -1,6 +1,6 @@
-//! A plugin's bytes, from a file or a registry, and why they are no plugin if they are not.
+//! Reads a plugin from a file or a registry, and explains why it does not load.
 //!
-//! The runtime alone decides what loads. This module only words its refusals for an author.
+//! The runtime alone decides what loads. This module only rewords its errors for a plugin's author.
 
 use std::fs::File;
 use std::io::Read;
@@ -9,34 +9,38 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use wasmparser::{Parser, Payload};
-
-use crate::args::render::RenderOptions;
-use crate::cli::block_on;
 use kitbag_render::{Plugin, Runtime};
 use kitbag_source::{Credentials, World};
+use wasmparser::{Parser, Payload};
+
+use super::render::RenderArgs;
+use crate::runtime::block_on;
 
 const EXPORTS: [&str; 2] = ["inspect", "render"];
 const INTERFACES: [&str; 6] = ["bundle", "cluster", "expiry", "instance", "system", "types"];
 const WASI_PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
 
-pub struct Wasm {
-    /// The path or reference, for messages.
+pub fn is_oci(path: &Path) -> bool {
+    path.to_string_lossy().starts_with("oci://")
+}
+
+pub struct PluginFile {
+    /// The path or reference, which messages quote.
     origin: String,
     pub bytes: Bytes,
 }
 
-impl Wasm {
+impl PluginFile {
     /// Reads a file, or pulls `oci://REF`.
-    pub fn read(place: &Path, options: &RenderOptions) -> Result<Self> {
-        let (origin, limit) = (place.display().to_string(), options.max_plugin_size);
-        let bytes = if origin.starts_with("oci://") {
-            let images = options.images()?;
-            block_on(images.pull_component(&origin, None, &Credentials::Docker, limit))??.wasm
+    pub fn read(path: &Path, args: &RenderArgs) -> Result<Self> {
+        let (origin, limit) = (path.display().to_string(), args.limits.max_plugin_size);
+        let bytes = if is_oci(path) {
+            let fetcher = args.fetch.fetcher()?;
+            block_on(fetcher.pull_component(&origin, None, &Credentials::Docker, limit))?.wasm
         } else {
             let mut bytes = Vec::new();
             // One byte past the limit is enough for the runtime to refuse it.
-            File::open(place)
+            File::open(path)
                 .and_then(|file| file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes))
                 .with_context(|| format!("load {origin}"))?;
             bytes.into()
@@ -45,13 +49,11 @@ impl Wasm {
     }
 
     pub fn load(&self, runtime: &Runtime) -> Result<Arc<Plugin>> {
-        let loaded = runtime
-            .load(&self.bytes)
-            .map_err(|error| self.explain(error));
-        loaded.with_context(|| format!("load {}", self.origin))
+        (runtime.load(&self.bytes).map_err(|it| self.explain(it)))
+            .with_context(|| format!("load {}", self.origin))
     }
 
-    /// The component's own imports and exports, without those of the parts inside it.
+    /// Lists the component's own imports and exports, without those of nested components.
     pub fn world(&self) -> Result<World> {
         let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
         for payload in Parser::new(0).parse_all(&self.bytes) {
@@ -71,7 +73,7 @@ impl Wasm {
                 _ => {}
             }
         }
-        // Types that the world uses are imported by plain names, and ask nothing of the host.
+        // An import without a package name is only a type, which the host need not provide.
         imports.retain(|name| name.contains(':'));
         Ok(World { exports, imports })
     }
@@ -85,10 +87,10 @@ impl Wasm {
             kitbag_render::Error::Compile(_) if !self.bytes.starts_with(b"\0asm") => {
                 invalid("it is not WebAssembly")
             }
-            kitbag_render::Error::Link(_) => match self.world().map(|world| misfits(&world)) {
-                Ok(misfits) if !misfits.is_empty() => anyhow!(
+            kitbag_render::Error::Link(_) => match self.world().map(|world| mismatches(&world)) {
+                Ok(mismatches) if !mismatches.is_empty() => anyhow!(
                     "the plugin does not fit the kitbag:provisioner world:\n  {}",
-                    misfits.join("\n  ")
+                    mismatches.join("\n  ")
                 ),
                 _ => error.into(),
             },
@@ -97,26 +99,28 @@ impl Wasm {
     }
 }
 
-/// All that is wrong with a world's names. The runtime stops at the first, and also checks types.
-fn misfits(world: &World) -> Vec<String> {
-    let mut misfits: Vec<_> = (world.imports.iter())
-        .filter_map(|name| Some(format!("it imports {name}, {}", refusal(name)?)))
+/// Lists every wrong import and missing export. The runtime reports only the first, but it also
+/// checks their types.
+fn mismatches(world: &World) -> Vec<String> {
+    let mut mismatches: Vec<_> = (world.imports.iter())
+        .filter_map(|name| Some(format!("it imports {name}, {}", why_not_offered(name)?)))
         .collect();
     for export in EXPORTS {
         if !world.exports.iter().any(|name| name == export) {
-            misfits.push(format!("it does not export the function `{export}`"));
+            mismatches.push(format!("it does not export the function `{export}`"));
         }
     }
     let is_foreign =
         |name: &&String| name.contains(':') && !name.starts_with("kitbag:provisioner/");
     let foreign = world.exports.iter().filter(is_foreign);
-    if !misfits.is_empty() {
-        misfits.extend(foreign.map(|name| format!("it exports {name}, which is of another world")));
+    if !mismatches.is_empty() {
+        mismatches
+            .extend(foreign.map(|name| format!("it exports {name}, which is of another world")));
     }
-    misfits
+    mismatches
 }
 
-fn refusal(import: &str) -> Option<&'static str> {
+fn why_not_offered(import: &str) -> Option<&'static str> {
     let (name, version) = import.split_once('@').unwrap_or((import, ""));
     let (package, interface) = name.split_once('/').unwrap_or((name, ""));
     let is_wasi = (package.strip_prefix("wasi:")).is_some_and(|p| WASI_PACKAGES.contains(&p));

@@ -1,0 +1,34 @@
+//! Parsers for the values of flags. An error says what was expected.
+
+use std::time::Duration;
+
+/// Reads a duration as Kubernetes writes it.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    (text.parse::<kube::core::Duration>().ok())
+        .filter(|time| !time.is_negative())
+        .map(Duration::from)
+        .filter(|time| !time.is_zero())
+        .ok_or("expected a time above zero, such as 500ms, 30s or 1m30s")
+}
+
+pub fn dns_label(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let fits = (1..=63).contains(&text.len())
+        && text.chars().all(is_allowed)
+        && text.trim_matches('-') == text;
+    fits.then(|| text.into())
+        .ok_or("expected 1 to 63 lower-case letters, digits and inner hyphens")
+}
+
+/// Reads the name of an installation, a release or a provisioner class.
+pub fn name(text: &str) -> Result<String, &'static str> {
+    (text.len() <= 63 && text.split('.').all(|label| dns_label(label).is_ok()))
+        .then(|| text.into())
+        .ok_or("expected at most 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end")
+}
+
+/// Reads `oci://REF`, and returns REF.
+pub fn oci_reference(text: &str) -> Result<String, &'static str> {
+    (text.strip_prefix("oci://").map(str::to_owned))
+        .ok_or("it must start with oci://, as in oci://registry.example/my-plugin:1.0.0")
+}

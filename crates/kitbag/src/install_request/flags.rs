@@ -1,0 +1,106 @@
+//! The flags that `install` and `diff` share.
+
+use kitbag_api::{AdoptionPolicy, DeletionPolicy};
+
+use crate::args::parse;
+use crate::args::render::RenderArgs;
+use crate::args::source::SourceArgs;
+use crate::args::values::ValuesArgs;
+
+#[derive(clap::Args)]
+pub struct InstallRequest {
+    /// oci://REF, the URL of a .tgz or a git repository, or a chart's name with --repo
+    pub source: String,
+
+    /// The namespace for objects that name none [default: the current one, or else the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// The name that is passed to the bundle, such as Helm's .Release.Name [default: the current one, or else NAME]
+    #[arg(long, value_name = "NAME", value_parser = parse::name)]
+    pub release_name: Option<String>,
+
+    /// Allow another namespace, release name or package under NAME, which deletes what is installed
+    #[arg(long)]
+    pub replace: bool,
+
+    /// The bundle's format: helm, registry, plain or a ProvisionerClass [default: detected]
+    #[arg(long, value_name = "CLASS")]
+    pub provisioner: Option<String>,
+
+    /// A Secret in the system namespace with the controller's credentials for the source
+    #[arg(long, value_name = "NAME", help_heading = "Registries")]
+    pub pull_secret: Option<String>,
+
+    /// A Secret of cosign keys in the system namespace, one of which must have signed the image
+    #[arg(long, value_name = "NAME", help_heading = "Registries")]
+    pub verify_secret: Option<String>,
+
+    /// Confirm that the query of the source's URL holds no secret, so that it may be stored in the Bundle
+    #[arg(long, help_heading = "Sources")]
+    pub public_query: bool,
+
+    #[command(flatten)]
+    pub render: RenderArgs,
+
+    #[command(flatten)]
+    pub values: ValuesArgs,
+
+    /// Merge the given values into the last ones [default: given values replace them, and none keeps them]
+    #[arg(long, conflicts_with = "reset_values", help_heading = "Values")]
+    pub reuse_values: bool,
+
+    /// Drop the last values, even if none are given
+    #[arg(long, help_heading = "Values")]
+    pub reset_values: bool,
+
+    #[command(flatten)]
+    pub policies: Policies,
+
+    #[command(flatten)]
+    pub server: SourceArgs,
+}
+
+/// These flags serialize to fields of the instance's spec. A field keeps its value if its flag is
+/// not given.
+#[derive(clap::Args, serde::Serialize)]
+#[command(next_help_heading = "Policies (kept from the last install unless given)")]
+#[serde(rename_all = "camelCase")]
+pub struct Policies {
+    /// Apply the objects as this ServiceAccount of the installation's namespace
+    #[arg(long = "service-account", value_name = "NAME")]
+    service_account_name: Option<String>,
+
+    /// Which existing objects may be adopted
+    #[arg(long, value_name = "POLICY", ignore_case = true)]
+    adoption_policy: Option<AdoptionPolicy>,
+
+    /// What happens to objects that are pruned or uninstalled
+    #[arg(long, value_name = "POLICY", ignore_case = true)]
+    deletion_policy: Option<DeletionPolicy>,
+
+    /// An installation that must be ready first; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = parse::name)]
+    depends_on: Option<Vec<String>>,
+
+    /// How long the rollout may take before it counts as failed [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse::duration(text).map(|_| text.to_owned()))]
+    timeout: Option<String>,
+
+    /// Roll back to the last healthy revision when an upgrade fails
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    rollback_on_failure: Option<bool>,
+
+    /// Start post-install and post-upgrade hooks only once the objects are healthy
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    wait_before_post_hooks: Option<bool>,
+
+    /// Allow a version below the installed one
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_downgrade: Option<bool>,
+
+    /// Apply CRD changes even if they could break existing custom resources
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[serde(rename = "skipCRDUpgradeSafety")]
+    skip_crd_upgrade_safety: Option<bool>,
+}

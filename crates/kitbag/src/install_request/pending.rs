@@ -1,0 +1,98 @@
+//! An install that has not been written yet, and the ways to write it or to preview it.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kitbag_api::BundleInstance;
+use kitbag_client::Client;
+use kitbag_controller::Record;
+use kitbag_controller::{Preview, PreviewInput, PreviewResult, StoredValues};
+use kitbag_source::Credentials;
+use serde_json::json;
+
+use super::flags::InstallRequest;
+use super::resolve::Resolved;
+use crate::installation::{Existing, Installation, api};
+
+pub struct PendingInstall<'a> {
+    pub installation: &'a Installation,
+    pub request: &'a InstallRequest,
+    pub existing: Existing,
+    pub resolved: Resolved,
+    /// The given values and any last values that are kept. They override `configFrom`.
+    pub values: StoredValues,
+}
+
+impl PendingInstall<'_> {
+    /// Returns the existing record, unless it could not be read.
+    pub fn record(&self) -> Option<&Record> {
+        self.existing.record.as_ref().ok()
+    }
+
+    /// Returns the instance as the request would leave it, but without its values.
+    pub fn requested_instance(&self) -> Result<BundleInstance> {
+        let mut instance = match &self.existing.instance {
+            Some(instance) => json!(instance),
+            None => api::blank_instance(&self.installation.name),
+        };
+        self.resolved.edit(&mut instance);
+        Ok(serde_json::from_value(instance)?)
+    }
+
+    /// Creates or updates the instance. `client` may be one for dry runs.
+    pub async fn write(&self, client: &Client) -> Result<BundleInstance> {
+        let (seen, edit) = (self.existing.instance.as_ref(), |it: &mut _| {
+            self.resolved.edit(it)
+        });
+        let written = self.installation.write(client, seen, edit).await?;
+        // The API server drops the fields that an older CRD lacks, which would change the render.
+        let stored = json!(written.spec);
+        for field in ["valuesSecretName", "releaseName", "waitBeforePostHooks"] {
+            let asked = &self.resolved.fields[field];
+            ensure!(
+                asked.is_null() || *asked == false || *asked == stored[field],
+                "the cluster's BundleInstances have no field {field}; upgrade kitbag's CRDs and its controller first"
+            );
+        }
+        Ok(written)
+    }
+
+    /// Works out what the rollout would do. `instance` is the result of a dry run of [`Self::write`].
+    pub async fn preview(&self, mut instance: BundleInstance) -> Result<PreviewResult> {
+        let record = self.existing.record.as_ref();
+        self.values.put_inline(&mut instance.spec);
+        let preview = Preview {
+            instance: &instance,
+            record: record.map_err(|error| anyhow!("{error:#}"))?,
+            storage: self.installation.storage(),
+        };
+        Ok(preview.rollout(self.preview_input().await?).await?)
+    }
+
+    /// Returns the bundle with its plugin, which is pulled if the class is not built in.
+    pub async fn preview_input(&self) -> Result<PreviewInput> {
+        let (Resolved { class, pulled, .. }, render) = (&self.resolved, &self.request.render);
+        let (plugin, may_look_up) = match self.resolved.plugin.clone() {
+            Some(plugin) => (plugin, true),
+            None => {
+                let found = self.installation.class(class).await?;
+                let digest = (found.status.and_then(|it| it.digest?.parse().ok()))
+                    .with_context(|| format!("ProvisionerClass {class:?} is not ready"))?;
+                let (image, limit) = (&found.spec.image, render.limits.max_plugin_size);
+                let component = (render.fetch.fetcher()?)
+                    .pull_component(image, Some(&digest), &Credentials::Docker, limit)
+                    .await?;
+                let plugin = render.runtime()?.load(&component.wasm)?;
+                (plugin, found.spec.permissions.lookup)
+            }
+        };
+        let metadata = plugin.inspect(pulled.files.clone())?;
+        Ok(PreviewInput {
+            files: pulled.files.clone(),
+            digest: pulled.digest.to_string(),
+            class: class.clone(),
+            package: metadata.package,
+            version: metadata.version.or_else(|| pulled.version.clone()),
+            plugin,
+            may_look_up,
+        })
+    }
+}
