@@ -99,6 +99,18 @@ public_names!(
     }
 );
 
+impl BundlePhase {
+    /// Returns the reason that the condition `Unpacked` has in this phase.
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Pending => Reason::UnpackPending,
+            Self::Unpacking => Reason::Unpacking,
+            Self::Unpacked => Reason::UnpackSuccessful,
+            Self::Failing => Reason::UnpackFailed,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

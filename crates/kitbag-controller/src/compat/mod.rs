@@ -1,0 +1,3 @@
+//! Support for the manifests and installations of other tools.
+
+pub mod rukpak;

@@ -1,0 +1,60 @@
+//! What all reconcilers share.
+
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::runtime::reflector::Store;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::fetch::{self, SharedPulls};
+use crate::provisioners::Provisioners;
+use crate::queue::{Queue, Subscriptions, Topic};
+use crate::telemetry::{Metrics, Recorder};
+use kitbag_api::{Bundle, BundleInstance};
+use kitbag_apply::Cluster;
+use kitbag_instance::Storage;
+use kitbag_lifecycle::Settings;
+use kitbag_source::Pulled;
+
+pub struct Context {
+    pub settings: Settings,
+    pub cluster: Cluster,
+    pub provisioners: Provisioners,
+    pub bundles: Store<Bundle>,
+    pub instances: Store<BundleInstance>,
+    pub class_queue: Queue,
+    pub instance_subscriptions: Subscriptions,
+    pub deployment_subscriptions: Subscriptions,
+    /// Becomes true for good once anything depends on changes to Secrets or ConfigMaps.
+    pub reads_config: watch::Sender<bool>,
+    /// When the watch of instances last failed to reach the API server.
+    pub last_outage: Mutex<Option<Timestamp>>,
+    pub pulls: SharedPulls,
+    pub events: Recorder,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Context {
+    /// Wakes the instances and deployments that have subscribed to the topic.
+    pub fn notify(&self, topic: &Topic) {
+        self.instance_subscriptions.notify(topic);
+        self.deployment_subscriptions.notify(topic);
+    }
+
+    pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, fetch::Error> {
+        (self
+            .metrics
+            .time_pull(self.provisioners.sources.pull(bundle)))
+        .await
+    }
+
+    /// Returns the Secrets that hold an instance's stored state.
+    pub fn store(&self, instance: &str) -> Storage<'_> {
+        Storage {
+            client: &self.cluster.client,
+            namespace: &self.settings.system_namespace,
+            instance: instance.into(),
+        }
+    }
+}

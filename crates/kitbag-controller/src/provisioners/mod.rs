@@ -1,0 +1,299 @@
+//! Holds the plugins that are ready to run, and limits how many calls of them run at once.
+//!
+//! A call of a built-in plugin waits for a free slot. A call of a third-party plugin never waits,
+//! because it would occupy a reconcile worker, and a plugin that loops could then occupy them all.
+
+mod heap;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::runtime::reflector::Store;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+
+use crate::fetch::{self, PluginImage, Sources};
+use crate::resource;
+use kitbag_api::{ConditionKind, ProvisionerClass, Reason, Verify};
+use kitbag_render::{Plugin, Runtime};
+use kitbag_source::Component;
+use kitbag_types::Digest;
+
+/// The limits on concurrent calls, for one third-party class and for all of them together.
+const CALLS_OF_CLASS: usize = 4;
+const THIRD_PARTY_CALLS: usize = 8;
+/// This is long enough to load plugins that are in the compile cache.
+const START_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "there is no provisioner class {0:?}: no ProvisionerClass has that name, and the built-in ones are {names}",
+        names = Runtime::builtin_names().join(", ")
+    )]
+    UnknownClass(String),
+    #[error("ProvisionerClass {0:?} is not ready: {1}")]
+    BrokenClass(String, String),
+    #[error("ProvisionerClass {0:?} is being loaded")]
+    Loading(String),
+    #[error("ProvisionerClass {0:?} is already running as many calls as it may")]
+    Busy(String),
+    #[error("under spec.limits of ProvisionerClass {0:?}, {1}")]
+    ClassLimit(String, kitbag_render::Error),
+    #[error(transparent)]
+    Fetch(#[from] fetch::Error),
+    #[error(transparent)]
+    Plugin(#[from] kitbag_render::Error),
+    #[error("the plugin's thread ended: {0}")]
+    Thread(#[from] tokio::task::JoinError),
+}
+
+impl Error {
+    /// Whether the call has not begun, and a later one may succeed with nobody's help.
+    pub fn is_deferred(&self) -> bool {
+        matches!(self, Self::Busy(_) | Self::Loading(_))
+    }
+}
+
+/// A provisioner class that has a plugin.
+#[derive(Clone)]
+pub enum Class {
+    Builtin(&'static str),
+    Custom(Arc<ProvisionerClass>),
+}
+
+impl Class {
+    /// All spellings of a built-in class give the same name.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Builtin(name) => (*name).into(),
+            Self::Custom(class) => class.name_any(),
+        }
+    }
+
+    pub fn may_look_up(&self) -> bool {
+        match self {
+            Self::Builtin(_) => true,
+            Self::Custom(class) => class.spec.permissions.lookup,
+        }
+    }
+
+    /// This value changes whenever a call may give another result.
+    pub fn version(&self) -> Option<String> {
+        match self {
+            Self::Builtin(_) => None,
+            Self::Custom(class) => class.resource_version(),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Loaded {
+    digest: Digest,
+    /// The signature check that the image has passed.
+    verify: Option<Verify>,
+    plugin: Arc<Plugin>,
+    slots: Arc<Semaphore>,
+}
+
+pub struct Provisioners {
+    pub classes: Store<ProvisionerClass>,
+    pub sources: Sources,
+    runtime: Arc<Runtime>,
+    /// The third-party plugins, by the uid of their class.
+    loaded: watch::Sender<HashMap<Option<String>, Loaded>>,
+    /// Why this shard could not load the plugin that a class's status names, by the class's uid.
+    failures: Mutex<HashMap<Option<String>, String>>,
+    /// Each call may take a core and the whole memory limit.
+    builtin_slots: Semaphore,
+    third_party_slots: Semaphore,
+    builtins_used: Mutex<HashSet<&'static str>>,
+}
+
+impl Provisioners {
+    pub fn new(classes: Store<ProvisionerClass>, sources: Sources, runtime: Runtime) -> Self {
+        heap::fix_trim_threshold();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            classes,
+            sources,
+            runtime: Arc::new(runtime),
+            loaded: watch::Sender::default(),
+            failures: Mutex::default(),
+            builtin_slots: Semaphore::new(cores.clamp(2, 8)),
+            third_party_slots: Semaphore::new(THIRD_PARTY_CALLS),
+            builtins_used: Mutex::default(),
+        }
+    }
+
+    /// Waits for the list of classes and, briefly, for their plugins. Otherwise Bundles and
+    /// instances would report a missing class after each restart.
+    pub async fn started(&self) {
+        // This fails only when the controller stops.
+        self.classes.wait_until_ready().await.ok();
+        let mut changes = self.loaded.subscribe();
+        let all_loaded = changes.wait_for(|loaded| {
+            (self.classes.state().iter())
+                .all(|class| digest_of(class).is_none() || loaded.contains_key(&class.uid()))
+        });
+        tokio::time::timeout(START_TIMEOUT, all_loaded).await.ok();
+    }
+
+    /// Calls `callback` whenever a class or its plugin has changed. This never returns.
+    pub async fn on_change(&self, mut callback: impl FnMut()) {
+        let mut changes = self.loaded.subscribe();
+        while changes.changed().await.is_ok() {
+            callback();
+        }
+    }
+
+    /// Drops the plugins of deleted classes, and wakes the callers of [`Self::on_change`].
+    pub fn classes_changed(&self) {
+        self.loaded
+            .send_modify(|loaded| loaded.retain(|uid, _| self.exists(uid)));
+    }
+
+    /// A shard never writes a class's status, so its instances report why it cannot load a plugin.
+    pub fn set_failure(&self, class: &ProvisionerClass, error: Option<&Error>) {
+        let mut failures = self.failures.lock();
+        match error {
+            Some(error) => {
+                failures.insert(class.uid(), format!("this shard cannot load it: {error}"))
+            }
+            None => failures.remove(&class.uid()),
+        };
+    }
+
+    /// Built-in classes come first, so that no ProvisionerClass can shadow one.
+    pub fn find(&self, name: &str) -> Result<Class, Error> {
+        if let Some(name) = kitbag_render::builtin_name(name) {
+            return Ok(Class::Builtin(name));
+        }
+        match resource::get(&self.classes, name) {
+            None => Err(Error::UnknownClass(name.into())),
+            Some(class) if digest_of(&class).is_none() => Err(self.unavailable(&class)),
+            Some(class) => Ok(Class::Custom(class)),
+        }
+    }
+
+    /// Makes an image the class's plugin. After a failure the present plugin stays in use, unless it
+    /// is the one that has just failed its signature check.
+    pub async fn load(
+        &self,
+        class: &ProvisionerClass,
+        image: &PluginImage<'_>,
+    ) -> Result<Digest, Error> {
+        let present = self.loaded.borrow().get(&class.uid()).cloned();
+        let same = (present.clone()).filter(|it| Some(&it.digest) == image.digest.as_ref());
+        let pull = || {
+            self.sources
+                .pull_plugin(image, self.runtime.limits().component)
+        };
+        let (digest, plugin) = match same {
+            Some(same) if image.verify.is_none() => (same.digest, same.plugin),
+            Some(same) => {
+                pull().await.inspect_err(|_| self.put(class, None))?;
+                (same.digest, same.plugin)
+            }
+            None => {
+                let Component { digest, wasm } = pull().await?;
+                let runtime = self.runtime.clone();
+                let compile = move || heap::trimming(move || runtime.load(&wasm));
+                (digest, tokio::task::spawn_blocking(compile).await??)
+            }
+        };
+        let new_slots = || Arc::new(Semaphore::new(CALLS_OF_CLASS));
+        let loaded = Loaded {
+            digest: digest.clone(),
+            verify: image.verify.cloned(),
+            plugin,
+            slots: present.map_or_else(new_slots, |present| present.slots),
+        };
+        self.put(class, Some(loaded));
+        Ok(digest)
+    }
+
+    fn put(&self, class: &ProvisionerClass, loaded: Option<Loaded>) {
+        self.loaded.send_if_modified(|all| {
+            let before = match loaded {
+                // The class may have been deleted while its plugin was compiled.
+                Some(loaded) if self.exists(&class.uid()) => all.insert(class.uid(), loaded),
+                _ => all.remove(&class.uid()),
+            };
+            let identity = |loaded: &Loaded| (loaded.digest.clone(), loaded.verify.clone());
+            before.as_ref().map(identity) != all.get(&class.uid()).map(identity)
+        });
+    }
+
+    fn exists(&self, uid: &Option<String>) -> bool {
+        (self.classes.find(|class| class.metadata.uid == *uid)).is_some()
+    }
+
+    /// Runs `work` with the plugin of a class, on a thread that may block.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        class: &Class,
+        work: impl FnOnce(&Plugin) -> Result<T, kitbag_render::Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let class = match class {
+            Class::Custom(class) => class,
+            &Class::Builtin(name) => {
+                let _slot = self.builtin_slots.acquire().await;
+                let runtime = self.runtime.clone();
+                let may_compile = self.builtins_used.lock().insert(name);
+                let call = move || {
+                    let load = || runtime.builtin(name);
+                    let plugin = if may_compile {
+                        heap::trimming(load)
+                    } else {
+                        load()
+                    };
+                    let plugin = plugin.ok_or_else(|| Error::UnknownClass(name.into()))??;
+                    Ok(work(&plugin)?)
+                };
+                return tokio::task::spawn_blocking(call).await?;
+            }
+        };
+        let loaded = (self.loaded.borrow().get(&class.uid()).cloned())
+            .filter(|loaded| loaded.verify == class.spec.verify)
+            // A shard learns of a new plugin from the status before it has loaded that plugin.
+            .filter(|loaded| digest_of(class) == Some(&loaded.digest.to_string()))
+            .ok_or_else(|| self.unavailable(class))?;
+        let busy = |_| Error::Busy(class.name_any());
+        let _own_slot = loaded.slots.try_acquire().map_err(busy)?;
+        let _slot = self.third_party_slots.try_acquire().map_err(busy)?;
+        let limits = &class.spec.limits;
+        let plugin = loaded.plugin.within(limits.timeout(), limits.memory());
+        let call = move || heap::trimming(|| work(&plugin));
+        let outcome = tokio::task::spawn_blocking(call).await?;
+        outcome.map_err(|error| {
+            let is_own_limit = match *error.cause() {
+                kitbag_render::Error::Timeout(time) => limits.timeout() == Some(time),
+                kitbag_render::Error::Memory(size) => limits.memory() == Some(size),
+                _ => false,
+            };
+            if is_own_limit {
+                Error::ClassLimit(class.name_any(), error)
+            } else {
+                error.into()
+            }
+        })
+    }
+
+    /// Explains why a class has no plugin to run.
+    fn unavailable(&self, class: &ProvisionerClass) -> Error {
+        let ready = (class.status.as_ref()).and_then(|s| ConditionKind::Ready.find(&s.conditions));
+        let reported = ready.filter(|ready| Reason::LoadFailed.is_of(ready));
+        let own = self.failures.lock().get(&class.uid()).cloned();
+        match own.or(reported.map(|ready| ready.message.clone())) {
+            Some(why) => Error::BrokenClass(class.name_any(), why),
+            None => Error::Loading(class.name_any()),
+        }
+    }
+}
+
+pub fn digest_of(class: &ProvisionerClass) -> Option<&String> {
+    class.status.as_ref()?.digest.as_ref()
+}

@@ -1,0 +1,209 @@
+//! Unpacks each Bundle once: pulls it, has its plugin inspect it, and records its digest.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::store::Writer;
+use parking_lot::Mutex;
+
+use crate::context::Context;
+use crate::provisioners::{Class, Error};
+use crate::queue::{self, Change, Queue, Topic};
+use crate::resource;
+use crate::telemetry::EventType;
+use kitbag_api::{
+    Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, shorten,
+};
+use kitbag_render::builtin_name;
+
+/// A registry that hangs occupies a worker until the pull's deadline.
+const WORKERS: u16 = 16;
+/// A Bundle of ConfigMaps is retried often, because that costs only reads from the API server.
+const LONGEST_CONFIG_MAP_PAUSE: Duration = Duration::from_secs(4);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const MAX_INFO: usize = 253;
+
+/// The attempts to unpack each Bundle, by its uid.
+type AttemptsByUid = Mutex<HashMap<Option<String>, Attempts>>;
+
+#[derive(Clone)]
+struct Attempts {
+    since: Instant,
+    /// The reply to the last status write, which the store may not show yet.
+    written: Option<Arc<Bundle>>,
+}
+
+pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
+    context.provisioners.started().await;
+    let (queue, wakeups) = Queue::new();
+    let attempts = Arc::new(AttemptsByUid::default());
+    let watching = queue::watch(&context.cluster.client, writer, |change| {
+        let (Change::Applied(bundle) | Change::Deleted(bundle)) = change;
+        context.notify(&Topic::Bundle(bundle.name_any()));
+        if matches!(change, Change::Deleted(_)) || is_unpacked(bundle) {
+            attempts.lock().remove(&bundle.uid());
+        } else if !attempts.lock().contains_key(&bundle.uid()) {
+            // Only a timer starts later attempts, so that a status write does not cause one.
+            queue.push(&bundle.name_any());
+        }
+    });
+    let store = context.bundles.clone();
+    let working = queue::work(store, wakeups, WORKERS, &context.metrics, |bundle| {
+        reconcile(context.clone(), attempts.clone(), bundle)
+    });
+    let waking = context.provisioners.on_change(|| {
+        let awaits_class = |bundle: &Arc<Bundle>| {
+            !is_unpacked(bundle) && builtin_name(&bundle.spec.provisioner_class_name).is_none()
+        };
+        let waiting = context.bundles.state().into_iter().filter(awaits_class);
+        waiting.for_each(|bundle| queue.push(&bundle.name_any()));
+    });
+    tokio::select! {
+        () = waking => {}
+        () = watching => {}
+        () = working => {}
+    }
+}
+
+/// A shard only watches Bundles. The controller without a shard unpacks them.
+pub async fn watch_only(context: Arc<Context>, writer: Writer<Bundle>) {
+    queue::watch(&context.cluster.client, writer, |change| {
+        let (Change::Applied(bundle) | Change::Deleted(bundle)) = change;
+        context.notify(&Topic::Bundle(bundle.name_any()));
+    })
+    .await;
+}
+
+fn is_unpacked(bundle: &Bundle) -> bool {
+    let status = bundle.status.as_ref();
+    status.is_some_and(|status| status.phase == BundlePhase::Unpacked && status.digest.is_some())
+}
+
+async fn reconcile(context: Arc<Context>, all: Arc<AttemptsByUid>, stored: Arc<Bundle>) -> Action {
+    if is_unpacked(&stored) {
+        return Action::await_change();
+    }
+    let began = Instant::now();
+    let first = Attempts {
+        since: began,
+        written: None,
+    };
+    let attempts = all.lock().entry(stored.uid()).or_insert(first).clone();
+    let mut bundle = resource::newest(stored, attempts.written);
+    if !is_unpacked(&bundle)
+        && let Err(error) = unpack(&context, &mut bundle).await
+    {
+        tracing::warn!(bundle = bundle.name_any(), %error, "could not write the status");
+    }
+    if let Some(attempts) = all.lock().get_mut(&bundle.uid()) {
+        attempts.written = Some(bundle.clone());
+    }
+    if is_unpacked(&bundle) {
+        return Action::await_change();
+    }
+    let is_remote = bundle.spec.source().config_maps.is_none();
+    Action::requeue(pause(is_remote, attempts.since.elapsed(), began.elapsed()))
+}
+
+/// Returns the pause before the next attempt. Most mistakes are fixed within minutes, but one that
+/// lasts for hours must not use up a registry's quota or lock an account.
+fn pause(is_remote: bool, failing_for: Duration, last_attempt: Duration) -> Duration {
+    let pause = if is_remote {
+        let early = (failing_for / 2).min(Duration::from_secs(30));
+        early.max(failing_for / 10).min(LONGEST_PAUSE)
+    } else {
+        (failing_for / 2).min(LONGEST_CONFIG_MAP_PAUSE)
+    };
+    // A plugin that runs into its time limit must not keep a core busy.
+    pause.max((last_attempt * 2).clamp(Duration::from_secs(1), Duration::from_secs(60)))
+}
+
+async fn unpack(context: &Context, bundle: &mut Arc<Bundle>) -> Result<(), kitbag_client::Error> {
+    let only = |phase| BundleStatus {
+        phase,
+        ..BundleStatus::default()
+    };
+    if let Some(refusal) = bundle.spec.unsupported() {
+        return write_status(context, bundle, only(BundlePhase::Failing), &refusal).await;
+    }
+    let class = (context.provisioners).find(&bundle.spec.provisioner_class_name);
+    if class.is_ok() && bundle.status.is_none() {
+        let message = format!("pulling {}", bundle.spec.source());
+        write_status(context, bundle, only(BundlePhase::Unpacking), &message).await?;
+    }
+    let (status, message) = match async { inspect(context, &class?, bundle).await }.await {
+        Ok(status) => (status, String::new()),
+        Err(Error::Busy(_)) => return Ok(()),
+        Err(error @ Error::Loading(_)) => (only(BundlePhase::Pending), error.to_string()),
+        // No digest is recorded, so pushing a fixed image under the same tag is enough.
+        Err(error) => (only(BundlePhase::Failing), error.to_string()),
+    };
+    write_status(context, bundle, status, &message).await
+}
+
+async fn inspect(context: &Context, class: &Class, bundle: &Bundle) -> Result<BundleStatus, Error> {
+    let pulled = context.pull(bundle).await?;
+    let inspecting = (context.provisioners).call(class, |plugin| plugin.inspect(pulled.files));
+    let metadata = inspecting.await?;
+    let short = |text: Option<String>| text.map(|text| shorten(&text, MAX_INFO));
+    Ok(BundleStatus {
+        phase: BundlePhase::Unpacked,
+        digest: Some(pulled.digest.to_string()),
+        resolved_source: Some(bundle.spec.source().pinned(&pulled.revision).redacted()),
+        info: Some(BundleInfo {
+            package: short(metadata.package),
+            name: short(metadata.name),
+            version: short(metadata.version.or(pulled.version)),
+        }),
+        conditions: Vec::new(),
+    })
+}
+
+/// Adds the condition that fits the status's phase, and writes the status unless it is unchanged.
+async fn write_status(
+    context: &Context,
+    bundle: &mut Arc<Bundle>,
+    mut status: BundleStatus,
+    message: &str,
+) -> Result<(), kitbag_client::Error> {
+    let (previous, phase) = (bundle.status.clone().unwrap_or_default(), status.phase);
+    let mut conditions = Conditions::after(&previous.conditions, bundle.metadata.generation);
+    let is_unpacked = phase == BundlePhase::Unpacked;
+    conditions.set(
+        ConditionKind::Unpacked,
+        is_unpacked,
+        phase.reason(),
+        message,
+    );
+    status.conditions = conditions.finish();
+    if status != previous {
+        *bundle =
+            Arc::new(resource::set_status(&context.cluster.client, &**bundle, &status).await?);
+        if phase == BundlePhase::Failing && previous.phase != phase {
+            (context.events).record(&**bundle, EventType::Warning, "UnpackFailed", message);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failing_source_is_asked_ever_less_often_down_to_every_five_minutes() {
+        let pauses = |is_remote, last_attempt| {
+            let (failing_for, last) = (
+                [10, 60, 300, 1200, 86400],
+                Duration::from_secs(last_attempt),
+            );
+            failing_for.map(|it| pause(is_remote, Duration::from_secs(it), last).as_secs())
+        };
+        assert_eq!(pauses(true, 0), [5, 30, 30, 120, 300]);
+        assert_eq!(pauses(true, 40), [60, 60, 60, 120, 300]);
+        assert_eq!(pauses(false, 0), [4; 5]);
+    }
+}

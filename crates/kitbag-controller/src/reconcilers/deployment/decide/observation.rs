@@ -1,0 +1,101 @@
+//! What a reconcile knows about one deployment, as plain data.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+
+use kitbag_api::{
+    Bundle, BundleDeployment, BundleInstance, DeploymentStatus, Followed, InstancePhase,
+    InstanceStatus,
+};
+use kitbag_lifecycle::{Blocker, RENDER_REQUESTED_AT, Record};
+
+/// The objects include the replies to this reconcile's own writes.
+pub struct Observation {
+    pub name: String,
+    pub deployment: Arc<BundleDeployment>,
+    /// The deployment's own instance.
+    pub instance: Option<Arc<BundleInstance>>,
+    /// Whether an instance has the deployment's name but not its label.
+    pub is_name_taken: bool,
+    /// The instance's record. It is read only while the instance is upgrading or has failed.
+    pub record: Option<Record>,
+    /// The Bundle that the instance's spec names, if the deployment manages it.
+    pub instance_bundle: Option<Arc<Bundle>>,
+    /// The last Bundle that the instance applied in full.
+    pub installed_bundle: Option<Arc<Bundle>>,
+    /// The Bundle that the deployment's spec asks for.
+    pub bundle: Option<Arc<Bundle>>,
+    pub following: Option<Following>,
+}
+
+/// The state of `spec.follow`.
+pub struct Following {
+    /// The choice may be from an earlier source, which the instance then still has.
+    pub choice: Option<Followed>,
+    /// Why the choice does not come from the last poll.
+    pub blocker: Option<Blocker>,
+}
+
+impl Observation {
+    pub fn of(deployment: Arc<BundleDeployment>) -> Self {
+        Self {
+            name: deployment.name_any(),
+            deployment,
+            instance: None,
+            is_name_taken: false,
+            record: None,
+            instance_bundle: None,
+            installed_bundle: None,
+            bundle: None,
+            following: None,
+        }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deployment.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn status(&self) -> DeploymentStatus {
+        self.deployment.status.clone().unwrap_or_default()
+    }
+
+    pub fn choice(&self) -> Option<&Followed> {
+        self.following.as_ref()?.choice.as_ref()
+    }
+
+    pub fn poll_blocker(&self) -> Option<&Blocker> {
+        self.following.as_ref()?.blocker.as_ref()
+    }
+
+    /// Returns the instance's status, which may describe an earlier spec.
+    pub fn last_status(&self) -> Option<&InstanceStatus> {
+        self.instance.as_ref()?.status.as_ref()
+    }
+
+    /// Returns the instance's status if it describes the instance as it is now.
+    pub fn current_status(&self) -> Option<&InstanceStatus> {
+        let instance = self.instance.as_ref()?;
+        let requested = instance.annotations().get(RENDER_REQUESTED_AT);
+        self.last_status().filter(|status| {
+            status.observed_generation == instance.metadata.generation
+                && (status.observed_render_request.as_ref() == requested
+                    || status.phase == InstancePhase::Error)
+        })
+    }
+
+    /// Whether the Bundle has the deployment's label.
+    pub fn manages(&self, bundle: &Bundle) -> bool {
+        BundleDeployment::keeps(&self.name, bundle)
+    }
+
+    /// Whether the Bundle has an ownerReference to the deployment.
+    pub fn owns(&self, bundle: &Bundle) -> bool {
+        bundle.owner_references().iter().any(|it| self.is_owner(it))
+    }
+
+    pub fn is_owner(&self, reference: &OwnerReference) -> bool {
+        Some(&reference.uid) == self.deployment.metadata.uid.as_ref()
+    }
+}

@@ -1,0 +1,168 @@
+//! The order in which one reconcile of a deployment observes, decides and acts.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+
+use super::act::{Actor, PastWrites};
+use super::decide::{Observation, bundles, deletion, instance, version};
+use super::error::{Error, during};
+use super::observe;
+use super::version_poll::{Poller, Polls};
+use crate::compat::rukpak::{self, Migration, Takeover};
+use crate::context::Context;
+use crate::queue::Queue;
+use crate::resource;
+use crate::telemetry::EventType;
+use kitbag_api::{BundleDeployment, Reason};
+use kitbag_instance::crd_removal;
+use kitbag_lifecycle::{Blocker, retry_delay};
+
+pub struct Reconciler {
+    context: Arc<Context>,
+    polls: Arc<Polls>,
+    migration: Migration,
+}
+
+/// What is kept between the reconciles of one deployment. A restart can rebuild all of it.
+#[derive(Default)]
+pub struct DeploymentCache {
+    pub saw_orphan_finalizer: bool,
+    /// The reply to the last write of the deployment, which the store may not show yet.
+    written: Option<Arc<BundleDeployment>>,
+    writes: PastWrites,
+    poller: Option<Poller>,
+    takeover: Takeover,
+    retrying_since: Option<Instant>,
+}
+
+impl Reconciler {
+    pub fn new(context: Arc<Context>, queue: Queue) -> Self {
+        Self {
+            polls: Polls::new(context.clone(), queue),
+            migration: Migration::new(context.clone()),
+            context,
+        }
+    }
+
+    pub async fn reconcile(
+        &self,
+        stored: Arc<BundleDeployment>,
+        cache: &mut DeploymentCache,
+    ) -> Action {
+        let mut seen = Observation::of(resource::newest(stored, cache.written.take()));
+        let outcome = Box::pin(self.run(&mut seen, cache)).await;
+        let deployment = seen.name.clone();
+        match &outcome {
+            Ok(()) => {}
+            Err(error) if error.is_transient() => {
+                tracing::debug!(deployment, %error, "will try again");
+            }
+            Err(error) => {
+                let blocker = Blocker::failed(Reason::ReconcileFailed, error);
+                let mut actor = Actor::new(&self.context, &mut seen, &mut cache.writes);
+                if let Err(unwritten) = actor.write_status(Some(&blocker)).await {
+                    tracing::warn!(deployment, %error, %unwritten, "could not write the status");
+                }
+            }
+        }
+        cache.written = Some(seen.deployment);
+        if outcome.is_ok() && cache.takeover.obstacle().is_none() {
+            cache.retrying_since = None;
+            return Action::await_change();
+        }
+        let since = *cache.retrying_since.get_or_insert_with(Instant::now);
+        Action::requeue(retry_delay(since.elapsed()))
+    }
+
+    async fn run(&self, seen: &mut Observation, cache: &mut DeploymentCache) -> Result<(), Error> {
+        if seen.is_deleting() && deletion::remove_finalizers(seen).is_none() {
+            return Ok(());
+        }
+        observe::instance(&self.context, seen, cache.writes.instance.clone()).await?;
+        let (deployment, has_instance) = (&mut seen.deployment, seen.instance.is_some());
+        let taking_over = (self.migration).take_over(&mut cache.takeover, deployment, has_instance);
+        Box::pin(taking_over).await?;
+        if seen.is_deleting() {
+            self.finalize(seen, cache).await
+        } else {
+            self.deploy(seen, cache).await
+        }
+    }
+
+    async fn deploy(
+        &self,
+        seen: &mut Observation,
+        cache: &mut DeploymentCache,
+    ) -> Result<(), Error> {
+        let (context, name) = (&*self.context, seen.name.clone());
+        let mut actor = Actor::new(context, seen, &mut cache.writes);
+        actor.run(deletion::add_finalizer(actor.seen)).await?;
+
+        if actor.seen.deployment.spec.follow.is_some() {
+            observe::record(context, actor.seen).await?;
+        }
+        observe::bundles_of_instance(context, actor.seen);
+        let query = version::query_to_poll(actor.seen);
+        let answer = self.polls.latest_answer(&mut cache.poller, &name, query);
+        let source;
+        (source, actor.seen.following) = version::choose(actor.seen, answer);
+        // A new choice is stored first. Otherwise a restart would take the instance back to the old one.
+        if let Some(message) = version::announcement(actor.seen) {
+            let blocker = Blocker::waiting(Reason::Progressing, &message);
+            actor.write_status(Some(&blocker)).await?;
+            actor.event(EventType::Normal, "VersionChosen", &message);
+        }
+
+        let wanted = bundles::wanted(actor.seen, source);
+        if let Ok(wanted) = &wanted {
+            let found = observe::bundle(context, &name, &wanted.name_any()).await?;
+            actor
+                .run(bundles::provide(actor.seen, wanted, found))
+                .await?;
+        }
+        let inputs = wanted
+            .and_then(|wanted| bundles::to_install(actor.seen, &wanted))
+            .and_then(|bundle| instance::render_inputs(&actor.seen.deployment.spec, &bundle));
+        actor
+            .run(instance::update(actor.seen, inputs.as_ref().ok())?)
+            .await?;
+
+        observe::record(context, actor.seen).await?;
+        actor.write_status(inputs.as_ref().err()).await?;
+
+        let is_in_use = |bundle: &str| observe::is_in_use(context, &name, bundle);
+        let steps = bundles::collect(actor.seen, context.bundles.state(), is_in_use);
+        actor.run(steps).await
+    }
+
+    async fn finalize(
+        &self,
+        seen: &mut Observation,
+        cache: &mut DeploymentCache,
+    ) -> Result<(), Error> {
+        let context = &*self.context;
+        // For `--cascade=orphan`, the garbage collector removes rukpak's ownerReferences itself.
+        if let Some(why) = (cache.takeover.obstacle()).filter(|_| !cache.saw_orphan_finalizer) {
+            return Err(rukpak::Error::Unfinished(why.into()).into());
+        }
+        cache.poller = None;
+        // When the whole CRD is deleted, `reconcilers::crd_removal` removes the finalizer and the instance stays.
+        let is_crd_removal = crd_removal::is_under_way::<BundleDeployment>(&context.cluster.client);
+        if is_crd_removal.await.map_err(during("read the CRD"))? {
+            return Ok(());
+        }
+        let state = deletion::DeletionState {
+            saw_orphan_finalizer: cache.saw_orphan_finalizer,
+            is_orphan_forwarded: cache.writes.is_orphan_forwarded,
+            ..observe::dependents(context, seen).await?
+        };
+        let is_in_use = |bundle: &str| observe::is_in_use(context, &seen.name, bundle);
+        let steps = deletion::next_steps(seen, state, is_in_use)?;
+        Actor::new(context, seen, &mut cache.writes)
+            .run(steps)
+            .await
+    }
+}

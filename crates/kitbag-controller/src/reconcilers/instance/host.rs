@@ -1,0 +1,183 @@
+//! Connects one reconcile of an instance to the controller's stores, plugins, Events and metrics.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use k8s_openapi::jiff::Timestamp;
+use kitbag_api::{Bundle, BundleInstance, BundlePhase, ConditionKind, Reason};
+use kitbag_apply::Cluster;
+use kitbag_instance::{Call, Host, Output, Renderer};
+use kitbag_lifecycle::record::Identity;
+use kitbag_lifecycle::{Blocker, Event, Instances, ResolvedBundle, Settings};
+use kitbag_plan::ObjectId;
+use kitbag_render::builtin_name;
+use kube::ResourceExt;
+
+use crate::context::Context;
+use crate::provisioners::{Class, Error};
+use crate::queue::Topic;
+use crate::resource;
+use crate::telemetry::EventType;
+
+pub struct InstanceHost<'a> {
+    context: &'a Context,
+    instance: &'a BundleInstance,
+    name: String,
+    source: Result<(Arc<Bundle>, Class), Blocker>,
+}
+
+impl<'a> InstanceHost<'a> {
+    pub fn new(context: &'a Context, instance: &'a BundleInstance) -> Self {
+        Self {
+            source: find_source(context, instance),
+            name: instance.name_any(),
+            context,
+            instance,
+        }
+    }
+
+    fn subscribe(&self, topic: Topic) -> bool {
+        (self.context.instance_subscriptions).subscribe(topic, &self.name)
+    }
+}
+
+/// Finds the instance's Bundle and its class, and subscribes to both.
+fn find_source(
+    context: &Context,
+    instance: &BundleInstance,
+) -> Result<(Arc<Bundle>, Class), Blocker> {
+    let (spec, name) = (&instance.spec, &instance.spec.bundle_name);
+    let subscribe = |topic| (context.instance_subscriptions).subscribe(topic, &instance.name_any());
+    subscribe(Topic::Bundle(name.clone()));
+    let Some(bundle) = resource::get(&context.bundles, name) else {
+        let message = format!("Bundle.core.rukpak.io {name:?} not found");
+        return Err(Blocker::waiting(Reason::BundleLookupFailed, message));
+    };
+    let find = |class: &str| {
+        if builtin_name(class).is_none() {
+            subscribe(Topic::Class(class.into()));
+        }
+        (context.provisioners.find(class)).map_err(|error| match error {
+            Error::Loading(_) => Blocker::waiting(Reason::ProvisionerNotFound, error),
+            _ => Blocker::failed(Reason::ProvisionerNotFound, error),
+        })
+    };
+    let class = &bundle.spec.provisioner_class_name;
+    let (found, asked) = (
+        find(class)?,
+        spec.provisioner_class_name.as_ref().unwrap_or(class),
+    );
+    if found.name() != find(asked)?.name() {
+        let message =
+            format!("provisionerClassName is {asked:?}, but that of Bundle {name:?} is {class:?}");
+        return Err(Blocker::failed(Reason::BundleLoadFailed, message));
+    }
+    Ok((bundle, found))
+}
+
+impl Host for InstanceHost<'_> {
+    fn settings(&self) -> &Settings {
+        &self.context.settings
+    }
+
+    fn cluster(&self) -> &Cluster {
+        &self.context.cluster
+    }
+
+    fn bundle(&self) -> Result<ResolvedBundle, Blocker> {
+        let (bundle, class) = self.source.clone()?;
+        let (name, status) = (bundle.name_any(), bundle.status.clone().unwrap_or_default());
+        let (package, version) =
+            (status.info.map(|it| (it.package, it.version))).unwrap_or_default();
+        match (status.phase, status.digest) {
+            (BundlePhase::Unpacked, Some(digest)) => Ok(ResolvedBundle {
+                digest,
+                version,
+                identity: Identity::new(self.instance, class.name(), package),
+                class_version: class.version(),
+            }),
+            (BundlePhase::Failing, _) => {
+                let unpacked = ConditionKind::Unpacked.find(&status.conditions);
+                let why = unpacked.map_or("", |condition| &condition.message);
+                let message = format!("Bundle {name:?} cannot be unpacked: {why}");
+                Err(Blocker::failed(Reason::BundleLoadFailed, message))
+            }
+            _ => {
+                let message = format!("Bundle {name:?} is not unpacked yet");
+                Err(Blocker::waiting(Reason::UnpackPending, message))
+            }
+        }
+    }
+
+    fn last_outage(&self) -> Option<Timestamp> {
+        *self.context.last_outage.lock()
+    }
+
+    fn subscribe_to_config(&self, source: &ObjectId) -> bool {
+        let topic = Topic::Config {
+            kind: source.kind.clone(),
+            namespace: source.namespace.clone(),
+            name: source.name.clone(),
+        };
+        self.context.reads_config.send_replace(true);
+        self.subscribe(topic)
+    }
+
+    fn subscribe_to_kinds(&self) {
+        self.subscribe(Topic::Kinds);
+    }
+
+    fn publish(&self, Event { reason, message }: Event) {
+        let level = if reason.is_warning() {
+            EventType::Warning
+        } else {
+            EventType::Normal
+        };
+        (self.context.events).record(self.instance, level, &reason.to_string(), &message);
+    }
+
+    fn count(&self, event: &kitbag_plan::Event) {
+        self.context.metrics.count(event);
+    }
+}
+
+impl Instances for InstanceHost<'_> {
+    fn get(&self, name: &str) -> Option<Arc<BundleInstance>> {
+        self.subscribe(Topic::Instance(name.into()));
+        resource::get(&self.context.instances, name)
+    }
+
+    fn all(&self) -> Vec<Arc<BundleInstance>> {
+        self.context.instances.state()
+    }
+}
+
+impl Renderer for InstanceHost<'_> {
+    fn may_look_up(&self) -> bool {
+        self.source.iter().any(|(_, class)| class.may_look_up())
+    }
+
+    fn render<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Output, Blocker>> {
+        let provisioners = &self.context.provisioners;
+        let rendering = async move {
+            let (bundle, class) = self.source.clone()?;
+            let pulling = async || match self.context.pull(&bundle).await {
+                Ok(pulled) => Ok(pulled.files),
+                Err(error) => Err(Blocker::failed(Reason::BundleLoadFailed, error)),
+            };
+            let pull = self.context.pulls.of(&bundle);
+            let files = pull.get_or_init(pulling).await.clone()?;
+            let calling = provisioners.call(&class, call.job(files.clone()));
+            let (metrics, name) = (&self.context.metrics, class.name());
+            let output = metrics
+                .time_render(&name, calling, Error::is_deferred)
+                .await;
+            output.map_err(|error| match error {
+                _ if error.is_deferred() => Blocker::waiting(Reason::ProvisionerBusy, error),
+                _ => call.failure(&files, error),
+            })
+        };
+        rendering.boxed()
+    }
+}

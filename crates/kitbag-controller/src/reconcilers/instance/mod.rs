@@ -1,0 +1,153 @@
+//! Watches BundleInstances and queues them. `kitbag-instance` does each reconcile.
+
+mod host;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use k8s_openapi::jiff::Timestamp;
+use kitbag_instance::{DeletionSigns, InstanceCache};
+use kitbag_lifecycle::{FINALIZER, has_finalizer};
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::store::Writer;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use self::host::InstanceHost;
+use crate::context::Context;
+use crate::queue::{self, Change, Queue, Topic, Wakeups};
+use crate::resource;
+use kitbag_api::BundleInstance;
+use kitbag_plan::{Hash, Inventory};
+
+const WORKERS: u16 = 32;
+
+/// The state of one instance that the watch has shown, and that this controller manages.
+#[derive(Clone)]
+struct Tracked {
+    /// The hash of everything whose change needs a reconcile. The status is not part of it.
+    inputs: Option<Hash>,
+    is_deleting: bool,
+    cache: Arc<tokio::sync::Mutex<InstanceCache>>,
+    /// This is shared with the cache, so that the watch can set it while a reconcile holds the lock.
+    deletion: Arc<DeletionSigns>,
+    /// Cancels a running reconcile when the instance moves to another shard.
+    moved: CancellationToken,
+}
+
+impl Tracked {
+    fn new() -> Self {
+        let cache = InstanceCache::default();
+        Self {
+            moved: CancellationToken::new(),
+            inputs: None,
+            is_deleting: false,
+            deletion: cache.deletion.clone(),
+            cache: Arc::new(cache.into()),
+        }
+    }
+}
+
+pub async fn run(
+    context: Arc<Context>,
+    writer: Writer<BundleInstance>,
+    queue: Queue,
+    wakeups: Wakeups,
+) {
+    // Until the first list of Bundles arrives, every instance would report that its Bundle is missing.
+    if context.bundles.wait_until_ready().await.is_err() {
+        return;
+    }
+    context.provisioners.started().await;
+    let tracked = Mutex::new(HashMap::<String, Tracked>::new());
+    let on_outage = || *context.last_outage.lock() = Some(Timestamp::now());
+    let client = &context.cluster.client;
+    let watching = queue::watch_with_outages(client, writer, on_outage, |change, is_listed| {
+        let (Change::Applied(instance) | Change::Deleted(instance)) = change;
+        let (name, meta) = (instance.name_any(), &instance.metadata);
+        context.notify(&Topic::Instance(name.clone()));
+        let is_managed = context.settings.manages(meta);
+        if !is_managed || matches!(change, Change::Deleted(_)) {
+            if let Some(former) = tracked.lock().remove(&name) {
+                forget(&context, &name);
+                if !is_managed {
+                    former.moved.cancel();
+                }
+            }
+            return;
+        }
+        let has = |finalizer| has_finalizer(instance, finalizer);
+        let inputs = (
+            meta.generation,
+            &meta.labels,
+            &meta.annotations,
+            &meta.deletion_timestamp,
+            has("orphan"),
+        );
+        let inputs = Some(Hash::of(&inputs));
+        let mut tracked = tracked.lock();
+        let tracked = tracked.entry(name.clone()).or_insert_with(Tracked::new);
+        if let Ok(mut cache) = tracked.cache.try_lock() {
+            cache.catch_up(instance);
+        }
+        let is_deleting = meta.deletion_timestamp.is_some();
+        let was_present = tracked.inputs.is_some() && !tracked.is_deleting;
+        tracked.is_deleting = is_deleting;
+        (tracked.deletion.orphaning).fetch_or(has("orphan"), Ordering::Relaxed);
+        // Before a list, the `orphan` finalizer may have come and gone without the watch seeing it.
+        if is_listed || (is_deleting && was_present) {
+            (tracked.deletion.is_complete).store(!is_listed, Ordering::Relaxed);
+        }
+        if std::mem::replace(&mut tracked.inputs, inputs) != inputs
+            || !has(FINALIZER)
+            || (is_listed && is_deleting)
+        {
+            queue.push(&name);
+        }
+    });
+    let store = context.instances.clone();
+    let working = queue::work(store, wakeups, WORKERS, &context.metrics, |instance| {
+        let tracked = tracked.lock().get(&instance.name_any()).cloned();
+        reconcile(context.clone(), instance, tracked)
+    });
+    tokio::select! {
+        () = watching => {}
+        () = working => {}
+    }
+}
+
+async fn reconcile(
+    context: Arc<Context>,
+    instance: Arc<BundleInstance>,
+    tracked: Option<Tracked>,
+) -> Action {
+    let Some(Tracked { cache, moved, .. }) = tracked else {
+        return Action::await_change();
+    };
+    let (name, mut cache) = (instance.name_any(), cache.lock().await);
+    // The instance is read again, because the cache may already know a newer one than the queue gave.
+    let is_same = |stored: &Arc<BundleInstance>| {
+        stored.uid() == instance.uid() && context.settings.manages(&stored.metadata)
+    };
+    let Some(instance) = resource::get(&context.instances, &name).filter(is_same) else {
+        return Action::await_change();
+    };
+    let instance = cache.newest(instance);
+    let host = InstanceHost::new(&context, &instance);
+    let reconciling = kitbag_instance::reconcile(&host, instance.clone(), &mut cache);
+    let Some(delay) = moved.run_until_cancelled(reconciling).await else {
+        forget(&context, &name);
+        return Action::await_change();
+    };
+    if let Some(stored) = resource::get(&context.instances, &name) {
+        cache.catch_up(&stored);
+    }
+    delay.map_or_else(Action::await_change, Action::requeue)
+}
+
+fn forget(context: &Context, name: &str) {
+    context.instance_subscriptions.unsubscribe(name);
+    context.cluster.watches.retain(name, &Inventory::default());
+}

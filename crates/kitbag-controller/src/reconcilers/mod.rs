@@ -1,0 +1,8 @@
+//! One reconciler for each of kitbag's kinds, and the handling of the deletion of their CRDs.
+
+pub mod bundle;
+pub mod class;
+pub mod crd_removal;
+pub mod deployment;
+pub mod instance;
+pub mod operator;
