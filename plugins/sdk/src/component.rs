@@ -94,7 +94,7 @@ impl From<Hook> for types::Hook {
             HookEvent::PreDelete => types::HookEvents::PRE_DELETE,
             HookEvent::PostDelete => types::HookEvents::POST_DELETE,
         });
-        let cleanup = hook.cleanup.iter().map(|moment| match moment {
+        let cleanup = hook.cleanup.iter().map(|policy| match policy {
             HookCleanup::BeforeCreation => types::HookCleanup::BEFORE_CREATION,
             HookCleanup::OnSuccess => types::HookCleanup::ON_SUCCESS,
             HookCleanup::OnFailure => types::HookCleanup::ON_FAILURE,

@@ -60,7 +60,7 @@ pub struct Hook {
     pub cleanup: Vec<HookCleanup>,
 }
 
-/// A moment in an installation's life.
+/// An event in an installation's life at which hooks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HookEvent {
     PreInstall,
@@ -73,7 +73,7 @@ pub enum HookEvent {
     PostDelete,
 }
 
-/// A moment at which a hook's object is deleted.
+/// When a hook's object is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HookCleanup {
     BeforeCreation,

@@ -15,9 +15,16 @@ use crate::transcript::Transcript;
 /// As deep as kitbag lets a guest go.
 const GUEST_STACK: usize = 8 << 20;
 
-type Outcome<T> = Result<Result<T, Failure>>;
-type Export<T> =
-    fn(&PackingProvisioner, &mut Store<Transcript>) -> Result<Result<T, types::Failure>>;
+/// What a failed comparison says.
+pub const ADVICE: &str = "the shipped component differs from its source; \
+    if the source has changed, run `cargo xtask plugins`";
+
+type Export<T> = fn(&PackingProvisioner, &mut Store<Transcript>) -> Result<T, types::Failure>;
+
+/// Panics if the component has trapped, or has made other calls than its source.
+fn faithful<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| panic!("{ADVICE}: {error:?}"))
+}
 
 pub struct Component(PackingProvisionerPre<Transcript>);
 
@@ -36,43 +43,43 @@ impl Component {
         Self(link().unwrap_or_else(|error| panic!("load {name}.wasm: {error:?}")))
     }
 
-    pub fn inspect(&self, calls: Transcript) -> Outcome<Metadata> {
-        let found = self.call(calls, |guest, store| guest.call_inspect(store))?;
-        Ok(found.map(|metadata| Metadata {
+    pub fn inspect(&self, calls: Transcript) -> Result<Metadata, Failure> {
+        let metadata = self.call(calls, |guest, store| faithful(guest.call_inspect(store)))?;
+        Ok(Metadata {
             package: metadata.package,
             name: metadata.name,
             version: metadata.version,
-        }))
-    }
-
-    pub fn render(&self, calls: Transcript) -> Outcome<Rendered> {
-        let found = self.call(calls, |guest, store| guest.call_render(store))?;
-        Ok(found.map(|rendered| Rendered {
-            objects: rendered.objects.into_iter().map(object).collect(),
-            notes: rendered.notes,
-        }))
-    }
-
-    pub fn files(&self, calls: Transcript) -> Outcome<Vec<String>> {
-        self.call(calls, |guest, store| {
-            guest.kitbag_provisioner_packing().call_files(store)
         })
     }
 
-    fn call<T: Send>(&self, calls: Transcript, export: Export<T>) -> Outcome<T> {
+    pub fn render(&self, calls: Transcript) -> Result<Rendered, Failure> {
+        let rendered = self.call(calls, |guest, store| faithful(guest.call_render(store)))?;
+        Ok(Rendered {
+            objects: rendered.objects.into_iter().map(object).collect(),
+            notes: rendered.notes,
+        })
+    }
+
+    pub fn files(&self, calls: Transcript) -> Result<Vec<String>, Failure> {
+        self.call(calls, |guest, store| {
+            faithful(guest.kitbag_provisioner_packing().call_files(store))
+        })
+    }
+
+    fn call<T: Send>(&self, calls: Transcript, export: Export<T>) -> Result<T, Failure> {
         let mut store = Store::new(self.0.engine(), calls);
-        let guest = self.0.instantiate(&mut store)?;
+        let guest = faithful(self.0.instantiate(&mut store));
         let answer = thread::scope(|scope| {
             let deep = thread::Builder::new().stack_size(2 * GUEST_STACK);
-            let running = deep.spawn_scoped(scope, || export(&guest, &mut store))?;
-            running.join().expect("a host function panicked")
-        })?;
-        store.data().check_finished()?;
-        Ok(answer.map_err(|failure| Failure {
+            let running = deep.spawn_scoped(scope, || export(&guest, &mut store));
+            running.expect("start a thread").join().expect(ADVICE)
+        });
+        faithful(store.data().check_finished());
+        answer.map_err(|failure| Failure {
             message: failure.message,
             path: failure.path,
             line: failure.line,
-        }))
+        })
     }
 }
 

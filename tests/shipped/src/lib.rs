@@ -2,8 +2,8 @@
 //!
 //! A test builds a plugin natively and without optimisation. What ships is optimised 32-bit code
 //! from another compiler, and can behave differently. So each provisioner here calls the native one
-//! and notes what it asks of the host. It then calls the component in `crates/kitbag-render/components` with the
-//! same answers, random bytes included, and panics unless that asks and returns the same.
+//! and notes what it asks of the host. It then calls the component with the same answers, random
+//! bytes included, and panics unless the component asks and returns the same.
 //!
 //! With `KITBAG_NATIVE_ONLY=1` the components are left out, so that a change to a plugin can be
 //! tested before they are rebuilt.
@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 use kitbag_sdk::{Failure, Host, Lifecycle, Metadata, Provisioner, Rendered};
 
-use crate::component::Component;
+use crate::component::{ADVICE, Component};
 use crate::transcript::{Recorder, Transcript};
 
 macro_rules! provisioner {
@@ -54,19 +54,14 @@ provisioner!(Registry, kitbag_registry::Registry, "registry");
 fn compare<T: Debug + PartialEq>(
     host: &dyn Host,
     native: fn(&dyn Host) -> T,
-    shipped: fn(Transcript) -> wasmtime::Result<T>,
+    shipped: fn(Transcript) -> T,
 ) -> T {
-    const ADVICE: &str = "the shipped component differs from its source; \
-        if the source has changed, run `cargo xtask plugins`";
     if env::var_os("KITBAG_NATIVE_ONLY").is_some() {
         return native(host);
     }
     let recorder = Recorder::new(host);
     let expected = native(&recorder);
-    match shipped(recorder.finish()) {
-        Ok(found) => assert_eq!(found, expected, "{ADVICE}"),
-        Err(error) => panic!("{ADVICE}: {error:?}"),
-    }
+    assert_eq!(shipped(recorder.finish()), expected, "{ADVICE}");
     expected
 }
 

@@ -8,33 +8,30 @@ use toml::de::{DeTable, DeValue};
 /// The type of an array of tables.
 static TABLES: Type = Type::new("[]map[string]interface {}", Kind::Slice);
 
-/// What TOML cannot hold. `toToml` returns the message as its result.
+/// Why a value has no TOML form. `toToml` returns the message as its result, unless it is `Fatal`.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("toml: cannot encode array with nil element")]
     NilElement,
     #[error("toml: top-level values must be Go maps or structs")]
     TopLevel,
+    /// The template fails, as it does in Helm.
     #[error(transparent)]
-    TooDeep(#[from] Error),
+    Fatal(#[from] Error),
 }
 
-/// The outer error is for what Helm fails on too.
-pub fn encode(value: &Value) -> Result<Result<String, Refusal>, Error> {
+/// Writes a document.
+pub fn encode(value: &Value) -> Result<String, Refusal> {
     if value.is_nil() {
-        return Err(Error::new("cannot encode nil as TOML"));
+        return Err(Error::new("cannot encode nil as TOML").into());
     }
     let mut out = String::new();
-    let written = match role(value) {
-        Ok(Role::Table(map)) => table(&mut out, &[], &map, Depth::default()),
-        Ok(Role::Tables(_)) => Err(Refusal::TopLevel),
-        Ok(Role::Inline) => inline(&mut out, value, Depth::default()),
-        Err(refusal) => Err(refusal),
-    };
-    match written {
-        Err(Refusal::TooDeep(error)) => Err(error),
-        written => Ok(written.map(|()| out)),
+    match role(value)? {
+        Role::Table(map) => table(&mut out, &[], &map, Depth::default())?,
+        Role::Tables(_) => return Err(Refusal::TopLevel),
+        Role::Inline => inline(&mut out, value, Depth::default())?,
     }
+    Ok(out)
 }
 
 enum Role {

@@ -36,11 +36,13 @@ static HELM: &[Function] = &[
     Function::new("toJson", ANY, |_, args| or_empty(to_json(&args[0]))),
     Function::new("mustToJson", ANY, |_, args| to_json(&args[0])),
     Function::new("toToml", ANY, |_, args| {
-        let text = encode::toml::encode(&args[0])?;
-        Ok(text.unwrap_or_else(|refusal| refusal.to_string()).into())
+        match encode::toml::encode(&args[0]) {
+            Err(encode::toml::Refusal::Fatal(error)) => Err(error),
+            text => Ok(text.unwrap_or_else(|refusal| refusal.to_string()).into()),
+        }
     }),
     Function::new("mustToToml", ANY, |_, args| {
-        Ok(encode::toml::encode(&args[0])?.map_err(Error::new)?.into())
+        Ok(encode::toml::encode(&args[0]).map_err(Error::new)?.into())
     }),
     Function::new("fromYaml", TEXT, |_, args| {
         Ok(Shape::Map.or_message(from_yaml(args[0].as_str()?, Shape::Map)))
