@@ -27,7 +27,8 @@ impl Provisioner for Plain {
         }
         // rukpak read these too.
         let mut skipped = host.paths();
-        skipped.retain(|path| in_manifests_folder(path) && !is_hidden(path) && !is_manifest(path));
+        skipped
+            .retain(|path| in_manifests_directory(path) && !is_hidden(path) && !is_manifest(path));
         for path in skipped {
             if read(&path).is_ok_and(|objects| !objects.is_empty()) {
                 host.warn(&format!(
@@ -42,12 +43,12 @@ impl Provisioner for Plain {
 /// The files to read, in order; at least one.
 fn manifest_paths(host: &dyn Host) -> Result<Vec<String>, Failure> {
     let mut paths = host.paths();
-    let has_manifests = paths.iter().any(|path| in_manifests_folder(path));
+    let has_manifests = paths.iter().any(|path| in_manifests_directory(path));
     host.require_available(&|path| {
-        !is_hidden(path) && (!has_manifests || in_manifests_folder(&format!("{path}/")))
+        !is_hidden(path) && (!has_manifests || in_manifests_directory(&format!("{path}/")))
     })?;
     let place = if has_manifests {
-        paths.retain(|path| in_manifests_folder(path));
+        paths.retain(|path| in_manifests_directory(path));
         "manifests/"
     } else {
         "the bundle"
@@ -61,9 +62,9 @@ fn manifest_paths(host: &dyn Host) -> Result<Vec<String>, Failure> {
     Ok(paths)
 }
 
-fn in_manifests_folder(path: &str) -> bool {
+fn in_manifests_directory(path: &str) -> bool {
     path.split_once('/')
-        .is_some_and(|(folder, _)| folder.eq_ignore_ascii_case("manifests"))
+        .is_some_and(|(directory, _)| directory.eq_ignore_ascii_case("manifests"))
 }
 
 /// Hidden files are other tools': `.github/`, `.gitlab-ci.yml`, and the `._NAME` files of macOS.

@@ -17,14 +17,14 @@ fn origins(paths: &[&str]) -> Vec<String> {
 }
 
 #[test]
-fn manifests_folder_is_read_with_its_subfolders_and_nothing_else() {
+fn manifests_directory_is_read_with_its_subdirectories_and_nothing_else() {
     let wanted = ["manifests/A.YML", "manifests/b.json", "manifests/c/d.yaml"];
     let others = ["values.yaml", "manifests.yaml", "other/manifests/e.yaml"];
     assert_eq!(origins(&[wanted, others].concat()), wanted);
 }
 
 #[test]
-fn without_a_manifests_folder_the_root_is_read() {
+fn without_a_manifests_directory_the_root_is_read() {
     let paths = ["a.yaml", "rbac/b.yaml"];
     assert_eq!(origins(&paths), paths);
 }

@@ -98,7 +98,7 @@ impl Bundle {
             match path.strip_prefix("manifests/") {
                 None => continue,
                 Some(name) if name.contains('/') => {
-                    return Err(Failure::new("manifests/ may not hold a folder").in_file(path));
+                    return Err(Failure::new("manifests/ may not hold a directory").in_file(path));
                 }
                 Some(_) => {}
             }

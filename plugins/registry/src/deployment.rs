@@ -8,7 +8,7 @@ use crate::serving::{Server, Trust};
 use crate::target::Target;
 use crate::{csv, fields, overrides};
 
-/// Where controller-runtime and the apiserver library look: volume, folder and file stem.
+/// Where controller-runtime and the apiserver library look: volume, directory and file stem.
 const CERTIFICATE_MOUNTS: [(&str, &str, &str); 2] = [
     (
         "webhook-cert",

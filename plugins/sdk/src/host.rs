@@ -6,7 +6,7 @@ pub trait Host {
     fn paths(&self) -> Vec<String>;
     /// One file of the bundle.
     fn read(&self, path: &str) -> Option<Vec<u8>>;
-    /// The one folder that held every file of an archive or image. The paths leave it out.
+    /// The one directory that held every file of an archive or image. The paths leave it out.
     fn wrapper(&self) -> Option<String>;
     /// The git submodules and broken links that the source could not fetch, sorted, each as its
     /// path and the reason. A plugin that asks must fail on those that lie where it searches.

@@ -20,7 +20,7 @@ fn is_slash(byte: &u8) -> bool {
     *byte == b'/'
 }
 
-/// The folder with its last slash, and the name.
+/// The directory with its last slash, and the name.
 fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.split_at(path.iter().rposition(is_slash).map_or(0, |at| at + 1))
 }

@@ -13,7 +13,7 @@ use rsjsonnet_lang::span::{SpanContextId, SpanId};
 
 use crate::{MAIN, explain};
 
-/// Searched after the importing file's own folder. jsonnet-bundler fills `vendor`.
+/// Searched after the importing file's own directory. jsonnet-bundler fills `vendor`.
 const LIBRARIES: [&str; 3] = ["", "lib", "vendor"];
 
 /// The value of `main.jsonnet`.
@@ -96,9 +96,11 @@ impl<'p> Bundle<'p, '_> {
         import: &str,
     ) -> Result<(String, Vec<u8>), ImportError> {
         let (importer, _) = self.place(program, from).ok_or(ImportError)?;
-        let beside = importer.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let beside = importer
+            .rsplit_once('/')
+            .map_or("", |(directory, _)| directory);
         (std::iter::once(beside).chain(LIBRARIES))
-            .filter_map(|folder| join(folder, import))
+            .filter_map(|directory| join(directory, import))
             .find_map(|path| self.host.read(&path).map(|content| (path, content)))
             .ok_or(ImportError)
     }
@@ -185,12 +187,12 @@ impl<'p> Callbacks<'p> for Bundle<'p, '_> {
 }
 
 /// A path as the bundle spells it, or `None` if it leads out of the bundle.
-fn join(folder: &str, import: &str) -> Option<String> {
+fn join(directory: &str, import: &str) -> Option<String> {
     if import.starts_with('/') {
         return None;
     }
     let mut parts = Vec::new();
-    for part in folder.split('/').chain(import.split('/')) {
+    for part in directory.split('/').chain(import.split('/')) {
         match part {
             "" | "." => {}
             ".." => _ = parts.pop()?,

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use flate2::read::MultiGzDecoder;
 use kitbag_sdk::{Failure, Host};
 
-use super::source::{File, Folder};
+use super::source::{Directory, File};
 
 /// Helm's limit for one archive, which here holds for all of a chart's together.
 const MAX_MIB: u64 = 100;
@@ -17,7 +17,7 @@ enum Error {
     Read(#[from] io::Error),
     #[error("the subcharts unpack to more than {MAX_MIB} MiB")]
     TooLarge,
-    #[error("the entry {0:?} lies outside the chart's folder")]
+    #[error("the entry {0:?} lies outside the chart's directory")]
     Outside(String),
 }
 
@@ -31,7 +31,7 @@ impl Default for Budget {
 }
 
 impl Budget {
-    pub fn unpack(&mut self, archive: &File, host: &dyn Host) -> Result<Folder, Failure> {
+    pub fn unpack(&mut self, archive: &File, host: &dyn Host) -> Result<Directory, Failure> {
         let packed = archive.read(host)?;
         let mut stream = MultiGzDecoder::new(&*packed).take(self.0);
         let entries = entries(&mut stream, self.0);
@@ -46,11 +46,11 @@ impl Budget {
         let files = entries.map_err(|error| archive.fault(error))?.into_iter();
         let files = files.map(|(name, contents)| File::unpacked(&path, &name, contents));
         let files = files.collect();
-        Ok(Folder { path, files })
+        Ok(Directory { path, files })
     }
 }
 
-/// The files by their paths below the archive's top folder.
+/// The files by their paths below the archive's top directory.
 fn entries(stream: impl Read, limit: u64) -> Result<BTreeMap<String, Vec<u8>>, Error> {
     let mut files = BTreeMap::new();
     for entry in tar::Archive::new(stream).entries()? {

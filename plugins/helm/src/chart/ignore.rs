@@ -17,14 +17,14 @@ struct Rule {
     glob: Glob,
     /// `!` does not take a file back in: it ignores all that the pattern does not match.
     negated: bool,
-    folders_only: bool,
+    directories_only: bool,
     whole_path: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Entry {
     File,
-    Folder,
+    Directory,
 }
 
 impl Rules {
@@ -41,13 +41,13 @@ impl Rules {
         rules.collect::<Result<_, _>>().map(Self)
     }
 
-    /// Whether the file, or a folder above it, is left out.
+    /// Whether the file, or a directory above it, is left out.
     pub fn ignore(&self, path: &str) -> bool {
         let hit = |path, entry| self.0.iter().any(|rule| rule.ignores(path, entry));
-        let mut folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
+        let mut directories = path.match_indices('/').map(|(slash, _)| &path[..slash]);
         path.starts_with("templates/.")
             || hit(path, Entry::File)
-            || folders.any(|folder| hit(folder, Entry::Folder))
+            || directories.any(|directory| hit(directory, Entry::Directory))
     }
 }
 
@@ -61,7 +61,7 @@ impl Rule {
         Some(Self {
             glob: Glob::parse(pattern.strip_prefix('/').unwrap_or(pattern), Syntax::Path)?,
             negated: text.starts_with('!'),
-            folders_only: text.ends_with('/'),
+            directories_only: text.ends_with('/'),
             whole_path: pattern.contains('/'),
         })
     }
@@ -71,7 +71,7 @@ impl Rule {
             Some((_, name)) if !self.whole_path => name,
             _ => path,
         };
-        let applies = !self.folders_only || entry == Entry::Folder;
+        let applies = !self.directories_only || entry == Entry::Directory;
         (applies && self.glob.matches(subject)) != self.negated
     }
 }

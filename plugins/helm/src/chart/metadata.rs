@@ -93,7 +93,7 @@ impl Metadata {
     fn from_fields(fields: Fields<'_>) -> Result<Self, Error> {
         let name = printable(&fields.required("name")?);
         if name.contains('/') || matches!(&*name, "" | "." | "..") {
-            return Err(invalid("name", name, "a folder's name"));
+            return Err(invalid("name", name, "a directory's name"));
         }
         let version = fields.required("version")?;
         if Version::parse(&version).is_err() {

@@ -17,7 +17,7 @@ use kitbag_sdk::{Failure, Host};
 
 pub use self::metadata::{ChartType, Dependency, Metadata};
 pub use self::source::File;
-use self::source::{Folder, MANIFEST};
+use self::source::{Directory, MANIFEST};
 use crate::values;
 
 /// How deep subcharts may nest. An archive can contain itself.
@@ -37,7 +37,7 @@ pub struct Chart {
 #[derive(Debug, Default)]
 pub struct Contents {
     /// Where the chart lies in the bundle: empty, or ending in `/`.
-    folder: String,
+    directory: String,
     pub schema: Option<File>,
     pub templates: Vec<File>,
     /// What `.Files` holds, `crds/` included.
@@ -51,7 +51,7 @@ pub fn inspect(host: &dyn Host) -> Result<Metadata, Failure> {
 
 /// The paths of the files that Helm would load, without reading the chart.
 pub fn paths(host: &dyn Host) -> Result<Vec<String>, Failure> {
-    let Folder { path, files } = source::root(host)?;
+    let Directory { path, files } = source::root(host)?;
     // What is left would be taken for another format.
     if !files.iter().any(|file| file.name() == MANIFEST) {
         let failure = Failure::new(format_args!("the rules leave out {MANIFEST}"));
@@ -82,7 +82,7 @@ impl Chart {
 
     /// A failure that lies in this chart's `Chart.yaml`.
     pub fn fault(&self, message: impl fmt::Display) -> Failure {
-        Failure::new(message).in_file(format!("{}{MANIFEST}", self.contents.folder))
+        Failure::new(message).in_file(format!("{}{MANIFEST}", self.contents.directory))
     }
 }
 
@@ -92,19 +92,20 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn chart(&mut self, folder: Folder, depth: usize) -> Result<Chart, Failure> {
-        let fault = |message| Failure::new(message).in_file(format!("{}{MANIFEST}", folder.path));
+    fn chart(&mut self, directory: Directory, depth: usize) -> Result<Chart, Failure> {
+        let fault =
+            |message| Failure::new(message).in_file(format!("{}{MANIFEST}", directory.path));
         if depth > MAX_DEPTH {
             return Err(fault(format!("subcharts nest more than {MAX_DEPTH} deep")));
         }
-        let Some(manifest) = folder.files.iter().find(|file| file.name() == MANIFEST) else {
+        let Some(manifest) = directory.files.iter().find(|file| file.name() == MANIFEST) else {
             return Err(fault("the file is missing".into()));
         };
         let mut metadata = Metadata::read(manifest, self.host)?;
         let mut values = Map::new();
         let mut contents = Contents::default();
         let mut nested = BTreeMap::<String, Vec<File>>::new();
-        for file in folder.files {
+        for file in directory.files {
             match file.name() {
                 MANIFEST | "Chart.lock" => {}
                 "values.yaml" => values = values::defaults(&file, self.host)?,
@@ -128,10 +129,10 @@ impl Loader<'_> {
 
         let mut subcharts = Vec::new();
         for (entry, files) in nested {
-            let subfolder = self.subfolder(&folder.path, &entry, files)?;
-            subcharts.push(self.chart(subfolder, depth + 1)?);
+            let subdirectory = self.subdirectory(&directory.path, &entry, files)?;
+            subcharts.push(self.chart(subdirectory, depth + 1)?);
         }
-        contents.folder = folder.path;
+        contents.directory = directory.path;
         Ok(Chart {
             metadata,
             values,
@@ -140,21 +141,21 @@ impl Loader<'_> {
         })
     }
 
-    /// The files of `charts/ENTRY`, which is a folder or an archive.
-    fn subfolder(
+    /// The files of `charts/ENTRY`, which is a directory or an archive.
+    fn subdirectory(
         &mut self,
         parent: &str,
         entry: &str,
         files: Vec<File>,
-    ) -> Result<Folder, Failure> {
+    ) -> Result<Directory, Failure> {
         let prefix = format!("charts/{entry}/");
         match files.iter().find(|file| !file.name().starts_with(&prefix)) {
             Some(file) if entry.ends_with(".tgz") => self.archives.unpack(file, self.host),
             Some(file) => Err(file.fault(
-                "charts/ may hold only chart folders and .tgz archives; \
+                "charts/ may hold only chart directories and .tgz archives; \
                  a name that starts with `_` or `.` is ignored",
             )),
-            None => Ok(Folder {
+            None => Ok(Directory {
                 path: format!("{parent}{prefix}"),
                 files: (files.into_iter().map(|file| file.below(&prefix))).collect(),
             }),

@@ -11,7 +11,7 @@ pub const MANIFEST: &str = "Chart.yaml";
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// The files of one chart, with those of its subcharts.
-pub struct Folder {
+pub struct Directory {
     /// Empty, or ending in `/`.
     pub path: String,
     pub files: Vec<File>,
@@ -36,21 +36,21 @@ impl File {
         }
     }
 
-    pub(super) fn unpacked(folder: &str, name: &str, contents: Vec<u8>) -> Self {
+    pub(super) fn unpacked(directory: &str, name: &str, contents: Vec<u8>) -> Self {
         Self {
-            path: format!("{folder}{name}"),
-            name_at: folder.len(),
+            path: format!("{directory}{name}"),
+            name_at: directory.len(),
             unpacked: Some(contents),
         }
     }
 
-    /// The same file, as the chart in the subfolder `prefix` names it.
+    /// The same file, as the chart in the subdirectory `prefix` names it.
     pub(super) fn below(mut self, prefix: &str) -> Self {
         self.name_at += prefix.len();
         self
     }
 
-    /// The path in the bundle, in which an archive counts as a folder.
+    /// The path in the bundle, in which an archive counts as a directory.
     pub fn path(&self) -> &str {
         &self.path
     }
@@ -98,16 +98,16 @@ impl File {
     }
 }
 
-/// The folder that holds every file, with its `/`, or else nothing. The host leaves such a folder in
-/// the paths if the archive was made of its parent.
-fn lone_folder(paths: &[String]) -> &str {
+/// The directory that holds every file, with its `/`, or else nothing. The host leaves such a
+/// directory in the paths if the archive was made of its parent.
+fn lone_directory(paths: &[String]) -> &str {
     let first = paths.first().and_then(|path| path.get(..=path.find('/')?));
     (first.filter(|first| paths.iter().all(|path| path.starts_with(first)))).unwrap_or_default()
 }
 
 /// The bundle's `Chart.yaml`. Fails if a submodule or broken link hides templates, CRDs or subcharts.
 pub fn manifest(paths: &[String], host: &dyn Host) -> Result<File, Failure> {
-    let root = lone_folder(paths);
+    let root = lone_directory(paths);
     let wanted = format!("{root}{MANIFEST}");
     if paths.contains(&wanted) {
         host.require_available(&|path| {
@@ -136,14 +136,14 @@ pub fn manifest(paths: &[String], host: &dyn Host) -> Result<File, Failure> {
 }
 
 /// The files of the bundle's chart.
-pub fn root(host: &dyn Host) -> Result<Folder, Failure> {
+pub fn root(host: &dyn Host) -> Result<Directory, Failure> {
     let paths = host.paths();
     manifest(&paths, host)?;
-    let path = lone_folder(&paths).to_owned();
+    let path = lone_directory(&paths).to_owned();
     let files = paths.into_iter().map(File::in_bundle);
     let mut files: Vec<_> = files.map(|file| file.below(&path)).collect();
 
-    // A wrapping folder is the mark of a packaged chart, to which Helm does not apply .helmignore.
+    // A wrapping directory means a packaged chart, to which Helm does not apply .helmignore.
     if host.wrapper().is_none() {
         let rules = match files.iter().find(|file| file.name() == ".helmignore") {
             Some(file) => Rules::parse(&String::from_utf8_lossy(&file.read(host)?))
@@ -152,5 +152,5 @@ pub fn root(host: &dyn Host) -> Result<Folder, Failure> {
         };
         files.retain(|file| !rules.ignore(file.name()));
     }
-    Ok(Folder { path, files })
+    Ok(Directory { path, files })
 }

@@ -123,7 +123,7 @@ fn files_holds_all_but_templates_metadata_and_subcharts() {
 }
 
 #[test]
-fn helmignore_applies_to_a_folder() {
+fn helmignore_applies_to_a_directory() {
     for (rules, kept) in [
         ("# note\n\n*.md\r\n  .*  ", "a/b/c.txt b/a "),
         (".*\na/", "b/a x.md "),
@@ -186,7 +186,7 @@ fn broken_subcharts_are_named() {
             &b"version https://git-lfs"[..],
             "charts/a.tgz: the subchart is not",
         ),
-        ("charts/a.tgz", &escaping, "outside the chart's folder"),
+        ("charts/a.tgz", &escaping, "outside the chart's directory"),
         (
             "charts/a/values.yaml",
             b"",
@@ -245,10 +245,13 @@ fn a_file_without_a_final_line_break_gets_one() {
 fn the_example_renders_as_in_helm() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/helm");
     let mut case = chart().config(kitbag_sdk::serde_json::json!({"password": "fixed"}));
-    for folder in ["", "templates/"] {
-        for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
+    for directory in ["", "templates/"] {
+        for entry in fs::read_dir(root.join(directory))
+            .unwrap()
+            .map(Result::unwrap)
+        {
             if entry.path().is_file() {
-                let path = format!("{folder}{}", entry.file_name().display());
+                let path = format!("{directory}{}", entry.file_name().display());
                 case = case.file(&path, fs::read(entry.path()).unwrap());
             }
         }

@@ -67,7 +67,7 @@ impl Case {
         self.file("Chart.yaml", manifest("shop", lines))
     }
 
-    /// Adds a chart in the folder `path`, named after it.
+    /// Adds a chart in the directory `path`, named after it.
     pub fn subchart(self, path: &str, stating: &str, values: &str) -> Self {
         let name = path.rsplit('/').next().unwrap();
         self.file(&format!("{path}/Chart.yaml"), manifest(name, stating))
@@ -90,7 +90,7 @@ impl Case {
         self
     }
 
-    /// Makes it a `.tgz` instead of a folder.
+    /// Makes it a `.tgz` instead of a directory.
     pub fn packaged(mut self) -> Self {
         self.host.wrapper = Some("shop".into());
         self
@@ -102,10 +102,10 @@ impl Case {
     }
 
     pub fn helm(&self) -> Output {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let (chart, values) = (
-            folder.path().join("chart"),
-            folder.path().join("given.json"),
+            directory.path().join("chart"),
+            directory.path().join("given.json"),
         );
         let files = self.host.files.iter();
         if let Some(wrapper) = &self.host.wrapper {

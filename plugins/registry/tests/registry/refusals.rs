@@ -69,7 +69,7 @@ fn manifests_that_olm_would_not_take_are_refused() {
     );
     let copy = |path| String::from_utf8(Operator::new().0.files[path].clone()).unwrap();
     for (path, text, cause) in [
-        ("manifests/more/a.yaml", "", "folder"),
+        ("manifests/more/a.yaml", "", "directory"),
         ("manifests/z.yaml", "a: b: c", "mapping values"),
         ("manifests/z.yaml", "- op: add", "not a Kubernetes object"),
         (

@@ -13,8 +13,8 @@ const ARROW: &str = " ==> ";
 type Outcomes = Vec<Option<Vec<u8>>>;
 
 fn tables() -> Vec<(PathBuf, String)> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/helm/golden");
-    let paths = fs::read_dir(folder)
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/helm/golden");
+    let paths = fs::read_dir(directory)
         .unwrap()
         .map(|entry| entry.unwrap().path());
     paths

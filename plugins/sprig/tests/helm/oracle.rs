@@ -48,11 +48,11 @@ fn lint(sources: &[String], groups: &[&[usize]], outcomes: &mut [Option<Vec<u8>>
     if groups.is_empty() {
         return Vec::new();
     }
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let mut helm = kitbag_harness::tools::command("helm").unwrap();
-    helm.current_dir(&folder).env("TZ", "UTC").arg("lint");
+    helm.current_dir(&directory).env("TZ", "UTC").arg("lint");
     for (index, group) in groups.iter().enumerate() {
-        let chart = folder.path().join(index.to_string());
+        let chart = directory.path().join(index.to_string());
         fs::create_dir_all(chart.join("templates")).unwrap();
         fs::write(chart.join("Chart.yaml"), CHART).unwrap();
         let cases = group.iter().map(|&case| sources[case].as_str());
