@@ -1,4 +1,4 @@
-//! `--set` and its kin. Each line of the input is one flag: a letter that chooses it, and its text.
+//! The `--set` flags. Each line of the input is one flag: a letter that chooses it, and its text.
 //!
 //! `--set-file` is left out, because it would read whatever file the input names.
 

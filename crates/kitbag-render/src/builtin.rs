@@ -1,4 +1,4 @@
-//! The components that ship inside the binary. They are run like any other.
+//! The table of built-in provisioner classes. Their components are embedded, and run like any other.
 
 pub struct Builtin {
     pub name: &'static str,
@@ -17,28 +17,34 @@ macro_rules! embed {
     };
 }
 
-/// In the order in which they are offered a bundle of unknown format: the least choosy comes last.
+/// Format detection tries these in order, so the plugin that accepts the most comes last.
 pub static BUILTINS: &[Builtin] = &[embed!("helm"), embed!("registry"), embed!("plain")];
 
 impl Builtin {
-    pub fn find(class: &str) -> Option<&'static Self> {
-        let name = match class {
-            "core.rukpak.io/plain-v0" => "plain",
-            _ => (class.strip_prefix("core.rukpak.io/"))
-                .or_else(|| class.strip_prefix("core-rukpak-io-"))
-                .unwrap_or(class),
-        };
-        BUILTINS.iter().find(|builtin| builtin.name == name)
-    }
-
     pub fn hash(&self) -> &'static str {
         self.sha256.split_whitespace().next().unwrap_or_default()
     }
 }
 
+/// The position in [`BUILTINS`] of a class, given by its short name or in any of rukpak's spellings.
+pub fn index(class: &str) -> Option<usize> {
+    let name = match class {
+        "core.rukpak.io/plain-v0" => "plain",
+        _ => (class.strip_prefix("core.rukpak.io/"))
+            .or_else(|| class.strip_prefix("core-rukpak-io-"))
+            .unwrap_or(class),
+    };
+    builtin_names().position(|known| known == name)
+}
+
 /// The short name of a built-in provisioner class, given in any of its spellings.
 pub fn builtin_name(class: &str) -> Option<&'static str> {
-    Builtin::find(class).map(|builtin| builtin.name)
+    Some(BUILTINS[index(class)?].name)
+}
+
+/// The short names of the built-in provisioner classes.
+pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+    BUILTINS.iter().map(|builtin| builtin.name)
 }
 
 #[cfg(test)]

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::bindings::types;
-use super::output::shorten;
+use crate::wasm::bindings::types;
 use kitbag_types::Size;
+
+/// The most that is kept of one message from a plugin.
+const MAX_MESSAGE: usize = 16 << 10;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -46,7 +48,7 @@ impl Error {
     /// Adds what the plugin wrote to stderr, if anything.
     pub(super) fn with_stderr(self, stderr: &str) -> Self {
         match (self, stderr.trim()) {
-            // A crash has it already.
+            // A crash's message already includes stderr.
             (error, "") | (error @ Self::Trap(_), _) => error,
             (Self::Refused(mut failure), stderr) => {
                 failure.message = format!("{}; it said: {stderr}", failure.message);
@@ -65,7 +67,7 @@ impl Error {
     }
 }
 
-/// A plugin's own account of what is wrong, and where.
+/// A plugin's description of what is wrong with a bundle, and where.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub message: String,
@@ -96,4 +98,12 @@ impl fmt::Display for Failure {
 fn list(refusals: &[(&str, Failure)]) -> String {
     let line = |(name, failure): &(&str, Failure)| format!("\n  {name}: {failure}");
     refusals.iter().map(line).collect()
+}
+
+/// Cuts a plugin's text down to what a person might read.
+pub fn shorten(text: String) -> String {
+    if text.len() <= MAX_MESSAGE {
+        return text;
+    }
+    format!("{}...", &text[..text.floor_char_boundary(MAX_MESSAGE)])
 }

@@ -1,36 +1,22 @@
-//! What a plugin returns, checked against the limits and freed of wasmtime's types.
+//! What a plugin returns, checked against the limits.
 
 use std::fmt;
 
 use serde::de::IgnoredAny;
 
-use super::bindings::types;
-use super::{Error, Limits};
+use crate::error::{Error, shorten};
+use crate::request::Limits;
+use crate::wasm::bindings::types;
 use kitbag_bundle::Files;
 
-/// The most that is kept of one message from a plugin.
-const MAX_MESSAGE: usize = 16 << 10;
+pub use types::Metadata;
 
-/// What a bundle says of itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Metadata {
-    pub package: Option<String>,
-    pub name: Option<String>,
-    pub version: Option<String>,
-}
-
+#[derive(Default)]
 pub struct Rendered {
     pub objects: Vec<Object>,
     pub notes: Option<String>,
     pub warnings: Vec<String>,
     /// When the render must be made again, with the same inputs. It may lie in the past.
-    pub expires: Option<jiff::Timestamp>,
-}
-
-/// What a plugin has told the host through its imports during one call.
-#[derive(Default)]
-pub(super) struct Remarks {
-    pub warnings: Vec<String>,
     pub expires: Option<jiff::Timestamp>,
 }
 
@@ -75,20 +61,11 @@ pub enum HookCleanup {
     OnFailure,
 }
 
-impl From<types::Metadata> for Metadata {
-    fn from(metadata: types::Metadata) -> Self {
-        Self {
-            package: metadata.package.map(shorten),
-            name: metadata.name.map(shorten),
-            version: metadata.version.map(shorten),
-        }
-    }
-}
-
 impl Rendered {
-    pub(super) fn check(
+    /// Adds what `render` returned to the warnings and expiry that the plugin gave on the way.
+    pub(crate) fn check(
+        self,
         types::Rendered { objects, notes }: types::Rendered,
-        Remarks { warnings, expires }: Remarks,
         limits: &Limits,
     ) -> Result<Self, Error> {
         if objects.len() > limits.objects {
@@ -103,14 +80,13 @@ impl Rendered {
         Ok(Self {
             objects: objects.collect::<Result<_, _>>()?,
             notes,
-            warnings,
-            expires,
+            ..self
         })
     }
 }
 
 /// The files at the paths that a plugin has named.
-pub(super) fn select(files: &Files, paths: Vec<String>) -> Result<Files, Error> {
+pub(crate) fn select(files: &Files, paths: Vec<String>) -> Result<Files, Error> {
     let pick = |path: String| match files.get(&path) {
         Some(content) => Ok((path, content.clone())),
         None => Err(Error::UnknownFile(shorten(path))),
@@ -175,16 +151,8 @@ impl From<types::Lifecycle> for Lifecycle {
                 .collect(),
             weight: hook.weight,
             cleanup: (cleanup.into_iter())
-                .filter_map(|(flag, moment)| hook.cleanup.contains(flag).then_some(moment))
+                .filter_map(|(flag, rule)| hook.cleanup.contains(flag).then_some(rule))
                 .collect(),
         }
     }
-}
-
-/// Cuts a plugin's text down to what a person might read.
-pub(super) fn shorten(text: String) -> String {
-    if text.len() <= MAX_MESSAGE {
-        return text;
-    }
-    format!("{}...", &text[..text.floor_char_boundary(MAX_MESSAGE)])
 }

@@ -1,15 +1,13 @@
-//! Why a bundle could not be had. Each message is complete without its source.
+//! Why a fetch or a push failed. Each message is complete without its source.
 
 use std::io;
 use std::time::Duration;
 
 use http::StatusCode;
 
-use super::signature::Refusal;
-use kitbag_types::Digest;
-use kitbag_types::Size;
+use kitbag_types::{Digest, Size};
 
-/// A step, the thing that it was done to, and what went wrong.
+/// The step that failed, what it was applied to, and the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("{step} {subject}: {cause}")]
 pub struct Error {
@@ -93,9 +91,9 @@ pub enum Cause {
     )]
     Changed { found: Digest, pinned: Digest },
     #[error(transparent)]
-    Git(#[from] super::git::Error),
+    Git(#[from] crate::git::Error),
     #[error(transparent)]
-    Index(#[from] super::charts::Fault),
+    Index(#[from] crate::helm_repo::IndexError),
     #[error("it has no versions")]
     NoVersions,
     #[error("a signature is required (--verify-key), and only an image can have one")]
@@ -109,8 +107,21 @@ fn unverified(refusal: Refusal, failure: Option<&Cause>) -> String {
     }
 }
 
+/// Why no signature was accepted, ordered by how close the best one came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Refusal {
+    #[error("the registry has no cosign signature for it")]
+    Unsigned,
+    #[error("no signature of it is by a trusted key")]
+    OtherKey,
+    #[error("a trusted key has signed an attestation, but not the image")]
+    Attestation,
+    #[error("its signature by a trusted key is for another image")]
+    OtherImage,
+}
+
 impl Error {
-    /// Whether another login may fare better. Some registries deny that a private image exists.
+    /// Whether other credentials might succeed. Some registries deny that a private image exists.
     pub fn may_want_login(&self) -> bool {
         match &*self.cause {
             Cause::Unauthorized(_) | Cause::NotFound(_) => true,
@@ -129,7 +140,7 @@ impl Cause {
         }
     }
 
-    /// Whether the same request may succeed in a moment, with nobody's help.
+    /// Whether the same request may succeed if it is simply repeated.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Unreachable(_) | Self::Connection(_) | Self::Timeout(_) => true,

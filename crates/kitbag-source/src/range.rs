@@ -1,19 +1,17 @@
 //! Ranges of versions, and the choice of the newest tag in one.
 //!
-//! The reader is that of the charts' `semverCompare`, linked in so that a range means what it
-//! does to Helm and Flux. Added here is how registries and git spell versions.
+//! Ranges are parsed as by Helm's `semverCompare`, so that they mean the same as in Helm and Flux.
+//! This file adds the way that registries and git spell versions.
 
 use std::str::FromStr;
 
 use kitbag_semver::{Constraints, Version, compare_prereleases};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0:?} is not a range of versions, such as 1.2.x, ~1.2, ^1 or \">=1.0 <2.0\"")]
-    Constraint(String),
-}
+#[error("{0:?} is not a range of versions, such as 1.2.x, ~1.2, ^1 or \">=1.0 <2.0\"")]
+pub struct Error(String);
 
-/// Such as `1.2.x`, `~1.2`, `^1`, `>=1.0 <2.0` or `1.2.3 || 2.x`.
+/// A range such as `1.2.x`, `~1.2`, `^1`, `>=1.0 <2.0` or `1.2.3 || 2.x`.
 #[derive(Clone, Debug)]
 pub struct Range {
     text: String,
@@ -32,7 +30,7 @@ fn chart_version(text: &str) -> Option<Version> {
     Version::parse(&respell(text)).ok()
 }
 
-/// A tag needs all three numbers: `1.2` is by custom one that moves, and `20260101` is a date.
+/// A tag needs all three numbers: `1.2` is by convention a moving tag, and `20260101` is a date.
 fn version_of(tag: &str) -> Option<Version> {
     let text = respell(tag);
     let numbers = text.split(['-', '+']).next()?;
@@ -47,7 +45,7 @@ impl FromStr for Range {
     fn from_str(text: &str) -> Result<Self, Error> {
         let constraints = Constraints::parse(&text.replace('_', "+"));
         Ok(Self {
-            constraints: constraints.map_err(|_| Error::Constraint(text.to_owned()))?,
+            constraints: constraints.map_err(|_| Error(text.to_owned()))?,
             text: respell(text),
             read: version_of,
         })
@@ -66,7 +64,7 @@ impl Range {
         (chart_version(one).zip(chart_version(other))).is_some_and(|(one, other)| one < other)
     }
 
-    /// False for a tag that is no version.
+    /// Returns false for a tag that is not a version.
     pub fn allows(&self, tag: &str) -> bool {
         (self.read)(tag).is_some_and(|version| self.constraints.matches(&version))
     }

@@ -1,22 +1,20 @@
-//! Every source that lies on a server, behind one way to fetch it.
+//! One interface to every source that is on a server.
 //!
-//! The first fetch always asks the server, and fixes a [`Pin`]. A fetch with that pin gives the
-//! same files, from the cache if it can, or fails.
+//! A fetch without a [`Pin`] always asks the server. A fetch with one returns the same files as
+//! before, from the cache if possible, or fails.
 
-use std::io::{self, Write};
-use std::sync::Arc;
+use oci_client::RegistryOperation;
 
-use bytes::Bytes;
-
-use super::charts::Chart;
-use super::error::Cause;
-use super::git::{self, Repository};
-use super::web::{Access, Web};
-use super::{Credentials, Error, Fetcher, Pulled, blocking};
-use kitbag_bundle::Files;
-use kitbag_bundle::archive::{BLOCK, is_archive, unpack};
-use kitbag_types::Digest;
-use kitbag_types::without_secrets;
+use crate::auth::{Access, Credentials};
+use crate::error::{Cause, Error};
+use crate::fetcher::{Fetcher, Pin, Pulled};
+use crate::git::{GitRef, Repository};
+use crate::helm_repo::Chart;
+use crate::http::archive;
+use crate::oci::client::RegistryClient;
+use crate::oci::pull::Pull;
+use crate::oci::reference;
+use kitbag_types::{Digest, without_secrets};
 
 pub enum Remote {
     Image {
@@ -35,108 +33,114 @@ pub enum Remote {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum GitRef {
-    Branch(String),
-    Tag(String),
-    Commit(String),
-    /// The default branch.
-    MetadataOnly,
-}
-
-/// What an earlier fetch gave.
-pub struct Pin {
-    pub digest: Digest,
-    /// The commit or the chart's version, by which the server knows that content.
-    pub revision: Option<String>,
-}
-
 impl Remote {
     pub async fn fetch(
         &self,
-        images: &Fetcher,
+        fetcher: &Fetcher,
         access: &Access,
         pin: Option<&Pin>,
     ) -> Result<Pulled, Error> {
         let pinned = pin.map(|pin| &pin.digest);
-        match self {
-            Self::Image {
-                reference,
-                credentials,
-            } => (images.trusting(access).pull(reference, pinned, credentials)).await,
-            Self::Archive { url, digest } => {
-                let work = fetch_archive(images, access, url, digest.as_ref(), pinned);
-                self.attempt("fetch", images, work).await
+        let work = Box::pin(async {
+            match self {
+                Self::Image {
+                    reference,
+                    credentials,
+                } => {
+                    let fetcher = fetcher.trusting(access);
+                    Pull::new(&fetcher, reference, credentials)?
+                        .run(pinned)
+                        .await
+                }
+                Self::Archive { url, digest } => {
+                    archive::fetch(fetcher, access, url, digest.clone(), pinned).await
+                }
+                Self::Chart(chart) => chart.fetch(fetcher, access, pin).await,
+                Self::Git {
+                    url,
+                    reference,
+                    directory,
+                } => {
+                    let repository = Repository::new(fetcher, access, url);
+                    repository.fetch(reference, directory, pin).await
+                }
             }
-            Self::Chart(chart) => {
-                let work = chart.fetch(images, access, pin);
-                self.attempt("fetch", images, work).await
-            }
-            Self::Git {
-                url,
-                reference,
-                directory,
-            } => {
-                let work = fetch_commit(images, access, (url, reference, directory), pin);
-                self.attempt("fetch", images, work).await
-            }
-        }
+        });
+        self.step(["pull", "fetch"], fetcher, work).await
     }
 
-    /// The [`Pulled::revision`] that a fetch would give now. Only an archive is downloaded.
-    pub async fn resolve(&self, images: &Fetcher, access: &Access) -> Result<String, Error> {
+    /// The [`Pulled::revision`] that a fetch would return now. Only an archive is downloaded for
+    /// this, and signatures are not checked.
+    pub async fn resolve(&self, fetcher: &Fetcher, access: &Access) -> Result<String, Error> {
+        const STEP: [&str; 2] = ["resolve"; 2];
         match self {
             Self::Image {
                 reference,
                 credentials,
             } => {
-                let images = images.trusting(access);
-                Ok(images.resolve(reference, credentials).await?.to_string())
+                let work = async {
+                    open(fetcher, access, reference, credentials)
+                        .await?
+                        .digest()
+                        .await
+                };
+                Ok(self.step(STEP, fetcher, work).await?.to_string())
             }
-            Self::Archive { .. } => Ok(self.fetch(images, access, None).await?.revision),
-            Self::Chart(chart) => {
-                let work = chart.resolve(images, access);
-                self.attempt("resolve", images, work).await
-            }
+            Self::Archive { .. } => Ok(self.fetch(fetcher, access, None).await?.revision),
+            Self::Chart(chart) => (self.step(STEP, fetcher, chart.resolve(fetcher, access))).await,
             Self::Git { url, reference, .. } => {
-                let repository = Repository::new(images, access, url);
-                let work = git::resolve(&repository, reference);
-                self.attempt("resolve", images, work).await
+                let repository = Repository::new(fetcher, access, url);
+                (self.step(STEP, fetcher, repository.resolve(reference))).await
             }
         }
     }
 
     /// The tags of an image or a git repository, or a chart's versions, as the server spells them.
-    pub async fn versions(&self, images: &Fetcher, access: &Access) -> Result<Vec<String>, Error> {
-        const STEP: &str = "list the versions of";
-        match self {
-            Self::Image {
-                reference,
-                credentials,
-            } => images.trusting(access).tags(reference, credentials).await,
-            Self::Archive { .. } => Err(Cause::NoVersions.during(STEP, self)),
-            Self::Chart(chart) => {
-                (self.attempt(STEP, images, chart.versions(images, access))).await
+    pub async fn versions(&self, fetcher: &Fetcher, access: &Access) -> Result<Vec<String>, Error> {
+        let steps = ["list the tags of", "list the versions of"];
+        let work = Box::pin(async {
+            match self {
+                Self::Image {
+                    reference,
+                    credentials,
+                } => {
+                    open(fetcher, access, reference, credentials)
+                        .await?
+                        .tags()
+                        .await
+                }
+                Self::Archive { .. } => Err(Cause::NoVersions),
+                Self::Chart(chart) => chart.versions(fetcher, access).await,
+                Self::Git { url, .. } => Repository::new(fetcher, access, url).tags().await,
             }
-            Self::Git { url, .. } => {
-                let repository = Repository::new(images, access, url);
-                (self.attempt(STEP, images, git::tags(&repository))).await
-            }
-        }
+        });
+        self.step(steps, fetcher, work).await
     }
 
-    /// Holds a source that is no image to the deadline, and to the demand for signatures.
-    async fn attempt<T>(
+    /// Runs `work` within the deadline. Only an image may proceed if signatures are required.
+    /// Errors use the first name of the step for an image, and the second for any other source.
+    async fn step<T>(
         &self,
-        step: &'static str,
-        images: &Fetcher,
+        [image, other]: [&'static str; 2],
+        fetcher: &Fetcher,
         work: impl Future<Output = Result<T, Cause>>,
     ) -> Result<T, Error> {
-        let during = |cause: Cause| cause.during(step, self);
-        images.allow_unsigned().map_err(during)?;
-        // Boxed, so that the largest source does not set the size of every reconcile.
-        images.in_time(Box::pin(work)).await.map_err(during)
+        if let Self::Image { reference, .. } = self {
+            return fetcher.step(image, reference, work).await;
+        }
+        (fetcher.allow_unsigned()).map_err(|cause| cause.during(other, self))?;
+        fetcher.step(other, &self.to_string(), work).await
     }
+}
+
+async fn open(
+    fetcher: &Fetcher,
+    access: &Access,
+    image: &str,
+    credentials: &Credentials,
+) -> Result<RegistryClient, Cause> {
+    let (network, image) = (fetcher.trusting(access).network, reference::parse(image)?);
+    RegistryClient::open(&network, &image, credentials, RegistryOperation::Pull).await
 }
 
 impl std::fmt::Display for Remote {
@@ -148,170 +152,5 @@ impl std::fmt::Display for Remote {
                 name, repository, ..
             }) => write!(f, "the chart {name} of {}", without_secrets(repository)),
         }
-    }
-}
-
-async fn fetch_archive(
-    images: &Fetcher,
-    access: &Access,
-    url: &str,
-    stated: Option<&Digest>,
-    pinned: Option<&Digest>,
-) -> Result<Pulled, Cause> {
-    if let Some(pulled) = images.cached_archive(pinned).await? {
-        return Ok(pulled);
-    }
-    let web = Web::open(&images.network, url, access).await?;
-    let archive = images.download_archive(&web, web.home()).await?;
-    let stated = stated.map(|digest| (digest, "the one asked for"));
-    images.accept_archive(archive, stated, pinned).await
-}
-
-async fn fetch_commit(
-    images: &Fetcher,
-    access: &Access,
-    (url, reference, directory): (&str, &GitRef, &str),
-    pin: Option<&Pin>,
-) -> Result<Pulled, Cause> {
-    let pinned = pin.map(|pin| &pin.digest);
-    let commit = pin.and_then(|pin| pin.revision.as_deref());
-    // The digest does not cover submodules, so their list is cached apart, by commit and directory.
-    let key = |commit: &str| {
-        let name = format!("{commit}:{directory}");
-        format!("{}.unavailable", Digest::of(name.as_bytes()).hex())
-    };
-    let listed = commit.and_then(|commit| images.cache.find(&key(commit)));
-    let listed = listed.and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
-    let cached = match listed {
-        Some(unavailable) => images.cached_snapshot(pinned, unavailable).await?,
-        None => None,
-    };
-    let (revision, pulled) = match commit.zip(cached) {
-        Some((commit, pulled)) => (commit.to_owned(), pulled),
-        None => {
-            let repository = Repository::new(images, access, url);
-            let (commit, files) = git::fetch(&repository, reference, commit, directory).await?;
-            let listed = serde_json::to_vec(&files.unavailable).map_err(io::Error::from)?;
-            let pulled = images.accept_snapshot(files, pinned).await?;
-            let (cache, key) = (images.cache.clone(), key(&commit));
-            blocking(move || {
-                cache.store(&key, &listed);
-                Ok(())
-            })
-            .await?;
-            (commit, pulled)
-        }
-    };
-    let version = match reference {
-        GitRef::Tag(tag) => Some(tag.clone()),
-        _ => None,
-    };
-    Ok(Pulled {
-        revision,
-        version,
-        ..pulled
-    })
-}
-
-impl Fetcher {
-    pub(super) async fn download_archive(
-        &self,
-        web: &Web,
-        url: &reqwest::Url,
-    ) -> Result<Bytes, Cause> {
-        match (web.download(url, self.limits.packed(), ArchiveSink::default)).await {
-            Ok(Some(ArchiveSink(content))) => Ok(content.into()),
-            Ok(None) => Err(kitbag_bundle::Error::TooLarge(self.limits.size).into()),
-            Err(Cause::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                Err(Cause::NotArchive)
-            }
-            Err(cause) => Err(cause),
-        }
-    }
-
-    pub(super) async fn cached_archive(
-        &self,
-        pinned: Option<&Digest>,
-    ) -> Result<Option<Pulled>, Cause> {
-        let Some(digest) = pinned else {
-            return Ok(None);
-        };
-        let Some(archive) = self.cached(digest).await else {
-            return Ok(None);
-        };
-        Ok(Some(Pulled::of(
-            digest.clone(),
-            self.unpack(archive).await?,
-        )))
-    }
-
-    /// Checks, unpacks and caches an archive. `stated` is a digest, and who has stated it.
-    pub(super) async fn accept_archive(
-        &self,
-        archive: Bytes,
-        stated: Option<(&Digest, &'static str)>,
-        pinned: Option<&Digest>,
-    ) -> Result<Pulled, Cause> {
-        if !is_archive(&archive) {
-            return Err(Cause::NotArchive);
-        }
-        let content = archive.clone();
-        let digest = blocking(move || Ok(Digest::of(&content))).await?;
-        check_pin(&digest, pinned)?;
-        if let Some((expected, by)) = stated.filter(|(expected, _)| **expected != digest) {
-            return Err(Cause::WrongDigest {
-                found: digest,
-                expected: expected.clone(),
-                by,
-            });
-        }
-        let files = self.unpack(archive.clone()).await?;
-        self.keep_new(&digest, archive).await?;
-        Ok(Pulled::of(digest, files))
-    }
-
-    async fn unpack(&self, archive: Bytes) -> Result<Files, Cause> {
-        let limits = self.limits;
-        blocking(move || Ok(unpack(limits, |into| into.add_archive(&archive[..]))?)).await
-    }
-}
-
-/// Collects a download, and stops it once its start shows that it is no archive.
-#[derive(Default)]
-struct ArchiveSink(Vec<u8>);
-
-impl Write for ArchiveSink {
-    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
-        self.0.extend_from_slice(chunk);
-        if self.0.len() as u64 >= BLOCK && !is_archive(&self.0) {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        Ok(chunk.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Pulled {
-    /// Content that is known by its digest alone.
-    pub(super) fn of(digest: Digest, files: Files) -> Self {
-        Self {
-            revision: digest.to_string(),
-            digest,
-            version: None,
-            files: Arc::new(files),
-        }
-    }
-}
-
-pub(super) fn check_pin(found: &Digest, pinned: Option<&Digest>) -> Result<(), Cause> {
-    match pinned {
-        Some(pinned) if pinned != found => Err(Cause::Changed {
-            found: found.clone(),
-            pinned: pinned.clone(),
-        }),
-        _ => Ok(()),
     }
 }

@@ -4,6 +4,6 @@ mod digest;
 mod redact;
 mod size;
 
-pub use digest::*;
+pub use digest::{Digest, InvalidDigest};
 pub use redact::without_secrets;
-pub use size::*;
+pub use size::Size;

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-/// A URL without its login, query and fragment, even if it is malformed. An SSH user stays.
+/// A URL without its credentials, query and fragment, even if it is malformed. An SSH user stays.
 pub fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
@@ -11,7 +11,7 @@ pub fn without_secrets(url: &str) -> String {
     let is_ssh = scheme.is_empty() || scheme.contains("ssh");
     let start = match rest.split_once('@') {
         Some((user, _)) if is_ssh && !user.contains(':') => 0,
-        // What is no port is the start of a password with an unescaped `/`, `?` or `#`.
+        // An invalid port is the start of a password with an unescaped `/`, `?` or `#`.
         Some(_) if port.is_some_and(|(_, port)| port.parse::<u16>().is_err()) => {
             let mut starts = rest.rmatch_indices('@').map(|(at, _)| at + 1);
             let has_path = |start: &usize| host_at(&rest[*start..]).is_some_and(|(_, path)| path);
@@ -23,7 +23,7 @@ pub fn without_secrets(url: &str) -> String {
     format!("{scheme}{place}")
 }
 
-/// Where the host starts, if what parses as `host` is more likely part of a login that has an
+/// Where the host starts, if what parses as `host` is more likely part of credentials with an
 /// unescaped `/`, `?` or `#`. Paths hold `@` too, as in `/shop@1.2.0/` and `/@scope/`.
 fn late_host(rest: &str, authority: &str, host: &str) -> Option<usize> {
     let is_usual = host.contains(['.', '[']) || host.split(':').next() == Some("localhost");
@@ -31,7 +31,7 @@ fn late_host(rest: &str, authority: &str, host: &str) -> Option<usize> {
     // An `@` in a query is the query's own, unless there is no path and no usual host before it.
     let from = authority.len() + usize::from(!is_usual);
     let end = (rest.get(from..)?.find(['?', '#'])).map_or(rest.len(), |end| from + end);
-    let ends_login = |at: &usize| {
+    let ends_credentials = |at: &usize| {
         host_at(&rest[at + 1..]).is_some_and(|(name, has_path)| {
             let has_dot = name.contains('.');
             if is_usual {
@@ -41,13 +41,15 @@ fn late_host(rest: &str, authority: &str, host: &str) -> Option<usize> {
             }
         })
     };
-    let marks = rest[..end].rmatch_indices('@').map(|(at, _)| at);
-    let at = marks.filter(|at| *at > authority.len()).find(ends_login)?;
+    let at_signs = rest[..end].rmatch_indices('@').map(|(at, _)| at);
+    let at = at_signs
+        .filter(|at| *at > authority.len())
+        .find(ends_credentials)?;
     Some(at + 1)
 }
 
-/// The name that the text starts with, if it could be a host's and is no version, and whether a
-/// path follows.
+/// Returns the host name that the text starts with, and whether a path follows it. A name that
+/// looks like a version is not a host.
 fn host_at(text: &str) -> Option<(&str, bool)> {
     let (host, after) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
     let name = host.split(':').next()?;

@@ -1,13 +1,13 @@
-//! The config of a render, as the command line builds it up.
+//! Collects the values of a render, and remembers which integers came from `--set`.
 
 use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::{Map, Value};
 
-use super::assign::place;
-use super::syntax::{Fault, Scanner, Step, typed};
-use super::{Error, merge};
+use crate::error::Error;
+use crate::merge::merge;
+use crate::set_syntax::{KeyError, Scanner, Step, entry, typed};
 
 /// The flags that assign values. They differ in how they read the text after `=`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Flag {
 
 pub struct Config {
     values: Value,
-    /// The places that `--set` has written.
+    /// The keys that `--set` has written.
     typed: BTreeSet<Vec<Step>>,
 }
 
@@ -55,10 +55,8 @@ impl Config {
 
     /// A number is typed by its own key, or as an item of a `{list}`.
     fn is_typed(&self, key: &[Step]) -> bool {
-        self.typed.contains(key)
-            || key
-                .split_last()
-                .is_some_and(|(_, list)| self.typed.contains(list))
+        let parent = &key[..key.len().saturating_sub(1)];
+        self.typed.contains(key) || self.typed.contains(parent)
     }
 
     pub fn merge(&mut self, values: Value) {
@@ -85,9 +83,9 @@ impl Config {
         Ok(())
     }
 
-    fn assign_next(&mut self, flag: Flag, scanner: &mut Scanner<'_>) -> Result<(), Fault> {
+    fn assign_next(&mut self, flag: Flag, scanner: &mut Scanner<'_>) -> Result<(), KeyError> {
         let key = scanner.key()?;
-        *place(&mut self.values, &key)? = match flag {
+        *entry(&mut self.values, &key)? = match flag {
             Flag::Json => scanner.json()?,
             Flag::Typed => scanner.value(|text| Ok(typed(text)))?,
             Flag::String => scanner.value(|text| Ok(text.into()))?,
@@ -100,7 +98,7 @@ impl Config {
         Ok(())
     }
 
-    /// Compact JSON, but for one space before each integer that `--set` typed.
+    /// Writes compact JSON, with one space before each integer that `--set` typed.
     ///
     /// To Helm those are integers, while every number in a file is a float, and templates can tell.
     /// The space lets a plugin tell too, and changes nothing for one that does not care.
@@ -111,22 +109,17 @@ impl Config {
     }
 
     fn write(&self, value: &Value, key: &mut Vec<Step>, json: &mut String) {
-        let (brackets, children): (_, Vec<_>) = match value {
+        let brackets = match value {
             _ if self.typed.is_empty() => return json.push_str(&value.to_string()),
-            Value::Object(fields) => {
-                let steps = fields.keys().cloned().map(Step::Field);
-                (['{', '}'], steps.zip(fields.values()).collect())
+            Value::Object(_) => ['{', '}'],
+            Value::Array(_) => ['[', ']'],
+            _ if value.is_i64() && self.is_typed(key) => {
+                return json.push_str(&format!(" {value}"));
             }
-            Value::Array(items) => (['[', ']'], (0..).map(Step::Index).zip(items).collect()),
-            _ => {
-                if value.is_i64() && self.is_typed(key) {
-                    json.push(' ');
-                }
-                return json.push_str(&value.to_string());
-            }
+            _ => return json.push_str(&value.to_string()),
         };
         json.push(brackets[0]);
-        for (position, (step, child)) in children.into_iter().enumerate() {
+        for (position, (step, child)) in children(value).enumerate() {
             if position > 0 {
                 json.push(',');
             }
@@ -141,19 +134,18 @@ impl Config {
     }
 }
 
+fn children(value: &Value) -> impl Iterator<Item = (Step, &Value)> {
+    let fields = value.as_object().into_iter().flatten();
+    let items = value.as_array().into_iter().flatten();
+    let fields = fields.map(|(name, child)| (Step::Field(name.clone()), child));
+    fields.chain((0..).map(Step::Index).zip(items))
+}
+
 fn each_integer(value: &Value, key: &mut Vec<Step>, visit: &mut impl FnMut(&[Step])) {
     if value.is_i64() {
         visit(key);
     }
-    let fields = value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, child)| (Step::Field(name.clone()), child));
-    let items = (0..)
-        .map(Step::Index)
-        .zip(value.as_array().into_iter().flatten());
-    for (step, child) in fields.chain(items) {
+    for (step, child) in children(value) {
         key.push(step);
         each_integer(child, key, visit);
         key.pop();
@@ -168,12 +160,12 @@ fn pointer(key: &[Step]) -> String {
     key.iter().map(segment).collect()
 }
 
-fn read_file(path: String) -> Result<Value, Fault> {
+fn read_file(path: String) -> Result<Value, KeyError> {
     let content = match path.as_str() {
         "-" => std::io::read_to_string(std::io::stdin()),
         _ => fs::read_to_string(&path),
     };
     content
         .map(Value::from)
-        .map_err(|error| Fault::File(path, error))
+        .map_err(|error| KeyError::File(path, error))
 }

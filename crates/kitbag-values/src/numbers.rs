@@ -1,6 +1,6 @@
-//! One spelling for each number: the one that the API server gives it in a custom resource.
+//! Spells each number as the API server does in a custom resource.
 //!
-//! A revision is known by the text of its config. So the same values must have the same text,
+//! A revision is identified by the text of its config. So the same values must have the same text,
 //! whether they are kept in `spec.config` or in a Secret.
 
 use serde_json::{Number, Value};

@@ -1,40 +1,33 @@
 //! Gets a directory's files with the smallest download that the server allows.
 //!
-//! In order of preference: one commit's folders and then that directory's files; one commit in
+//! In order of preference: one commit's trees and then that directory's blobs; one commit in
 //! full; the whole history, for a commit that the server will not send alone.
 
 use std::collections::BTreeSet;
 
 use gix_hash::ObjectId;
 
-use super::conversation::{BRANCHES, Conversation, Extent, TAGS};
-use super::{Error, Target, walk};
-use crate::Limits;
+use super::protocol::{BRANCHES, Connection, Extent, TAGS};
+use super::target::Target;
+use super::{Error, walk};
 use crate::error::Cause;
 use kitbag_bundle::Files;
+use kitbag_bundle::Limits;
 
 /// A commit, and its files.
 type Outcome = Result<(ObjectId, Files), Cause>;
 
 pub struct Checkout<'a> {
-    talk: Conversation<'a>,
-    directory: &'a str,
-    limits: Limits,
+    pub connection: Connection<'a>,
+    pub directory: &'a str,
+    pub limits: Limits,
 }
 
-impl<'a> Checkout<'a> {
-    pub fn new(talk: Conversation<'a>, directory: &'a str, limits: Limits) -> Self {
-        Self {
-            talk,
-            directory,
-            limits,
-        }
-    }
-
+impl Checkout<'_> {
     pub fn run(mut self, target: &Target) -> Outcome {
         match target {
             Target::Name(name) => {
-                let tip = self.talk.find(name)?;
+                let tip = self.connection.find(name)?;
                 self.shallow(tip.object, tip.object)
             }
             Target::Commit(id) => self.commit(*id),
@@ -42,14 +35,14 @@ impl<'a> Checkout<'a> {
     }
 
     fn commit(&mut self, id: ObjectId) -> Outcome {
-        if self.talk.serves_any_commit() {
+        if self.connection.allows_any_commit() {
             match self.shallow(id, id) {
                 Err(cause) if lacks_object(&cause) => return Err(no_commit(id)),
-                Err(cause) if is_refusal(&cause) => self.talk.start_again()?,
+                Err(cause) if is_refusal(&cause) => self.connection.reconnect()?,
                 outcome => return outcome,
             }
         }
-        let tips = self.talk.list(&[BRANCHES, TAGS])?;
+        let tips = self.connection.list(&[BRANCHES, TAGS])?;
         if let Some(tip) = tips.iter().find(|tip| tip.commit == id) {
             return self.shallow(tip.object, id);
         }
@@ -64,10 +57,10 @@ impl<'a> Checkout<'a> {
     }
 
     fn shallow(&mut self, wanted: ObjectId, start: ObjectId) -> Outcome {
-        if !self.directory.is_empty() && self.talk.serves_single_files() {
-            match self.download([wanted], Extent::Folders, start) {
-                // A server may offer filters, and yet not this one or not files by their ids.
-                Err(cause) if is_refusal(&cause) => self.talk.start_again()?,
+        if !self.directory.is_empty() && self.connection.allows_filter() {
+            match self.download([wanted], Extent::Trees, start) {
+                // A server that offers filters may still refuse this one, or requests for blobs.
+                Err(cause) if is_refusal(&cause) => self.connection.reconnect()?,
                 outcome => return outcome,
             }
         }
@@ -81,22 +74,24 @@ impl<'a> Checkout<'a> {
         extent: Extent,
         start: ObjectId,
     ) -> Outcome {
-        let mut objects = self.talk.fetch(wanted, extent, self.limits)?;
+        let mut objects = self.connection.fetch(wanted, extent, self.limits)?;
         if objects.size(&start).is_err() {
             return Err(no_commit(start));
         }
         let (commit, listed) = walk::list(&objects, start, self.directory, self.limits)?;
         let contents: BTreeSet<_> = listed.entries.iter().map(|entry| entry.id).collect();
-        if extent == Extent::Folders && contents.iter().any(|id| objects.size(id).is_err()) {
+        if extent == Extent::Trees && contents.iter().any(|id| objects.size(id).is_err()) {
             drop(objects);
-            objects = self.talk.fetch(contents, Extent::Contents, self.limits)?;
+            objects = self
+                .connection
+                .fetch(contents, Extent::Blobs, self.limits)?;
         }
         Ok((commit, walk::files(&objects, &listed, self.limits)?))
     }
 }
 
-/// Whether the server may yet answer a simpler request. One that is busy or out of reach has
-/// refused nothing, and a simpler request is a larger download.
+/// Whether to fall back to a simpler request. A busy or unreachable server has refused nothing,
+/// and the simpler request would only make it send more.
 fn is_refusal(cause: &Cause) -> bool {
     match cause {
         Cause::Answer { status, .. } => !matches!(status.as_u16(), 408 | 429 | 502..=504),
@@ -104,7 +99,7 @@ fn is_refusal(cause: &Cause) -> bool {
     }
 }
 
-/// git's words for an object that it does not have, or that no ref leads to.
+/// git says "not our ref" for an object that it does not have, or that no ref leads to.
 fn lacks_object(cause: &Cause) -> bool {
     matches!(cause, Cause::Git(Error::Refused(text)) if text.contains("not our ref"))
 }

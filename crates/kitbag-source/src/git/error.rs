@@ -1,4 +1,4 @@
-//! What can go wrong with git alone. A server's text is cut short, and no key is ever quoted.
+//! The errors that are specific to git. A server's text is cut short, and no key is ever quoted.
 
 use gix_hash::ObjectId;
 

@@ -1,4 +1,4 @@
-//! Carries git's smart HTTP protocol over [`Web`], which sees to logins, redirects and retries.
+//! Carries git's smart HTTP protocol over [`HttpClient`], which handles credentials, redirects and retries.
 
 use std::cell::RefCell;
 use std::io::{self, Cursor, Write};
@@ -15,50 +15,50 @@ use http::{HeaderMap, HeaderName, Method, header};
 use reqwest::{Response, Url};
 
 use super::Error;
-use super::tether::{Inflow, Tether};
+use super::blocking_bridge::{BlockingReader, Bridge};
 use crate::error::Cause;
-use crate::web::{Web, next_chunk, web_url};
+use crate::http::{HttpClient, http_url, next_chunk};
 
 const ADVERTISEMENT: &str = "application/x-git-upload-pack-advertisement";
 const RESULT: &str = "application/x-git-upload-pack-result";
 
-pub fn connect<'t>(web: &'t Web, tether: &'t Tether) -> Result<impl Transport + 't, Cause> {
-    let url = gix_url::parse(web.home().as_str())
+pub fn connect<'t>(http: &'t HttpClient, bridge: &'t Bridge) -> Result<impl Transport + 't, Cause> {
+    let url = gix_url::parse(http.base.as_str())
         .map_err(|_| Cause::Url("git cannot use it".to_owned()))?;
     let client = Client {
-        web,
-        tether,
+        http,
+        bridge,
         moved_to: None,
     };
     Ok(connect_http(client, url, Protocol::V2, false))
 }
 
 struct Client<'t> {
-    web: &'t Web,
-    tether: &'t Tether,
+    http: &'t HttpClient,
+    bridge: &'t Bridge,
     /// Where the first request's redirects ended, and so where the others go.
     moved_to: Option<String>,
 }
 
 impl<'t> Http for Client<'t> {
     type Headers = Cursor<String>;
-    type ResponseBody = Inflow<'t>;
-    type PostBody = Draft;
+    type ResponseBody = BlockingReader<'t>;
+    type PostBody = RequestBody;
 
     fn get(
         &mut self,
         url: &str,
         _base_url: &str,
         headers: impl IntoIterator<Item = impl AsRef<str>>,
-    ) -> gix_error::Result<GetResponse<Self::Headers, Inflow<'t>>> {
-        let request = send(self.web, url.to_owned(), header_map(headers), None);
-        let response = (self.tether.wait(request))
-            .map_err(|cause| gix_error::Error::from_error(self.tether.fail(cause)))?;
+    ) -> gix_error::Result<GetResponse<Self::Headers, BlockingReader<'t>>> {
+        let request = send(self.http, url.to_owned(), header_map(headers), None);
+        let response = (self.bridge.wait(request))
+            .map_err(|cause| gix_error::Error::from_error(self.bridge.fail(cause)))?;
         let base = response.url().as_str().rsplit_once("/info/refs?");
         self.moved_to = base.map(|(base, _)| base.to_owned());
         Ok(GetResponse {
             headers: content_type(ADVERTISEMENT),
-            body: Inflow::new(self.tether, chunks(response)),
+            body: BlockingReader::new(self.bridge, chunks(response)),
         })
     }
 
@@ -69,15 +69,15 @@ impl<'t> Http for Client<'t> {
         _base_url: &str,
         headers: impl IntoIterator<Item = impl AsRef<str>>,
         _kind: PostBodyDataKind,
-    ) -> gix_error::Result<PostResponse<Self::Headers, Inflow<'t>, Draft>> {
-        let (web, url, headers) = (self.web, url.to_owned(), header_map(headers));
-        let draft = Draft::default();
-        let body = draft.0.clone();
-        let request = async move { send(web, url, headers, Some(body.take().into())).await };
+    ) -> gix_error::Result<PostResponse<Self::Headers, BlockingReader<'t>, RequestBody>> {
+        let (http, url, headers) = (self.http, url.to_owned(), header_map(headers));
+        let post_body = RequestBody::default();
+        let body = post_body.0.clone();
+        let request = async move { send(http, url, headers, Some(body.take().into())).await };
         Ok(PostResponse {
-            post_body: draft,
+            post_body,
             headers: content_type(RESULT),
-            body: Inflow::new(self.tether, request.map_ok(chunks).try_flatten_stream()),
+            body: BlockingReader::new(self.bridge, request.map_ok(chunks).try_flatten_stream()),
         })
     }
 
@@ -91,7 +91,7 @@ impl<'t> Http for Client<'t> {
 }
 
 async fn send(
-    web: &Web,
+    http: &HttpClient,
     url: String,
     headers: HeaderMap,
     body: Option<Bytes>,
@@ -100,8 +100,8 @@ async fn send(
         None => (Method::GET, ADVERTISEMENT),
         Some(_) => (Method::POST, RESULT),
     };
-    let url = web_url(Url::parse(&url))?;
-    let response = web.send(method, &url, &headers, body).await?;
+    let url = http_url(Url::parse(&url))?;
+    let response = http.send(method, &url, &headers, body).await?;
     match response.headers().get(header::CONTENT_TYPE) {
         Some(kind) if kind.as_bytes().starts_with(expected.as_bytes()) => Ok(response),
         _ => Err(Error::NotGit.into()),
@@ -132,9 +132,9 @@ fn content_type(kind: &str) -> Cursor<String> {
 
 /// The body of a request that is yet to be sent.
 #[derive(Default)]
-struct Draft(Rc<RefCell<Vec<u8>>>);
+struct RequestBody(Rc<RefCell<Vec<u8>>>);
 
-impl Write for Draft {
+impl Write for RequestBody {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         self.0.borrow_mut().write(data)
     }

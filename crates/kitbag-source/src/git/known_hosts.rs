@@ -1,4 +1,6 @@
 //! Finds one server's keys in a `known_hosts` file, by OpenSSH's rules.
+//!
+//! ssh-key parses the lines. They are matched here, because russh lacks wildcards and `@revoked`.
 
 use aws_lc_rs::hmac;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
@@ -6,7 +8,7 @@ use russh::keys::{Algorithm, HashAlg, PublicKey};
 
 use super::Error;
 
-/// The keys by which a server may show itself. There is at least one.
+/// The host keys that are accepted for one server. There is at least one.
 #[derive(Clone)]
 pub struct HostKeys {
     name: String,
@@ -14,7 +16,7 @@ pub struct HostKeys {
 }
 
 impl HostKeys {
-    /// `host` is in lower case. Lines that cannot be read are passed over, as OpenSSH does.
+    /// `host` is in lower case. Lines that cannot be read are skipped, as OpenSSH does.
     pub fn find(file: &[u8], host: &str, port: u16) -> Result<Self, Error> {
         let (entries, unread) = read(file);
         let (name, scan) = match port {
@@ -26,18 +28,20 @@ impl HostKeys {
         };
         let listed = |name: &str, marker: Option<&Marker>| -> Vec<PublicKey> {
             (entries.iter())
-                .filter(|entry| entry.marker() == marker && names(entry.host_patterns(), name))
+                .filter(|entry| {
+                    entry.marker() == marker && matches_host(entry.host_patterns(), name)
+                })
                 .map(|entry| entry.public_key().clone())
                 .collect()
         };
         let either = |marker| [listed(&name, Some(&marker)), listed(host, Some(&marker))].concat();
         let mut keys = listed(&name, None);
         if keys.is_empty() {
-            // OpenSSH too lets a host's entry stand for each port that has none of its own.
+            // As in OpenSSH, a host's entry applies to every port that has no entry of its own.
             keys = listed(host, None);
         }
         let (revoked, found) = (either(Marker::Revoked), keys.len());
-        keys.retain(|key| !holds(&revoked, key));
+        keys.retain(|key| !contains(&revoked, key));
         if !keys.is_empty() {
             return Ok(Self { name, keys });
         }
@@ -60,7 +64,7 @@ impl HostKeys {
     }
 
     pub fn check(&self, key: &PublicKey) -> Result<(), Error> {
-        if holds(&self.keys, key) {
+        if contains(&self.keys, key) {
             return Ok(());
         }
         Err(Error::HostKey {
@@ -70,7 +74,7 @@ impl HostKeys {
     }
 }
 
-/// The entries, and the number of the first line that is none.
+/// The entries, and the number of the first line that cannot be parsed.
 fn read(file: &[u8]) -> (Vec<Entry>, Option<usize>) {
     let text = String::from_utf8_lossy(file).replace("\r\n", "\n");
     let (mut entries, mut unread) = (Vec::new(), None);
@@ -85,11 +89,11 @@ fn read(file: &[u8]) -> (Vec<Entry>, Option<usize>) {
     (entries, unread)
 }
 
-fn holds(keys: &[PublicKey], key: &PublicKey) -> bool {
+fn contains(keys: &[PublicKey], key: &PublicKey) -> bool {
     keys.iter().any(|known| known.key_data() == key.key_data())
 }
 
-fn names(hosts: &HostPatterns, name: &str) -> bool {
+fn matches_host(hosts: &HostPatterns, name: &str) -> bool {
     match hosts {
         HostPatterns::HashedName { salt, hash } => {
             let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt);
@@ -97,16 +101,19 @@ fn names(hosts: &HostPatterns, name: &str) -> bool {
         }
         HostPatterns::Patterns(patterns) => {
             let excludes = |pattern: &String| {
-                (pattern.strip_prefix('!')).is_some_and(|pattern| fits(pattern, name))
+                (pattern.strip_prefix('!')).is_some_and(|pattern| matches_pattern(pattern, name))
             };
-            patterns.iter().any(|pattern| fits(pattern, name)) && !patterns.iter().any(excludes)
+            patterns
+                .iter()
+                .any(|pattern| matches_pattern(pattern, name))
+                && !patterns.iter().any(excludes)
         }
     }
 }
 
 /// `*` stands for any text and `?` for one character.
-fn fits(pattern: &str, name: &str) -> bool {
-    // Which starts of the name, by their length, the pattern so far can stand for.
+fn matches_pattern(pattern: &str, name: &str) -> bool {
+    // `reached[n]` says whether the pattern so far matches the first n bytes of the name.
     let mut reached = vec![false; name.len() + 1];
     reached[0] = true;
     for symbol in pattern.bytes() {

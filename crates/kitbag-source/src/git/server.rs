@@ -1,28 +1,31 @@
-//! Decides from a repository's URL how it is reached. Only HTTP and SSH are ever spoken.
+//! Chooses the transport for a repository's URL. Only HTTP and SSH are allowed.
 
 use gix_transport::client::blocking_io::Transport;
 use reqwest::Url;
 
-use super::tether::Tether;
-use super::{Repository, http, ssh};
+use super::blocking_bridge::Bridge;
+use super::{http, ssh};
+use crate::auth::Access;
 use crate::error::Cause;
-use crate::web::{Access, Web};
+use crate::http::HttpClient;
+use crate::network::Network;
 
 pub enum Server {
-    Http(Web),
+    Http(HttpClient),
     Ssh(ssh::Address, Access),
 }
 
 impl Server {
-    pub async fn at(repository: &Repository<'_>) -> Result<Self, Cause> {
-        let (url, network) = (repository.url.trim(), repository.network);
-        let mut access = repository.access.clone();
+    pub async fn at(url: &str, network: &Network, access: &Access) -> Result<Self, Cause> {
+        let mut access = access.clone();
         match Url::parse(url) {
             Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => {
                 if parsed.query().or(parsed.fragment()).is_some() {
                     return Err(Cause::Url("a repository's URL has no ? or #".to_owned()));
                 }
-                Web::open(network, url, &access).await.map(Self::Http)
+                HttpClient::open(network, url, &access)
+                    .await
+                    .map(Self::Http)
             }
             _ => {
                 access.insecure |= network.insecure;
@@ -31,10 +34,10 @@ impl Server {
         }
     }
 
-    pub fn connect<'t>(&'t self, tether: &'t Tether) -> Result<Box<dyn Transport + 't>, Cause> {
+    pub fn connect<'t>(&'t self, bridge: &'t Bridge) -> Result<Box<dyn Transport + 't>, Cause> {
         Ok(match self {
-            Self::Http(web) => Box::new(http::connect(web, tether)?),
-            Self::Ssh(address, access) => Box::new(ssh::connect(address, access, tether)?),
+            Self::Http(client) => Box::new(http::connect(client, bridge)?),
+            Self::Ssh(address, access) => Box::new(ssh::connect(address, access, bridge)?),
         })
     }
 }

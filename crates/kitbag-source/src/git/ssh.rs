@@ -1,4 +1,4 @@
-//! Runs `git-upload-pack` on a server over SSH, once the server has proved who it is.
+//! Runs `git-upload-pack` on a server over SSH, after checking the server's host key.
 
 use std::io::{self, BufWriter, Write};
 use std::net::Shutdown;
@@ -19,23 +19,24 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Error;
+use super::blocking_bridge::{BlockingReader, Bridge};
 use super::known_hosts::HostKeys;
-use super::tether::{Inflow, Tether};
+use crate::auth::Access;
 use crate::error::Cause;
-use crate::session::{CONNECT_TIMEOUT, READ_TIMEOUT, brief, retrying};
-use crate::web::Access;
+use crate::network::{CONNECT_TIMEOUT, READ_TIMEOUT, retrying};
+use crate::text::one_line;
 
 /// How much of the remote command's stderr is kept for a message.
-const MAX_COMPLAINT: usize = 4096;
-/// How long a server is given to take note that the conversation is over.
-const FAREWELL: Duration = Duration::from_secs(1);
+const MAX_STDERR: usize = 4096;
+/// How long to wait for the server to acknowledge a disconnect.
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq)]
 pub struct Address {
     user: String,
     host: String,
     port: u16,
-    /// For the server's shell, with the path quoted.
+    /// The command for the server's shell, with the path quoted.
     command: Vec<u8>,
 }
 
@@ -69,32 +70,32 @@ impl FromStr for Address {
 pub fn connect<'t>(
     address: &Address,
     access: &Access,
-    tether: &'t Tether,
+    bridge: &'t Bridge,
 ) -> Result<impl Transport + use<'t>, Cause> {
     let known_hosts = access.known_hosts.as_deref().unwrap_or_default();
     let host_keys = (!access.insecure)
         .then(|| HostKeys::find(known_hosts, &address.host, address.port))
         .transpose()?;
     let (check, keys) = (HostCheck(host_keys), private_keys(access)?);
-    let (session, channel) = tether.wait(retrying(|| async {
+    let (session, channel) = bridge.wait(retrying(|| async {
         let mut session = Session::open(address, check.clone()).await?;
-        patiently(session.log_in(&address.user, &keys)).await?;
-        let channel = patiently(session.run(&address.command)).await?;
+        with_timeout(session.log_in(&address.user, &keys)).await?;
+        let channel = with_timeout(session.run(&address.command)).await?;
         Ok((session, channel))
     }))?;
     let (reader, writer) = channel.split();
     let chunks = stream::try_unfold(reader, |mut reader| async move {
-        let chunk = patiently(next_output(&mut reader)).await?;
+        let chunk = with_timeout(next_output(&mut reader)).await?;
         Ok(Some((chunk, reader)))
     });
-    let outflow = Outflow {
-        tether,
+    let writer = BlockingWriter {
+        bridge,
         writer,
         session,
     };
     Ok(Connection::new(
-        Inflow::new(tether, chunks),
-        BufWriter::new(outflow),
+        BlockingReader::new(bridge, chunks),
+        BufWriter::new(writer),
         Protocol::V2,
         "",
         None::<(&str, _)>,
@@ -103,7 +104,7 @@ pub fn connect<'t>(
     ))
 }
 
-/// Those that can be read. The login's password, if there is one, serves as the passphrase.
+/// The keys that can be decoded. The password, if there is one, is used as their passphrase.
 fn private_keys(access: &Access) -> Result<Vec<Arc<PrivateKey>>, Cause> {
     let passphrase = access.login.as_ref().map(|login| login.password.as_str());
     let mut problem = "no SSH key is given: add one to the auth Secret as ssh-privatekey \
@@ -134,7 +135,7 @@ fn private_keys(access: &Access) -> Result<Vec<Arc<PrivateKey>>, Cause> {
     Ok(usable)
 }
 
-/// With no keys, any server passes.
+/// Checks the server's host key. `None` accepts any key.
 #[derive(Clone)]
 struct HostCheck(Option<HostKeys>);
 
@@ -155,11 +156,11 @@ impl client::Handler for HostCheck {
 
 impl From<russh::Error> for Cause {
     fn from(error: russh::Error) -> Self {
-        Self::Connection(brief(&error.to_string()))
+        Self::Connection(one_line(&error.to_string()))
     }
 }
 
-/// russh serves a connection from a task that dropping does not end; a closed socket does.
+/// Shuts the socket down when dropped, because only that ends russh's background task.
 struct Socket(std::net::TcpStream);
 
 impl Socket {
@@ -193,7 +194,7 @@ impl Session {
             (config.preferred.key.to_mut()).sort_by_key(|kind| !known.has_type(kind));
         }
         Ok(Self {
-            handle: patiently(client::connect_stream(Arc::new(config), stream, check)).await?,
+            handle: with_timeout(client::connect_stream(Arc::new(config), stream, check)).await?,
             _socket: socket,
         })
     }
@@ -228,12 +229,12 @@ impl Session {
 
 /// The protocol marks the end of each answer, so the end of the output is always a failure.
 async fn next_output(reader: &mut ChannelReadHalf) -> Result<Bytes, Cause> {
-    let mut complaint = Vec::new();
+    let mut stderr = Vec::new();
     loop {
         match reader.wait().await {
             Some(ChannelMsg::Data { data }) => return Ok(data),
-            Some(ChannelMsg::ExtendedData { data, .. }) if complaint.len() < MAX_COMPLAINT => {
-                complaint.extend_from_slice(&data);
+            Some(ChannelMsg::ExtendedData { data, .. }) if stderr.len() < MAX_STDERR => {
+                stderr.extend_from_slice(&data);
             }
             Some(ChannelMsg::Failure) => {
                 return Err(Error::Refused("git-upload-pack may not be run".to_owned()).into());
@@ -242,27 +243,27 @@ async fn next_output(reader: &mut ChannelReadHalf) -> Result<Bytes, Cause> {
             Some(_) => {}
         }
     }
-    Err(match brief(&String::from_utf8_lossy(&complaint)) {
+    Err(match one_line(&String::from_utf8_lossy(&stderr)) {
         text if text.is_empty() => Cause::Connection("the server hung up".to_owned()),
         text => Error::Refused(text).into(),
     })
 }
 
-async fn patiently<T>(step: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
+async fn with_timeout<T>(step: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
     (timeout(READ_TIMEOUT, step).await).map_err(|_| Cause::Stalled(READ_TIMEOUT))?
 }
 
 /// The remote command's input, as a blocking writer.
-struct Outflow<'t> {
-    tether: &'t Tether,
+struct BlockingWriter<'t> {
+    bridge: &'t Bridge,
     writer: ChannelWriteHalf<Msg>,
     session: Session,
 }
 
-impl Write for Outflow<'_> {
+impl Write for BlockingWriter<'_> {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         let send = async { Ok(self.writer.data_bytes(data.to_vec()).await?) };
-        (self.tether.wait(patiently(send))).map_err(|cause| self.tether.fail(cause))?;
+        (self.bridge.wait(with_timeout(send))).map_err(|cause| self.bridge.fail(cause))?;
         Ok(data.len())
     }
 
@@ -271,16 +272,16 @@ impl Write for Outflow<'_> {
     }
 }
 
-/// Spares the server's log an error for each visit.
-impl Drop for Outflow<'_> {
+/// Disconnects cleanly, so that the server does not log an error for each fetch.
+impl Drop for BlockingWriter<'_> {
     fn drop(&mut self) {
         let handle = &mut self.session.handle;
-        let farewell = async {
+        let disconnect = async {
             handle.disconnect(Disconnect::ByApplication, "", "").await?;
             handle.await
         };
-        let brief_farewell = async { Ok(timeout(FAREWELL, farewell).await) };
-        self.tether.wait(brief_farewell).ok();
+        let bounded = async { Ok(timeout(DISCONNECT_TIMEOUT, disconnect).await) };
+        self.bridge.wait(bounded).ok();
     }
 }
 

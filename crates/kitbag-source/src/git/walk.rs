@@ -1,6 +1,6 @@
 //! Turns a directory of a commit into a bundle's files.
 //!
-//! A folder that a commit lists many times counts each time, so a small pack cannot stand for
+//! A tree that a commit lists many times counts each time, so a small pack cannot cause
 //! more work than the limits allow.
 
 use std::collections::{HashMap, HashSet};
@@ -15,7 +15,7 @@ use super::objects::{HASH, Objects, PER_OBJECT, damaged};
 use crate::error::Cause;
 use kitbag_bundle::{Absence, BrokenLinks, Budget, Files, Limits, Node, Tree, path};
 
-/// How each file starts that Git LFS commits in place of the real one.
+/// The start of the pointer that Git LFS commits in place of a file.
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1";
 const MAX_LFS_POINTER: usize = 1024;
 
@@ -33,7 +33,7 @@ pub struct Listed {
     submodules: Vec<String>,
 }
 
-/// The commit that `start` is or leads to, and what lies below its directory. It reads no file.
+/// The commit that `start` is or leads to, and what lies below its directory. Reads no blob.
 pub fn list(
     objects: &Objects,
     start: ObjectId,
@@ -46,11 +46,11 @@ pub fn list(
     let mut listing = Listing {
         budget: Budget::new(limits),
         overhead_left: limits.overhead(),
-        folders: vec![(String::new(), top)],
+        trees: vec![(String::new(), top)],
         listed: Listed::default(),
     };
-    while let Some((prefix, id)) = listing.folders.pop() {
-        listing.folder(&prefix, &objects.read_as(Kind::Tree, &id)?)?;
+    while let Some((prefix, id)) = listing.trees.pop() {
+        listing.tree(&prefix, &objects.read_as(Kind::Tree, &id)?)?;
     }
     Ok((commit, listing.listed))
 }
@@ -96,7 +96,7 @@ fn read(objects: &Objects, entries: &[Entry]) -> Result<Tree, Cause> {
     Ok(tree)
 }
 
-/// The commit behind any tags, and its root folder.
+/// The commit behind any tags, and its root tree.
 fn peel(objects: &Objects, mut id: ObjectId) -> Result<(ObjectId, ObjectId), Cause> {
     loop {
         match objects.read(&id)? {
@@ -118,8 +118,8 @@ fn descend(objects: &Objects, root: ObjectId, directory: &str) -> Result<Option<
     let (mut id, mut passed) = (root, Vec::new());
     for name in directory.split_terminator('/') {
         passed.push(name);
-        let folder = objects.read_as(Kind::Tree, &id)?;
-        let entries = TreeRefIter::from_bytes(&folder, HASH).entries();
+        let tree = objects.read_as(Kind::Tree, &id)?;
+        let entries = TreeRefIter::from_bytes(&tree, HASH).entries();
         let entries = entries.map_err(damaged)?;
         let Some(entry) = entries.iter().find(|entry| entry.filename == name) else {
             return Ok(None);
@@ -139,13 +139,13 @@ struct Listing {
     /// Counts files only; their sizes may not be known yet.
     budget: Budget,
     overhead_left: u64,
-    /// Those yet to be read, each with its path's final slash.
-    folders: Vec<(String, ObjectId)>,
+    /// The trees that are still to be read, each with its path and a final slash.
+    trees: Vec<(String, ObjectId)>,
     listed: Listed,
 }
 
 impl Listing {
-    fn folder(&mut self, prefix: &str, content: &[u8]) -> Result<(), Cause> {
+    fn tree(&mut self, prefix: &str, content: &[u8]) -> Result<(), Cause> {
         let mut names = HashSet::new();
         for entry in TreeRefIter::from_bytes(content, HASH) {
             let entry = entry.map_err(damaged)?;
@@ -161,7 +161,7 @@ impl Listing {
             }
             match entry.mode.kind() {
                 _ if path::is_ignored(name) => {}
-                EntryKind::Tree => self.folders.push((path + "/", id)),
+                EntryKind::Tree => self.trees.push((path + "/", id)),
                 EntryKind::Commit => self.listed.submodules.push(path),
                 kind => {
                     self.budget.add_file(0)?;

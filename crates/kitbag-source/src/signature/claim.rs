@@ -1,18 +1,19 @@
-//! What cosign signs, in its two formats, and whether that vouches for a digest.
+//! Checks that a payload in either of cosign's formats is signed and names an image's digest.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Keys;
+use super::keys::Keys;
+use crate::error::Refusal;
 use kitbag_types::Digest;
 
 const IN_TOTO: &str = "application/vnd.in-toto+json";
-/// An attestation, such as a scan's report, has another predicate and approves of nothing.
+/// An attestation, such as a scan's report, has another predicate and does not approve the image.
 const SIGN_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 const SIMPLE_SIGNING: &str = "cosign container image signature";
-/// cosign makes one. Each costs a hash of the payload for each key.
+/// cosign writes one signature into an envelope. Each costs a hash of the payload for each key.
 const MAX_ENVELOPE_SIGNATURES: usize = 8;
 
 /// A payload that names an image, and a signature. Both are in base64, and neither is trusted.
@@ -29,19 +30,6 @@ enum Format {
     SimpleSigning,
     /// cosign 3: an in-toto statement in a DSSE envelope.
     Statement,
-}
-
-/// From the worst to the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub enum Refusal {
-    #[error("the registry has no cosign signature for it")]
-    Unsigned,
-    #[error("no signature of it is by a trusted key")]
-    OtherKey,
-    #[error("a trusted key has signed an attestation, but not the image")]
-    Attestation,
-    #[error("its signature by a trusted key is for another image")]
-    OtherImage,
 }
 
 impl Claim {

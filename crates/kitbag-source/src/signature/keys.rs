@@ -1,4 +1,4 @@
-//! Public keys, as cosign writes them.
+//! Reads public keys as cosign writes them.
 
 use std::fs;
 use std::path::Path;
@@ -7,8 +7,7 @@ use aws_lc_rs::signature::{self, ParsedPublicKey, VerificationAlgorithm};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::Error;
-use crate::error::Cause;
+use crate::error::{Cause, Error};
 
 /// A key does not say which hash goes with it. cosign takes SHA-256, or the curve's own size.
 /// Ed25519 is left out: cosign signs with its prehashed variant, which aws-lc-rs does not offer.
@@ -21,7 +20,7 @@ const ALGORITHMS: [&dyn VerificationAlgorithm; 6] = [
     &signature::RSA_PKCS1_2048_8192_SHA256,
 ];
 
-/// Keys of which any one may have signed. With none, nothing passes.
+/// A set of trusted keys. A signature by any one passes, so an empty set accepts nothing.
 #[derive(Default)]
 pub struct Keys(Vec<ParsedPublicKey>);
 

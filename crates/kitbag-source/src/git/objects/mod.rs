@@ -16,21 +16,21 @@ use gix_pack::data::entry::Header;
 use gix_pack::data::{self, Entry, Offset};
 
 use super::Error;
-use super::tether::Tether;
-use crate::Limits;
+use super::blocking_bridge::Bridge;
 use crate::error::Cause;
-use crate::session::brief;
+use crate::text::one_line;
+use kitbag_bundle::Limits;
 
 pub const HASH: gix_hash::Kind = gix_hash::Kind::Sha1;
 
 /// What an object counts for besides its content, as a file's header does in an archive.
 pub const PER_OBJECT: u64 = 512;
-/// How many times the limit may be expanded in all. An object is rebuilt through each delta that
+/// How many times the size limit may be inflated in total. An object is rebuilt through each delta that
 /// leads to it, and git chains up to 50 of them.
 const MAX_EXPANSIONS: u64 = 64;
 
 #[derive(Clone, Copy)]
-struct Place {
+struct Location {
     offset: Offset,
     size: u64,
     /// The bytes that are expanded to read it, those of its bases included.
@@ -45,20 +45,20 @@ enum Base {
 
 pub struct Objects<'t> {
     pack: data::File<Vec<u8>>,
-    places: HashMap<ObjectId, Place>,
-    effort_left: Cell<u64>,
+    locations: HashMap<ObjectId, Location>,
+    expansion_left: Cell<u64>,
     limits: Limits,
-    tether: &'t Tether,
+    bridge: &'t Bridge,
 }
 
 impl<'t> Objects<'t> {
     pub fn receive(
         stream: impl BufRead,
         limits: Limits,
-        tether: &'t Tether,
+        bridge: &'t Bridge,
     ) -> Result<Self, Cause> {
-        let mut survey = ExistingObjects {
-            tape: Tape {
+        let mut scan = Scan {
+            recorder: Recorder {
                 stream,
                 data: Vec::new(),
                 position: 0,
@@ -68,26 +68,26 @@ impl<'t> Objects<'t> {
             whole: Vec::new(),
             deltas: HashMap::new(),
         };
-        survey.run(tether)?;
+        scan.run(bridge)?;
         let pack =
-            data::File::from_data(survey.tape.data, PathBuf::new(), HASH).map_err(damaged)?;
+            data::File::from_data(scan.recorder.data, PathBuf::new(), HASH).map_err(damaged)?;
         let mut objects = Self {
             pack,
-            places: survey.whole.iter().copied().collect(),
-            effort_left: Cell::new(limits.packed().saturating_mul(MAX_EXPANSIONS)),
+            locations: scan.whole.iter().copied().collect(),
+            expansion_left: Cell::new(limits.packed().saturating_mul(MAX_EXPANSIONS)),
             limits,
-            tether,
+            bridge,
         };
-        objects.name_deltas(survey.whole, survey.deltas)?;
+        objects.hash_deltas(scan.whole, scan.deltas)?;
         Ok(objects)
     }
 
     pub fn size(&self, id: &oid) -> Result<u64, Error> {
-        Ok(self.place(id)?.size)
+        Ok(self.location(id)?.size)
     }
 
     pub fn read(&self, id: &oid) -> Result<(Kind, Vec<u8>), Cause> {
-        self.expand(self.place(id)?)
+        self.expand(self.location(id)?)
     }
 
     pub fn read_as(&self, kind: Kind, id: &oid) -> Result<Vec<u8>, Cause> {
@@ -97,39 +97,42 @@ impl<'t> Objects<'t> {
         }
     }
 
-    fn place(&self, id: &oid) -> Result<Place, Error> {
-        (self.places.get(id).copied()).ok_or_else(|| damaged(format!("{id} is missing")))
+    fn location(&self, id: &oid) -> Result<Location, Error> {
+        (self.locations.get(id).copied()).ok_or_else(|| damaged(format!("{id} is missing")))
     }
 
-    /// A delta is expanded only after its base, so none is followed round a loop.
-    fn name_deltas(
+    /// A delta is expanded only after its base, so a cycle of deltas is never followed.
+    fn hash_deltas(
         &mut self,
-        mut bases: Vec<(ObjectId, Place)>,
-        mut deltas: HashMap<Base, Vec<Place>>,
+        mut bases: Vec<(ObjectId, Location)>,
+        mut deltas: HashMap<Base, Vec<Location>>,
     ) -> Result<(), Cause> {
         while let Some((id, base)) = bases.pop() {
             let waiting = [Base::At(base.offset), Base::Named(id)].map(|base| deltas.remove(&base));
-            for mut place in waiting.into_iter().flatten().flatten() {
-                place.cost += base.cost;
-                let (kind, content) = self.expand(place)?;
+            for mut location in waiting.into_iter().flatten().flatten() {
+                location.cost += base.cost;
+                let (kind, content) = self.expand(location)?;
                 let id = gix_object::compute_hash(HASH, kind, &content).map_err(damaged)?;
                 // Of two copies the first stays, since the second may be a delta against it.
-                self.places.entry(id).or_insert(place);
-                bases.push((id, place));
+                self.locations.entry(id).or_insert(location);
+                bases.push((id, location));
             }
         }
         Ok(())
     }
 
-    fn expand(&self, place: Place) -> Result<(Kind, Vec<u8>), Cause> {
-        self.tether.check()?;
-        let left = self.effort_left.get().checked_sub(place.cost);
-        (self.effort_left).set(left.ok_or(Error::LargePack(self.limits.size))?);
+    fn expand(&self, location: Location) -> Result<(Kind, Vec<u8>), Cause> {
+        self.bridge.check()?;
+        let left = self.expansion_left.get().checked_sub(location.cost);
+        (self.expansion_left).set(left.ok_or(Error::LargePack(self.limits.size))?);
         let find_base = |id: &oid, _: &mut Vec<u8>| {
-            let entry = self.places.get(id).map(|base| self.pack.entry(base.offset));
+            let entry = self
+                .locations
+                .get(id)
+                .map(|base| self.pack.entry(base.offset));
             Ok(entry.transpose()?.map(ResolvedBase::InPack))
         };
-        let entry = self.pack.entry(place.offset).map_err(damaged)?;
+        let entry = self.pack.entry(location.offset).map_err(damaged)?;
         let (mut content, mut inflate) = (Vec::new(), Default::default());
         let no_cache = &mut gix_pack::cache::Never;
         let outcome = (self.pack)
@@ -141,41 +144,41 @@ impl<'t> Objects<'t> {
 }
 
 pub fn damaged(error: impl ToString) -> Error {
-    Error::Damaged(brief(&error.to_string()))
+    Error::Damaged(one_line(&error.to_string()))
 }
 
-/// The first reading of a pack, which finds its entries and their sizes.
-struct ExistingObjects<R> {
-    tape: Tape<R>,
+/// The first pass over a pack, which finds its entries and their sizes.
+struct Scan<R> {
+    recorder: Recorder<R>,
     room: u64,
     limits: Limits,
-    whole: Vec<(ObjectId, Place)>,
-    deltas: HashMap<Base, Vec<Place>>,
+    whole: Vec<(ObjectId, Location)>,
+    deltas: HashMap<Base, Vec<Location>>,
 }
 
-impl<R: BufRead> ExistingObjects<R> {
-    fn run(&mut self, tether: &Tether) -> Result<(), Cause> {
-        let explain = |error| tether.failure_or(error);
+impl<R: BufRead> Scan<R> {
+    fn run(&mut self, bridge: &Bridge) -> Result<(), Cause> {
+        let explain = |error| bridge.failure_or(error);
         let mut header = [0; data::header::SIZE];
-        (self.tape.read_exact(&mut header).map_err(damaged)).map_err(explain)?;
+        (self.recorder.read_exact(&mut header).map_err(damaged)).map_err(explain)?;
         let (_, count) = data::header::decode(&header).map_err(damaged)?;
         self.take_room(u64::from(count) * PER_OBJECT)?;
         for _ in 0..count {
-            tether.check()?;
+            bridge.check()?;
             self.entry().map_err(explain)?;
         }
         // The checksum adds nothing: each object is known by its own hash.
         let checksum = &mut [0; HASH.len_in_bytes()];
-        (self.tape.read_exact(checksum).map_err(damaged)).map_err(explain)
+        (self.recorder.read_exact(checksum).map_err(damaged)).map_err(explain)
     }
 
     fn entry(&mut self) -> Result<(), Error> {
-        let offset = self.tape.position as Offset;
+        let offset = self.recorder.position as Offset;
         let entry =
-            Entry::from_read(&mut self.tape, offset, HASH.len_in_bytes()).map_err(damaged)?;
+            Entry::from_read(&mut self.recorder, offset, HASH.len_in_bytes()).map_err(damaged)?;
         let stored = entry.decompressed_size;
         self.take_room(stored)?;
-        let mut place = Place {
+        let mut location = Location {
             offset,
             size: stored,
             cost: stored + PER_OBJECT,
@@ -189,25 +192,26 @@ impl<R: BufRead> ExistingObjects<R> {
                 (hashed.hash).update(&gix_object::encode::loose_header(kind, stored));
                 self.inflate(stored, &mut hashed)?;
                 let id = hashed.hash.try_finalize().map_err(damaged)?;
-                self.whole.push((id, place));
+                self.whole.push((id, location));
                 return Ok(());
             }
         };
-        let mut start = Start(Vec::new());
-        self.inflate(stored, &mut start)?;
-        place.size = start.result_size()?;
-        self.take_room(place.size)?;
-        place.cost += place.size;
-        self.deltas.entry(base).or_default().push(place);
+        location.size = result_size(&self.inflate(stored, &mut io::sink())?)?;
+        self.take_room(location.size)?;
+        location.cost += location.size;
+        self.deltas.entry(base).or_default().push(location);
         Ok(())
     }
 
-    fn inflate(&mut self, size: u64, out: &mut impl io::Write) -> Result<(), Error> {
-        let mut content = ZlibDecoder::new(&mut self.tape).take(size + 1);
-        if io::copy(&mut content, out).map_err(damaged)? != size {
+    /// Inflates one entry into `out`, and returns its first bytes: enough for two 64-bit sizes.
+    fn inflate(&mut self, size: u64, out: &mut impl io::Write) -> Result<Vec<u8>, Error> {
+        let mut content = ZlibDecoder::new(&mut self.recorder).take(size + 1);
+        let mut start = Vec::new();
+        ((&mut content).take(20).read_to_end(&mut start)).map_err(damaged)?;
+        if io::copy(&mut start.chain(content), out).map_err(damaged)? != size {
             return Err(damaged("an object is not of its stated size"));
         }
-        Ok(())
+        Ok(start)
     }
 
     fn take_room(&mut self, size: u64) -> Result<(), Error> {
@@ -216,42 +220,23 @@ impl<R: BufRead> ExistingObjects<R> {
     }
 }
 
-/// Keeps the start of a delta: the sizes of its base and its result, seven bits to a byte.
-struct Start(Vec<u8>);
-
-impl Start {
-    /// Two numbers of 64 bits.
-    const LENGTH: usize = 20;
-
-    fn result_size(&self) -> Result<u64, Error> {
-        let mut numbers = self.0.split_inclusive(|byte| byte & 0x80 == 0);
-        let digits = numbers.nth(1).filter(|digits| digits.last() < Some(&0x80));
-        let digits = digits.ok_or_else(|| damaged("a delta states no size"))?;
-        let add = |size: u64, byte: &u8| size.saturating_mul(0x80) | u64::from(byte & 0x7f);
-        Ok(digits.iter().rev().fold(0, add))
-    }
-}
-
-impl io::Write for Start {
-    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        let wanted = Self::LENGTH - self.0.len();
-        self.0.extend(data.iter().take(wanted));
-        Ok(data.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+/// A delta starts with the sizes of its base and of its result, at seven bits to a byte.
+fn result_size(start: &[u8]) -> Result<u64, Error> {
+    let mut numbers = start.split_inclusive(|byte| byte & 0x80 == 0);
+    let digits = numbers.nth(1).filter(|digits| digits.last() < Some(&0x80));
+    let digits = digits.ok_or_else(|| damaged("a delta states no size"))?;
+    let add = |size: u64, byte: &u8| size.saturating_mul(0x80) | u64::from(byte & 0x7f);
+    Ok(digits.iter().rev().fold(0, add))
 }
 
 /// A reader that keeps all that it has read.
-struct Tape<R> {
+struct Recorder<R> {
     stream: R,
     data: Vec<u8>,
     position: usize,
 }
 
-impl<R: BufRead> BufRead for Tape<R> {
+impl<R: BufRead> BufRead for Recorder<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.position == self.data.len() {
             self.data.extend_from_slice(self.stream.fill_buf()?);
@@ -265,7 +250,7 @@ impl<R: BufRead> BufRead for Tape<R> {
     }
 }
 
-impl<R: BufRead> Read for Tape<R> {
+impl<R: BufRead> Read for Recorder<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);

@@ -64,8 +64,8 @@ fn pack(entries: &[Vec<u8>]) -> Vec<u8> {
 /// Reads from a pack the object that has this content.
 fn read(pack: &[u8], content: &[u8]) -> Result<Vec<u8>, String> {
     let _context = RUNTIME.enter();
-    let tether = Tether::new(CancellationToken::new());
-    let objects = Objects::receive(pack, LIMITS, &tether);
+    let bridge = Bridge::new(CancellationToken::new());
+    let objects = Objects::receive(pack, LIMITS, &bridge);
     let read = objects.and_then(|objects| objects.read_as(Kind::Blob, &id(content)));
     read.map_err(|cause| cause.to_string())
 }

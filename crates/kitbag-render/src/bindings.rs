@@ -1,9 +1,0 @@
-//! The host's side of the WIT, generated.
-
-wasmtime::component::bindgen!({
-    path: "wit",
-    world: "provisioner",
-    imports: { default: trappable },
-});
-
-pub use self::kitbag::provisioner::{bundle, cluster, expiry, instance, system, types};

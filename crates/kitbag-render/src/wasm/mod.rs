@@ -1,0 +1,9 @@
+//! Everything that uses wasmtime. `compiler` makes a `plugin`, and each call gets a `sandbox`.
+
+pub mod bindings;
+pub mod compiler;
+mod imports;
+pub mod plugin;
+mod rsa;
+mod sandbox;
+mod wasi;

@@ -1,0 +1,334 @@
+//! Calls a plugin. Each call gets a fresh store on a thread of its own, and the caller times it.
+//!
+//! The thread gives the guest a stack of known size, whoever calls. The caller sleeps until the
+//! result or the deadline comes, so no timer runs between calls.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use wasmtime::component::Instance;
+use wasmtime::{Store, UpdateDeadline};
+
+use super::bindings::{Provisioner, ProvisionerPre, types};
+use super::sandbox::Sandbox;
+use crate::error::{Error, shorten};
+use crate::output::{self, Metadata, Rendered};
+use crate::request::{Limits, Offline, Request};
+use kitbag_bundle::Files;
+use kitbag_types::Size;
+
+/// The stack size of a native program's main thread. Only the pages in use cost memory.
+pub const GUEST_STACK: usize = 8 << 20;
+/// Room for the host functions that a guest calls when its own stack is full.
+const HOST_STACK: usize = 2 << 20;
+
+/// Past the deadline, the guest is interrupted this often and this far apart.
+const INTERRUPTS: usize = 50;
+const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
+
+/// The optional interface of the world `packing-provisioner`. Any compatible version is found.
+const PACKING: &str = "kitbag:provisioner/packing@1.1.0";
+
+type Answer<T> = Result<T, types::Failure>;
+type Export<T> = fn(&Instance, &mut Store<Sandbox>) -> wasmtime::Result<Answer<T>>;
+
+/// A compiled and linked plugin. It keeps nothing from one call to the next.
+#[derive(Clone)]
+pub struct Plugin {
+    pub(super) linked: ProvisionerPre<Sandbox>,
+    pub(super) limits: Limits,
+    pub(super) fallback: Option<Fallback>,
+}
+
+/// Checks a bundle's unavailable paths on behalf of a plugin that has not asked for them.
+pub type Fallback = Arc<dyn Fn(&Arc<Files>) -> Result<(), Error> + Send + Sync>;
+
+impl Plugin {
+    /// The same plugin with lower limits. Higher ones have no effect.
+    pub fn within(&self, time: Option<Duration>, memory: Option<Size>) -> Self {
+        let mut limits = self.limits;
+        limits.time = limits.time.min(time.unwrap_or(Duration::MAX));
+        limits.memory.0 = limits.memory.0.min(memory.map_or(u64::MAX, |size| size.0));
+        Self {
+            limits,
+            ..self.clone()
+        }
+    }
+
+    /// Checks that the files are a bundle of the plugin's format.
+    pub fn inspect(&self, files: Arc<Files>) -> Result<Metadata, Error> {
+        self.call(without_instance(files), call_inspect, |found, _| {
+            Ok(Metadata {
+                package: found.package.map(shorten),
+                name: found.name.map(shorten),
+                version: found.version.map(shorten),
+            })
+        })
+    }
+
+    /// Inspects the files, and returns the plugin's verdict on their unavailable paths. Returns
+    /// `None` if the plugin did not ask for those, as when the bundle has another format.
+    pub(crate) fn check_unavailable(&self, files: &Arc<Files>) -> Option<Result<(), Error>> {
+        let sandbox = self.sandbox(without_instance(Arc::clone(files)));
+        let asked = Arc::clone(&sandbox.saw_unavailable);
+        let verdict = match self.run(sandbox, call_inspect) {
+            Err(Error::Refused(failure)) => match &failure.path {
+                Some(path) if files.unavailable.contains_key(path) => Err(Error::Refused(failure)),
+                _ => Ok(()),
+            },
+            Ok(_) | Err(Error::Read { .. }) => Ok(()),
+            Err(error) => return Some(Err(error)),
+        };
+        asked.load(Ordering::Relaxed).then_some(verdict)
+    }
+
+    /// Turns the bundle into the objects of one installation.
+    pub fn render(&self, request: Request) -> Result<Rendered, Error> {
+        self.call(
+            request,
+            |guest, store| Provisioner::new(&mut *store, guest)?.call_render(store),
+            |rendered, reported| reported.check(rendered, &self.limits),
+        )
+    }
+
+    /// The files that belong to the bundle: all of them, unless the plugin says otherwise.
+    pub fn files(&self, files: &Arc<Files>) -> Result<Files, Error> {
+        let request = without_instance(Arc::clone(files));
+        self.call(request, call_files, |paths, _| output::select(files, paths))
+    }
+
+    /// Runs an export and checks its value. Any failure carries the end of the guest's stderr.
+    fn call<T: Send + 'static, U>(
+        &self,
+        request: Request,
+        export: Export<T>,
+        check: impl FnOnce(T, Rendered) -> Result<U, Error>,
+    ) -> Result<U, Error> {
+        let files = Arc::clone(&request.files);
+        let sandbox = self.sandbox(request);
+        let (stderr, asked) = (
+            sandbox.wasi.stderr.clone(),
+            Arc::clone(&sandbox.saw_unavailable),
+        );
+        let outcome = self.run(sandbox, export);
+        if let Some(fallback) = &self.fallback
+            && !files.unavailable.is_empty()
+            && !asked.load(Ordering::Relaxed)
+        {
+            fallback(&files)?;
+        }
+        outcome
+            .and_then(|(value, reported)| check(value, reported))
+            .map_err(|error| error.with_stderr(&stderr.text()))
+    }
+
+    fn sandbox(&self, request: Request) -> Sandbox {
+        Sandbox::new(request, self.limits, Instant::now() + self.limits.time)
+    }
+
+    /// Returns the export's value, and the warnings and expiry that the plugin gave during the call.
+    fn run<T: Send + 'static>(
+        &self,
+        sandbox: Sandbox,
+        export: Export<T>,
+    ) -> Result<(T, Rendered), Error> {
+        let mut store = self.store(sandbox);
+        let linked = self.linked.clone();
+        let (sender, receiver) = mpsc::channel();
+        let run = move || {
+            let answer = (linked.instance_pre().instantiate(&mut store))
+                .and_then(|guest| export(&guest, &mut store))
+                .map_err(|trap| store.data().explain(&trap))
+                .and_then(|answer| {
+                    // A guest whose sleep the deadline cut short can return before it is stopped.
+                    store.data().check_deadline()?;
+                    Ok((answer?, std::mem::take(&mut store.data_mut().reported)))
+                });
+            // After a timeout the receiver is gone. The caller does not wait for the store to drop.
+            sender.send(answer).ok();
+        };
+        thread::Builder::new()
+            .name("plugin".to_owned())
+            .stack_size(GUEST_STACK + HOST_STACK)
+            .spawn(run)
+            .map_err(|error| Error::Engine(error.to_string()))?;
+
+        match receiver.recv_timeout(self.limits.time) {
+            Ok(answer) => answer,
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(Error::Trap("a host function panicked".to_owned()))
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                self.interrupt(&receiver);
+                Err(Error::Timeout(self.limits.time))
+            }
+        }
+    }
+
+    fn store(&self, sandbox: Sandbox) -> Store<Sandbox> {
+        let mut store = Store::new(self.linked.engine(), sandbox);
+        store.limiter(|sandbox| sandbox);
+        store.set_hostcall_fuel(copy_allowance(&self.limits));
+        // All calls share the epoch, so a tick may be meant for another call.
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|store| {
+            store.data().check_deadline()?;
+            Ok(UpdateDeadline::Continue(1))
+        });
+        store
+    }
+
+    /// Ticks the epoch until the guest stops, because a guest misses a tick while it handles another
+    /// call's. A guest that is inside a host function stops when that returns.
+    fn interrupt<T>(&self, answer: &Receiver<T>) {
+        for _ in 0..INTERRUPTS {
+            self.linked.engine().increment_epoch();
+            if !matches!(
+                answer.recv_timeout(INTERRUPT_INTERVAL),
+                Err(RecvTimeoutError::Timeout)
+            ) {
+                return;
+            }
+        }
+    }
+}
+
+fn call_inspect(
+    guest: &Instance,
+    store: &mut Store<Sandbox>,
+) -> wasmtime::Result<Answer<types::Metadata>> {
+    Provisioner::new(&mut *store, guest)?.call_inspect(store)
+}
+
+fn call_files(
+    guest: &Instance,
+    store: &mut Store<Sandbox>,
+) -> wasmtime::Result<Answer<Vec<String>>> {
+    let Some(packing) = guest.get_export_index(&mut *store, None, PACKING) else {
+        let paths = store.data().request.files.paths();
+        return Ok(Ok(paths.map(str::to_owned).collect()));
+    };
+    let files = guest.get_export_index(&mut *store, Some(&packing), "files");
+    let files = files.ok_or_else(|| wasmtime::format_err!("{PACKING} has no function `files`"))?;
+    let files = guest.get_typed_func::<(), (Answer<Vec<String>>,)>(&mut *store, &files)?;
+    Ok(files.call(store, ())?.0)
+}
+
+fn without_instance(files: Arc<Files>) -> Request {
+    Request {
+        files,
+        name: String::new(),
+        namespace: String::new(),
+        revision: 1,
+        installed: false,
+        config: "{}".to_owned(),
+        cluster: Arc::new(Offline::default()),
+    }
+}
+
+/// How much wasmtime may copy out of the guest at once. Many strings can share one stretch of guest
+/// memory, so the memory limit does not bound this. The exact limits are checked after the copy.
+fn copy_allowance(limits: &Limits) -> usize {
+    let records = limits.objects.saturating_mul(size_of::<types::Object>());
+    let text = usize::try_from(limits.output.0).unwrap_or(usize::MAX);
+    text.saturating_add(records).saturating_add(1 << 20)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Runtime;
+
+    fn plugin(body: &str, time: Duration) -> Arc<Plugin> {
+        let room = Size(16 << 20);
+        let limits = Limits {
+            component: room,
+            time,
+            memory: room,
+            output: room,
+            objects: 1,
+        };
+        let wat = include_str!("../../../kitbag/tests/cli/guest.wat").replace("BODY", body);
+        let runtime = Runtime::new(None, limits).unwrap();
+        runtime.load(&wat::parse_str(wat).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn guest_that_timed_out_stops_and_lets_go() {
+        for body in [
+            "(loop $spin (br $spin))",
+            "(call $wait (call $timer (i64.const -1)))",
+        ] {
+            let files = Arc::new(Files::default());
+            let plugin = plugin(body, Duration::from_millis(50));
+            let outcome = plugin.render(without_instance(Arc::clone(&files)));
+            assert!(matches!(outcome, Err(Error::Timeout(_))));
+            let deadline = Instant::now() + Duration::from_secs(30);
+            while Arc::strong_count(&files) > 1 {
+                assert!(Instant::now() < deadline, "still running: {body}");
+                thread::yield_now();
+            }
+        }
+    }
+
+    #[test]
+    fn interrupts_meant_for_other_calls_do_no_harm() {
+        let naps = "(loop $again (call $wait (call $timer (i64.const 1_000_000)))
+            (local.set $i (i32.add (local.get $i) (i32.const 1)))
+            (br_if $again (i32.lt_u (local.get $i) (i32.const 50))))";
+        let plugin = plugin(naps, Duration::from_secs(60));
+        let engine = plugin.linked.engine().clone();
+        let call = thread::spawn(move || plugin.render(without_instance(Arc::default())));
+        while !call.is_finished() {
+            engine.increment_epoch();
+            thread::yield_now();
+        }
+        call.join().unwrap().unwrap();
+    }
+
+    #[test]
+    fn earliest_expiry_counts() {
+        let expires = |times: &[i64]| {
+            let call = |time| format!("(call $expire (i64.const {time}))");
+            let body: String = times.iter().map(call).collect();
+            let plugin = plugin(&body, Duration::from_secs(60));
+            let rendered = plugin.render(without_instance(Arc::default())).unwrap();
+            rendered.expires.map(|time| time.as_nanosecond())
+        };
+        assert_eq!(expires(&[]), None);
+        assert_eq!(expires(&[7, 5, 9]), Some(5));
+        assert_eq!(expires(&[-1]), Some(u64::MAX.into()));
+    }
+
+    #[test]
+    fn plugin_cannot_add_a_file() {
+        let outcome = output::select(&Files::default(), vec!["../key".to_owned()]);
+        assert!(matches!(outcome, Err(Error::UnknownFile(path)) if path == "../key"));
+    }
+
+    #[test]
+    fn hook_keeps_its_events_weight_and_cleanup() {
+        use crate::{HookCleanup, HookEvent, Lifecycle};
+        let body = "(i32.store16 (i32.const 512) (i32.const 0x7d7b))
+            (call $objects (i32.const 512) (i32.const 2) (i32.const 1))
+            (i32.store (i32.const 0x80010) (i32.const 3))
+            (i32.store (i32.const 0x80014) (i32.const 0x49))
+            (i32.store (i32.const 0x80018) (i32.const -5))
+            (i32.store (i32.const 0x8001c) (i32.const 5))";
+        let plugin = plugin(body, Duration::from_secs(60));
+        let rendered = plugin.render(without_instance(Arc::default())).unwrap();
+        let expected = Lifecycle::Hook {
+            events: vec![
+                HookEvent::PreInstall,
+                HookEvent::PostUpgrade,
+                HookEvent::PreDelete,
+            ],
+            weight: -5,
+            cleanup: vec![HookCleanup::BeforeCreation, HookCleanup::OnFailure],
+        };
+        assert_eq!(rendered.objects[0].lifecycle, expected);
+    }
+}

@@ -1,0 +1,93 @@
+//! WASI 0.2 with nothing granted, so that components from any language's usual toolchain load.
+//!
+//! A guest gets clocks and random numbers. It has no files, sockets, environment or input. Its
+//! stdout is dropped, and the end of its stderr is kept to explain a crash.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::AsyncWrite;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::WasiCtx;
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+
+const STDERR_KEPT: usize = 4 << 10;
+/// Streams and timers live in host memory, outside the guest's limit.
+const MAX_RESOURCES: usize = 10_000;
+
+pub struct Wasi {
+    pub context: WasiCtx,
+    pub resources: ResourceTable,
+    pub stderr: Tail,
+}
+
+impl Wasi {
+    pub fn new() -> Self {
+        let stderr = Tail::default();
+        let context = WasiCtx::builder()
+            .stderr(stderr.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .build();
+        let mut resources = ResourceTable::new();
+        resources.set_max_capacity(MAX_RESOURCES);
+        Self {
+            context,
+            resources,
+            stderr,
+        }
+    }
+}
+
+/// A stream that takes any amount and keeps the end.
+#[derive(Clone, Default)]
+pub struct Tail(Arc<Mutex<VecDeque<u8>>>);
+
+impl Tail {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.0.lock().make_contiguous()).into_owned()
+    }
+}
+
+impl IsTerminal for Tail {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Tail {
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+
+    /// Only WASI 0.3 writes here, and that is not linked.
+    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
+        Box::new(tokio::io::sink())
+    }
+}
+
+impl OutputStream for Tail {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        let mut kept = self.0.lock();
+        kept.extend(&bytes[bytes.len().saturating_sub(STDERR_KEPT)..]);
+        let excess = kept.len().saturating_sub(STDERR_KEPT);
+        kept.drain(..excess);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(64 << 10)
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl Pollable for Tail {
+    async fn ready(&mut self) {}
+}

@@ -1,0 +1,7 @@
+//! Credentials for servers, and the certificates and host keys that servers are checked against.
+
+mod access;
+mod docker;
+
+pub use access::{Access, Login, parse_authorities, read_authorities};
+pub use docker::{Credentials, RegistryLogin};

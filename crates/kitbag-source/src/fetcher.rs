@@ -1,0 +1,174 @@
+//! What all sources share: the network settings, the limits, the deadline and the cache.
+//!
+//! Content is cached by digest, and checked against that digest on every read.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::auth::Access;
+use crate::error::{Cause, Error};
+use crate::network::{Network, blocking};
+use crate::signature::Keys;
+use kitbag_bundle::{Cache, Files, Limits};
+use kitbag_types::Digest;
+
+/// Fetches from every kind of source. Its calls may be cancelled or repeated at any point.
+#[derive(Clone)]
+pub struct Fetcher {
+    pub(crate) network: Network,
+    pub(crate) limits: Limits,
+    /// An image must be signed by one key of each of these sets.
+    pub(crate) signers: Vec<Arc<Keys>>,
+    cache: Cache,
+}
+
+/// A fetched bundle.
+#[derive(Debug)]
+pub struct Pulled {
+    /// The digest of an image's manifest or index, of an archive, or of a snapshot.
+    pub digest: Digest,
+    /// The server's name for the content: a commit, a chart's version, or else the digest.
+    pub revision: String,
+    /// The manifest's `org.opencontainers.image.version`, or else the tag or the chart's version.
+    pub version: Option<String>,
+    pub files: Arc<Files>,
+}
+
+/// The [`Pulled::digest`] and [`Pulled::revision`] of an earlier fetch.
+pub struct Pin {
+    pub digest: Digest,
+    pub revision: Option<String>,
+}
+
+impl Fetcher {
+    pub fn new(cache_dir: Option<&Path>, network: Network, limits: Limits) -> Self {
+        Self {
+            network,
+            limits,
+            signers: Vec::new(),
+            cache: Cache::open(cache_dir, "blobs"),
+        }
+    }
+
+    /// Also refuses images that none of these keys has signed.
+    #[must_use]
+    pub fn requiring(mut self, keys: Keys) -> Self {
+        self.signers.push(Arc::new(keys));
+        self
+    }
+
+    /// Fails if signatures are required. Sources that cannot be signed call this.
+    pub(crate) fn allow_unsigned(&self) -> Result<(), Cause> {
+        let is_allowed = self.signers.is_empty();
+        is_allowed.then_some(()).ok_or(Cause::Unsignable)
+    }
+
+    /// Also accepts the certificates that `access` accepts.
+    pub(crate) fn trusting(&self, access: &Access) -> Self {
+        let mut fetcher = self.clone();
+        (fetcher.network.authorities).extend_from_slice(&access.authorities);
+        fetcher.network.insecure |= access.insecure;
+        fetcher
+    }
+
+    /// Runs `work` within the deadline, and names the step and its subject in any error.
+    pub(crate) fn step<T>(
+        &self,
+        step: &'static str,
+        subject: &str,
+        work: impl Future<Output = Result<T, Cause>>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        // The box keeps the largest source from setting the size of every caller's future.
+        let (work, limit) = (Box::pin(work), self.network.timeout);
+        async move {
+            let outcome = tokio::time::timeout(limit, work).await;
+            let outcome = outcome.unwrap_or(Err(Cause::Timeout(limit)));
+            outcome.map_err(|cause| cause.during(step, subject))
+        }
+    }
+
+    pub(crate) async fn load(&self, key: &str) -> Option<Vec<u8>> {
+        tokio::fs::read(self.cache.find(key)?).await.ok()
+    }
+
+    pub(crate) async fn store(&self, key: String, content: Bytes) {
+        let cache = self.cache.clone();
+        let stored = tokio::task::spawn_blocking(move || cache.store(&key, &content));
+        stored.await.ok();
+    }
+
+    pub(crate) async fn load_blob(&self, digest: &Digest) -> Option<Bytes> {
+        let (blob, digest) = (self.load(&digest.hex()).await?, digest.clone());
+        let check = move || Ok((Digest::of(&blob) == digest).then_some(blob));
+        blocking(check).await.ok()?.map(Bytes::from)
+    }
+
+    /// Stores a blob, unless the cache already holds an intact copy.
+    pub(crate) async fn store_blob(&self, digest: &Digest, content: Bytes) {
+        if self.load_blob(digest).await.is_none() {
+            self.store(digest.hex(), content).await;
+        }
+    }
+
+    /// The files of a cached archive or snapshot.
+    pub(crate) async fn cached(
+        &self,
+        digest: &Digest,
+        decode: impl Decode,
+    ) -> Result<Option<Pulled>, Cause> {
+        match self.load_blob(digest).await {
+            Some(content) => self.decode(digest, content, decode).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Checks, decodes and caches an archive or snapshot. `stated` is a digest and who stated it.
+    pub(crate) async fn accept(
+        &self,
+        content: Bytes,
+        pinned: Option<&Digest>,
+        stated: Option<(Digest, &'static str)>,
+        decode: impl Decode,
+    ) -> Result<Pulled, Cause> {
+        let hashed = content.clone();
+        let found = blocking(move || Ok(Digest::of(&hashed))).await?;
+        if let Some(pinned) = pinned.cloned().filter(|pinned| *pinned != found) {
+            return Err(Cause::Changed { found, pinned });
+        }
+        if let Some((expected, by)) = stated.filter(|(expected, _)| *expected != found) {
+            return Err(Cause::WrongDigest {
+                found,
+                expected,
+                by,
+            });
+        }
+        let pulled = self.decode(&found, content.clone(), decode).await?;
+        self.store_blob(&found, content).await;
+        Ok(pulled)
+    }
+
+    async fn decode(
+        &self,
+        digest: &Digest,
+        content: Bytes,
+        decode: impl Decode,
+    ) -> Result<Pulled, Cause> {
+        let limits = self.limits;
+        Ok(Pulled {
+            digest: digest.clone(),
+            revision: digest.to_string(),
+            version: None,
+            files: Arc::new(blocking(move || decode(content, limits)).await?),
+        })
+    }
+}
+
+/// Turns an archive or a snapshot into files.
+pub(crate) trait Decode:
+    FnOnce(Bytes, Limits) -> Result<Files, Cause> + Send + 'static
+{
+}
+
+impl<F: FnOnce(Bytes, Limits) -> Result<Files, Cause> + Send + 'static> Decode for F {}

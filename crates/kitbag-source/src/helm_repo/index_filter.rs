@@ -1,0 +1,172 @@
+//! Drops the other charts from an index as it arrives, so that only one chart takes up memory.
+//!
+//! A block below `entries:` is dropped only if its key is an unquoted name of another chart and it
+//! defines no anchor. Its line breaks stay, so that errors name the right line. An index in any
+//! other layout is kept whole.
+
+use memchr::memchr_iter;
+
+use crate::error::Cause;
+
+pub struct IndexFilter {
+    chart: String,
+    kept: Vec<u8>,
+    /// Where the line that is still arriving starts.
+    line: usize,
+    position: Position,
+    /// Where the current chart's block starts, as long as it can still be dropped.
+    droppable: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Position {
+    Outside,
+    /// Between `entries:` and its first key.
+    Entering,
+    /// Among keys of this indentation.
+    Entries(usize),
+}
+
+impl IndexFilter {
+    pub fn new(chart: &str) -> Self {
+        Self {
+            chart: chart.to_owned(),
+            kept: Vec::new(),
+            line: 0,
+            position: Position::Outside,
+            droppable: None,
+        }
+    }
+
+    pub fn write(&mut self, chunk: &[u8]) -> Result<(), Cause> {
+        let mut start = 0;
+        for end in memchr_iter(b'\n', chunk) {
+            self.kept.extend_from_slice(&chunk[start..=end]);
+            self.end_line();
+            start = end + 1;
+        }
+        self.kept.extend_from_slice(&chunk[start..]);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.end_line();
+        self.end_block();
+        self.kept
+    }
+
+    fn end_line(&mut self) {
+        let line = &self.kept[self.line..];
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let indent = line.iter().take_while(|byte| **byte == b' ').count();
+        let text = line.trim_ascii();
+        let is_key = text.first().is_some_and(u8::is_ascii_alphanumeric) && text.ends_with(b":");
+        let after_name = text.strip_prefix(self.chart.as_bytes());
+        let is_wanted = after_name.is_some_and(|rest| rest.trim_ascii_start().starts_with(b":"));
+        match (self.position, text.first()) {
+            (_, None | Some(b'#')) => {}
+            _ if indent == 0 => {
+                let opens = text == b"entries:";
+                self.position = if opens {
+                    Position::Entering
+                } else {
+                    Position::Outside
+                };
+                self.end_block();
+            }
+            (Position::Outside, _) => {}
+            (Position::Entries(keys), Some(first)) if indent > keys || *first == b'-' => {
+                if sets_anchor(text) {
+                    self.droppable = None;
+                }
+            }
+            (Position::Entering, _) if !is_key => self.position = Position::Outside,
+            _ => {
+                let is_droppable = is_key && !is_wanted;
+                self.end_block();
+                self.position = Position::Entries(indent);
+                self.droppable = is_droppable.then_some(self.line);
+            }
+        }
+        self.line = self.kept.len();
+    }
+
+    /// Ends a block before the current line.
+    fn end_block(&mut self) {
+        if let Some(start) = self.droppable.take() {
+            let breaks = memchr_iter(b'\n', &self.kept[start..self.line]).count();
+            (self.kept).splice(start..self.line, std::iter::repeat_n(b'\n', breaks));
+            self.line = start + breaks;
+        }
+    }
+}
+
+/// Prose has `a & b` and URLs have `a&b`, but an anchor's name follows its sign directly.
+fn sets_anchor(line: &[u8]) -> bool {
+    memchr_iter(b'&', line).any(|at| {
+        let starts_word = at == 0 || b" \t[{,".contains(&line[at - 1]);
+        starts_word && line.get(at + 1).is_some_and(|next| *next != b' ')
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::index::releases;
+    use super::*;
+
+    fn filtered(text: &str, chart: &str, step: usize) -> Vec<u8> {
+        let mut filter = IndexFilter::new(chart);
+        for chunk in text.as_bytes().chunks(step) {
+            filter.write(chunk).unwrap();
+        }
+        filter.finish()
+    }
+
+    #[test]
+    fn other_charts_leave_only_their_line_breaks() {
+        let text = "entries:\n  a:\n  - x: this & that\n  shop:\n  - y\n  z:\n    - w\nend: 1";
+        let kept = filtered(text, "shop", 5);
+        assert_eq!(kept, b"entries:\n\n\n  shop:\n  - y\n\n\nend: 1");
+    }
+
+    const KEYS: [&str; 6] = [
+        "shop:",
+        "'shop':",
+        "shop : # ours:",
+        "a:",
+        "shop-2:",
+        "b: # c",
+    ];
+    const ITEMS: [&str; 7] = [
+        "- version: 1.0.0",
+        "- {version: 2.0.0, urls: [x]}",
+        "- version: &v 3.0.0",
+        "- version: *v",
+        "- notes: |+\n      entries:\n\n      shop:\n      - version: 9.9.9\n    version: 4.0.0",
+        "- version: 5.0.0\n# note\n    urls:\n    - y",
+        "- version: 6.0.0\n    digest: |\n      z",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn filtering_changes_no_release(
+            blocks in prop::collection::vec((0..KEYS.len(), prop::collection::vec(0..ITEMS.len(), 1..4)), 1..6),
+            line_end in prop::sample::select(&["\n", "\r\n"][..]),
+            step in 1..40usize,
+        ) {
+            let mut text = "apiVersion: &v 0.1.0\nentries:\n".to_owned();
+            for (key, items) in blocks {
+                text += &format!("  {}\n", KEYS[key]);
+                text.extend(items.iter().map(|item| format!("  {}\n", ITEMS[*item])));
+            }
+            let text = text.replace('\n', line_end);
+            let read = |text: &[u8]| releases(text, "shop").map_err(|fault| fault.to_string());
+            prop_assert_eq!(read(&filtered(&text, "shop", step)), read(text.as_bytes()));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The fields of OCI's and Docker's manifests that a pull needs.
+//!
+//! oci-spec's types are too strict: one descriptor without a media type, or with a partial platform
+//! or a malformed digest, would fail the whole manifest, even if that entry is never used.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::error::Cause;
+use kitbag_types::Digest;
+
+/// The distribution specification lets a registry refuse a larger manifest.
+const MAX_SIZE: usize = 4 << 20;
+
+/// An image's manifest, or an index of several.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    schema_version: u32,
+    layers: Option<Vec<Descriptor>>,
+    manifests: Option<Vec<Descriptor>>,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Descriptor {
+    #[serde(default)]
+    pub media_type: String,
+    digest: String,
+    pub size: u64,
+    annotations: Option<BTreeMap<String, String>>,
+    platform: Option<Platform>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Platform {
+    os: String,
+    architecture: String,
+}
+
+impl Manifest {
+    pub fn parse(json: &[u8]) -> Result<Self, Cause> {
+        if json.len() > MAX_SIZE {
+            return Err(Cause::Image("its manifest is larger than 4 MiB".to_owned()));
+        }
+        let manifest: Self = serde_json::from_slice(json)
+            .map_err(|error| Cause::Image(format!("its manifest is malformed: {error}")))?;
+        match manifest.schema_version {
+            2 => Ok(manifest),
+            other => Err(Cause::Image(format!(
+                "its manifest has schema version {other}, not 2"
+            ))),
+        }
+    }
+
+    pub fn layers(self) -> Vec<Descriptor> {
+        self.layers.unwrap_or_default()
+    }
+
+    pub fn version(&self) -> Option<String> {
+        let annotations = self.annotations.as_ref()?;
+        (annotations.get("org.opencontainers.image.version"))
+            .filter(|version| !version.is_empty())
+            .cloned()
+    }
+
+    /// The entry of an index that holds the bundle.
+    ///
+    /// A bundle is data, so any platform will do, but every machine must choose the same one.
+    /// Attestations, whose platform is `unknown`, are skipped.
+    pub fn image(&self) -> Option<&Descriptor> {
+        let images = || (self.manifests.iter().flatten()).filter(|e| e.platform().0 != "unknown");
+        (images().find(|entry| entry.platform() == ("linux", "amd64"))).or_else(|| images().next())
+    }
+}
+
+impl Descriptor {
+    pub fn digest(&self) -> Result<Digest, Cause> {
+        (self.digest.parse()).map_err(|error| Cause::Image(format!("{error}")))
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    fn platform(&self) -> (&str, &str) {
+        (self.platform.as_ref()).map_or(("", ""), |p| (&p.os, &p.architecture))
+    }
+}

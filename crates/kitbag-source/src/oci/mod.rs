@@ -1,0 +1,10 @@
+//! Bundles and plugins in OCI registries. Start at `pull` or `push`.
+
+pub mod client;
+pub mod component;
+pub mod layers;
+pub mod manifest;
+pub mod pull;
+mod push;
+pub mod reference;
+mod tags;

@@ -1,0 +1,110 @@
+//! Pushes an image whose digest depends only on the files' paths and content.
+//!
+//! The documents are built with `json!`, which sorts keys. oci-spec's types write them in another
+//! order, which would change the digest of every image.
+
+use std::io::Write;
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use oci_client::RegistryOperation;
+use oci_client::manifest::{
+    IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
+};
+use serde_json::{Value, json};
+
+use super::client::RegistryClient;
+use super::reference;
+use crate::auth::Credentials;
+use crate::error::{Cause, Error};
+use crate::fetcher::Fetcher;
+use crate::network::blocking;
+use kitbag_bundle::{Files, archive};
+use kitbag_types::Digest;
+
+/// An image of one layer.
+pub struct Image {
+    blobs: [Bytes; 2],
+    manifest: Bytes,
+}
+
+impl Image {
+    pub fn new(config_type: &str, config: &Value, descriptor: &Value, layer: Bytes) -> Self {
+        let config = config.to_string();
+        let manifest = json!({
+            "config": describe(config_type, config.as_bytes()),
+            "layers": [descriptor],
+            "mediaType": OCI_IMAGE_MEDIA_TYPE,
+            "schemaVersion": 2,
+        });
+        Self {
+            blobs: [layer, config.into()],
+            manifest: manifest.to_string().into(),
+        }
+    }
+}
+
+impl Fetcher {
+    /// Pushes the files as an image, and returns its reference with the digest added.
+    pub async fn push(
+        &self,
+        files: Files,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<String, Error> {
+        (self.push_image(move || pack(&files), reference, credentials)).await
+    }
+
+    pub(super) async fn push_image(
+        &self,
+        pack: impl FnOnce() -> Result<Image, Cause> + Send + 'static,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<String, Error> {
+        let push = async {
+            let target = reference::parse(reference)?;
+            if target.digest().is_some() {
+                return Err(Cause::Reference("a push takes a tag, not a digest".into()));
+            }
+            let image = blocking(pack).await?;
+            let operation = RegistryOperation::Push;
+            let registry =
+                RegistryClient::open(&self.network, &target, credentials, operation).await?;
+            let size = image.blobs.iter().map(|blob| blob.len() as u64).sum();
+            let transfer = self.network.progress.start(size);
+            for blob in &image.blobs {
+                registry.put_blob(blob).await?;
+                transfer.advance(blob.len());
+            }
+            registry.put_manifest(&image.manifest).await?;
+            Ok(format!("{target}@{}", Digest::of(&image.manifest)))
+        };
+        self.step("push", reference, push).await
+    }
+}
+
+fn pack(files: &Files) -> Result<Image, Cause> {
+    let tar = archive::pack(files)?;
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(&tar)?;
+    let layer = gzip.finish()?;
+    // Container tools insist on a platform, though a bundle has none.
+    let config = json!({
+        "architecture": "amd64",
+        "config": {},
+        "os": "linux",
+        "rootfs": {"diff_ids": [Digest::of(&tar).to_string()], "type": "layers"},
+    });
+    let descriptor = describe(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer);
+    Ok(Image::new(
+        IMAGE_CONFIG_MEDIA_TYPE,
+        &config,
+        &descriptor,
+        layer.into(),
+    ))
+}
+
+pub fn describe(media_type: &str, blob: &[u8]) -> Value {
+    json!({"digest": Digest::of(blob).to_string(), "mediaType": media_type, "size": blob.len()})
+}
