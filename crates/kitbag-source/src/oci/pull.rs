@@ -199,6 +199,9 @@ mod tests {
         fetcher.push(one_file("old"), &shop, &login).await.unwrap();
         let first = fetcher.pull(&shop, None, &login).await.unwrap();
         assert_eq!(first.version.as_deref(), Some("v1"));
+        // Every release must push the same files under the same digest.
+        let digest = "33694c241e3dcd4177f4357741f127a23290ed2de73320edb3727c59407e064b";
+        assert_eq!(first.digest.hex(), digest);
 
         fetcher.push(one_file("new"), &shop, &login).await.unwrap();
         let annotation = "org.opencontainers.image.version=2.0.0";
