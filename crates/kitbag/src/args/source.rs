@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kitbag_api::{
     Authorization, GitRef, GitSource, HelmSource, HttpSource, ImageSource, Source, SourceKind,
 };
-use kitbag_controller::remote_of;
+use kitbag_instance::remote_of;
 use kitbag_source::{Access, Credentials, Fetcher, Login, Pulled};
 use kitbag_types::Digest;
 

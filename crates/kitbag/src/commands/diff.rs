@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use kitbag_controller::PreviewResult;
+use kitbag_instance::PreviewResult;
 
 use crate::args::installation::InstallationArgs;
 use crate::install_request::flags::InstallRequest;

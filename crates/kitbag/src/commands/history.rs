@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kitbag_api::{BundleInstance, InstancePhase};
-use kitbag_controller::Record;
+use kitbag_lifecycle::Record;
 use serde_json::json;
 
 use crate::args::installation::InstallationArgs;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use kitbag_api::BundleInstance;
 use kitbag_apply::{Change, Effect};
-use kitbag_controller::Record;
+use kitbag_lifecycle::Record;
 use serde_json::{Value, json};
 
 use crate::args::installation::InstallationArgs;

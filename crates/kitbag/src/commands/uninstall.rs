@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal};
 use anyhow::{Result, bail, ensure};
 use kitbag_api::{BundleInstance, DeletionPolicy};
 use kitbag_apply::Change;
-use kitbag_controller::Preview;
-use kitbag_controller::Record;
+use kitbag_instance::Preview;
+use kitbag_lifecycle::Record;
 use kube::ResourceExt;
 use serde_json::json;
 

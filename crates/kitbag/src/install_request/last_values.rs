@@ -5,7 +5,7 @@
 
 use anyhow::{Result, bail};
 use kitbag_api::{BundleInstance, InstancePhase, InstanceSpec};
-use kitbag_controller::{Storage, StoredValues};
+use kitbag_instance::{Storage, StoredValues};
 use kitbag_plan::Hash;
 
 use super::pending::PendingInstall;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use kitbag_api::BundleInstance;
 use kitbag_client::Client;
-use kitbag_controller::Record;
-use kitbag_controller::{Preview, PreviewInput, PreviewResult, StoredValues};
+use kitbag_instance::{Preview, PreviewInput, PreviewResult, StoredValues};
+use kitbag_lifecycle::Record;
 use kitbag_source::Credentials;
 use serde_json::json;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use kitbag_api::{BundleInstance, Source};
-use kitbag_controller::Record;
+use kitbag_lifecycle::Record;
 use kitbag_plan::ObjectId;
 use kitbag_render::{Offline, Request};
 use kube::ResourceExt;

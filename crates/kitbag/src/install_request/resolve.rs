@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use kitbag_controller::StoredValues;
+use kitbag_instance::StoredValues;
 use kitbag_render::{Plugin, builtin_name};
 use kitbag_source::Pulled;
 use kitbag_values::numbers;

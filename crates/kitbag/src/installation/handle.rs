@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use kitbag_api::{Bundle, BundleInstance, ProvisionerClass};
 use kitbag_client::Client;
-use kitbag_controller::Record;
-use kitbag_controller::Storage;
+use kitbag_instance::Storage;
+use kitbag_lifecycle::Record;
 use serde_json::{Value, json};
 
 use super::api::{self, BUNDLES, CLASSES, INSTALLED_FOR, INSTANCES};

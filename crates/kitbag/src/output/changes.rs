@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kitbag_apply::{Change, Effect};
-use kitbag_controller::PreviewResult;
+use kitbag_instance::PreviewResult;
 use similar::{ChangeTag, TextDiff};
 
 use super::style::{Style, Tone};
