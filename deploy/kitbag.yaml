@@ -39,10 +39,10 @@ spec:
         description: A Bundle is immutable content that a BundleInstance can install.
         properties:
           spec:
-            description: Where the content is, and which provisioner reads it. It cannot change.
+            description: The spec says where the content is and which provisioner reads it. It is immutable.
             properties:
               image:
-                description: Short for source.image.ref.
+                description: An image reference. This is short for source.image.ref.
                 maxLength: 1024
                 minLength: 1
                 nullable: true
@@ -53,11 +53,11 @@ spec:
                 minLength: 1
                 type: string
               source:
-                description: Where the content is.
+                description: The location of the bundle's content.
                 nullable: true
                 properties:
                   configMaps:
-                    description: Immutable ConfigMaps in the system namespace. Each key is a file.
+                    description: Immutable ConfigMaps in the system namespace that hold the bundle. Each key becomes a file.
                     items:
                       properties:
                         configMap:
@@ -70,7 +70,7 @@ spec:
                           - name
                           type: object
                         path:
-                          description: The directory of the bundle that holds its files. The default is the bundle's root.
+                          description: The directory of the bundle in which the ConfigMap's files are placed. The default is the bundle's root.
                           maxLength: 1024
                           nullable: true
                           type: string
@@ -86,19 +86,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -109,19 +109,19 @@ spec:
                             type: object
                         type: object
                       directory:
-                        description: The bundle's root within the repository. The default is the repository's root.
+                        description: The directory of the repository that holds the bundle. The default is the repository's root.
                         maxLength: 1024
                         nullable: true
                         type: string
                       ref:
-                        description: Exactly one of branch, tag and commit.
+                        description: The commit to fetch. Set exactly one of branch, tag and commit.
                         properties:
                           branch:
                             maxLength: 255
                             nullable: true
                             type: string
                           commit:
-                            description: A commit's full hash.
+                            description: The full hash of a commit.
                             maxLength: 64
                             nullable: true
                             type: string
@@ -134,7 +134,7 @@ spec:
                         - message: set exactly one of branch, tag and commit
                           rule: "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
                       repository:
-                        description: An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+                        description: "The repository's address: an https://, http:// or ssh:// URL, or USER@HOST:PATH."
                         maxLength: 2048
                         minLength: 1
                         type: string
@@ -147,19 +147,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -175,12 +175,12 @@ spec:
                         minLength: 1
                         type: string
                       repository:
-                        description: The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+                        description: The repository's URL, as given to `helm repo add`. For a chart in an OCI registry, use a source of type image.
                         maxLength: 2048
                         pattern: "^[hH][tT][tT][pP][sS]?://"
                         type: string
                       version:
-                        description: A version, or a range that is resolved once. The default is the newest release.
+                        description: The chart's version, or a range of versions that is resolved once. The default is the newest release.
                         maxLength: 253
                         nullable: true
                         type: string
@@ -193,19 +193,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -216,13 +216,13 @@ spec:
                             type: object
                         type: object
                       digest:
-                        description: What the archive must hash to, as sha256:HEX.
+                        description: The digest that the archive must have, written as sha256:HEX.
                         maxLength: 71
                         nullable: true
                         pattern: "^sha256:[0-9a-fA-F]{64}$"
                         type: string
                       url:
-                        description: An https:// or http:// URL.
+                        description: The https:// or http:// URL of the archive.
                         maxLength: 4096
                         pattern: "^[hH][tT][tT][pP][sS]?://"
                         type: string
@@ -234,22 +234,22 @@ spec:
                     nullable: true
                     properties:
                       certificateData:
-                        description: CA certificates in PEM, trusted for this registry besides the controller's.
+                        description: CA certificates in PEM format that are trusted for this registry, in addition to the controller's own.
                         maxLength: 524288
                         nullable: true
                         type: string
                       insecureSkipTLSVerify:
-                        description: Accept any certificate from the registry.
+                        description: If true, any TLS certificate from the registry is accepted.
                         nullable: true
                         type: boolean
                       pullSecret:
-                        description: A Secret of Docker credentials in the system namespace.
+                        description: The name of a Secret in the system namespace that holds Docker credentials for the registry.
                         maxLength: 253
                         nullable: true
                         pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
                         type: string
                       ref:
-                        description: A reference by tag or digest.
+                        description: The image's reference, with a tag or a digest.
                         maxLength: 1024
                         minLength: 1
                         type: string
@@ -257,12 +257,12 @@ spec:
                     - ref
                     type: object
                   local:
-                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   type:
-                    description: Which one of the other fields is set.
+                    description: The type of the source. The field of the same name must be set, and no other.
                     enum:
                     - image
                     - git
@@ -271,7 +271,7 @@ spec:
                     - helm
                     type: string
                   upload:
-                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -295,11 +295,11 @@ spec:
                 - message: upload is not supported; push the bundle with `kitbag push` and use image
                   rule: "!has(self.upload)"
               verify:
-                description: Unpack the image only if cosign has signed it with a trusted key.
+                description: If set, the image is unpacked only if it has a cosign signature from a trusted key.
                 nullable: true
                 properties:
                   secretName:
-                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    description: The name of a Secret in the system namespace. Each of its entries named *.pub is a trusted public key.
                     maxLength: 253
                     pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                     type: string
@@ -321,7 +321,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: Unpacked.
+                description: The only condition is Unpacked.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -354,11 +354,11 @@ spec:
                   type: object
                 type: array
               digest:
-                description: The hash of the content. Later fetches give that content or fail, even if a tag or branch moves.
+                description: The digest of the content. Later fetches return that content or fail, even if a tag or branch moves.
                 nullable: true
                 type: string
               info:
-                description: What the bundle says of itself.
+                description: The metadata that the bundle declares.
                 nullable: true
                 properties:
                   name:
@@ -380,11 +380,11 @@ spec:
                 - Failing
                 type: string
               resolvedSource:
-                description: The source with the digest, commit or chart version that it resolved to, and without the login or query of its URL.
+                description: The source with the digest, commit or chart version to which it resolved. The credentials and the query of a URL are left out.
                 nullable: true
                 properties:
                   configMaps:
-                    description: Immutable ConfigMaps in the system namespace. Each key is a file.
+                    description: Immutable ConfigMaps in the system namespace that hold the bundle. Each key becomes a file.
                     items:
                       properties:
                         configMap:
@@ -397,7 +397,7 @@ spec:
                           - name
                           type: object
                         path:
-                          description: The directory of the bundle that holds its files. The default is the bundle's root.
+                          description: The directory of the bundle in which the ConfigMap's files are placed. The default is the bundle's root.
                           maxLength: 1024
                           nullable: true
                           type: string
@@ -413,19 +413,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -436,19 +436,19 @@ spec:
                             type: object
                         type: object
                       directory:
-                        description: The bundle's root within the repository. The default is the repository's root.
+                        description: The directory of the repository that holds the bundle. The default is the repository's root.
                         maxLength: 1024
                         nullable: true
                         type: string
                       ref:
-                        description: Exactly one of branch, tag and commit.
+                        description: The commit to fetch. Set exactly one of branch, tag and commit.
                         properties:
                           branch:
                             maxLength: 255
                             nullable: true
                             type: string
                           commit:
-                            description: A commit's full hash.
+                            description: The full hash of a commit.
                             maxLength: 64
                             nullable: true
                             type: string
@@ -461,7 +461,7 @@ spec:
                         - message: set exactly one of branch, tag and commit
                           rule: "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
                       repository:
-                        description: An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+                        description: "The repository's address: an https://, http:// or ssh:// URL, or USER@HOST:PATH."
                         maxLength: 2048
                         minLength: 1
                         type: string
@@ -474,19 +474,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -502,12 +502,12 @@ spec:
                         minLength: 1
                         type: string
                       repository:
-                        description: The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+                        description: The repository's URL, as given to `helm repo add`. For a chart in an OCI registry, use a source of type image.
                         maxLength: 2048
                         pattern: "^[hH][tT][tT][pP][sS]?://"
                         type: string
                       version:
-                        description: A version, or a range that is resolved once. The default is the newest release.
+                        description: The chart's version, or a range of versions that is resolved once. The default is the newest release.
                         maxLength: 253
                         nullable: true
                         type: string
@@ -520,19 +520,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -543,13 +543,13 @@ spec:
                             type: object
                         type: object
                       digest:
-                        description: What the archive must hash to, as sha256:HEX.
+                        description: The digest that the archive must have, written as sha256:HEX.
                         maxLength: 71
                         nullable: true
                         pattern: "^sha256:[0-9a-fA-F]{64}$"
                         type: string
                       url:
-                        description: An https:// or http:// URL.
+                        description: The https:// or http:// URL of the archive.
                         maxLength: 4096
                         pattern: "^[hH][tT][tT][pP][sS]?://"
                         type: string
@@ -561,22 +561,22 @@ spec:
                     nullable: true
                     properties:
                       certificateData:
-                        description: CA certificates in PEM, trusted for this registry besides the controller's.
+                        description: CA certificates in PEM format that are trusted for this registry, in addition to the controller's own.
                         maxLength: 524288
                         nullable: true
                         type: string
                       insecureSkipTLSVerify:
-                        description: Accept any certificate from the registry.
+                        description: If true, any TLS certificate from the registry is accepted.
                         nullable: true
                         type: boolean
                       pullSecret:
-                        description: A Secret of Docker credentials in the system namespace.
+                        description: The name of a Secret in the system namespace that holds Docker credentials for the registry.
                         maxLength: 253
                         nullable: true
                         pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
                         type: string
                       ref:
-                        description: A reference by tag or digest.
+                        description: The image's reference, with a tag or a digest.
                         maxLength: 1024
                         minLength: 1
                         type: string
@@ -584,12 +584,12 @@ spec:
                     - ref
                     type: object
                   local:
-                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   type:
-                    description: Which one of the other fields is set.
+                    description: The type of the source. The field of the same name must be set, and no other.
                     enum:
                     - image
                     - git
@@ -598,7 +598,7 @@ spec:
                     - helm
                     type: string
                   upload:
-                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -679,14 +679,14 @@ spec:
     name: v1alpha2
     schema:
       openAPIV3Schema:
-        description: A BundleDeployment keeps a Bundle for its source, and a BundleInstance of its own name.
+        description: A BundleDeployment installs a source. It manages a Bundle for the source, and a BundleInstance with the same name as its own.
         properties:
           spec:
-            description: What to install, where, and by which rules.
+            description: The spec says what to install, where, and by which rules.
             properties:
               adoptionPolicy:
                 default: MustMatch
-                description: Which existing objects a rollout may take.
+                description: This policy says which existing objects a rollout may adopt.
                 enum:
                 - MustMatch
                 - AdoptIfNoInventory
@@ -694,14 +694,14 @@ spec:
                 type: string
               allowDowngrade:
                 default: false
-                description: Allow a version below status.observedVersion.
+                description: If true, a version lower than status.observedVersion may be installed.
                 type: boolean
               config:
-                description: Handed to the provisioner, such as Helm values. It wins over configFrom and valuesSecretName. For a chart, it may instead hold the one key values, with the values as a YAML string.
+                description: The configuration for the provisioner, such as Helm values. It overrides configFrom and valuesSecretName. For a chart, it may instead hold the one key values, with the values as a YAML string.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               configFrom:
-                description: YAML from Secrets and ConfigMaps in the install namespace. Later entries win.
+                description: Secrets and ConfigMaps in the install namespace that hold more configuration as YAML. Later entries override earlier ones.
                 items:
                   properties:
                     configMapRef:
@@ -737,35 +737,35 @@ spec:
                 maxItems: 64
                 type: array
               configIntegers:
-                description: JSON pointers to the numbers in config that are integers, as those of --set are to Helm.
+                description: JSON pointers to the numbers in config that are integers. A chart sees them as it would see numbers from helm --set.
                 items:
                   type: string
                 type: array
               deletionPolicy:
                 default: Delete
-                description: What becomes of objects that are pruned or uninstalled.
+                description: This policy says what happens to objects that are pruned or uninstalled.
                 enum:
                 - Delete
                 - Orphan
                 - DeleteAll
                 type: string
               dependsOn:
-                description: BundleInstances that must be Ready before a rollout, and that are deleted after this one.
+                description: The names of BundleInstances that must be Ready before a rollout starts. They are uninstalled only after this one.
                 items:
                   type: string
                 type: array
               follow:
-                description: Look at the source again and again, and upgrade to what is new.
+                description: If set, the controller polls the source and upgrades to each new version.
                 nullable: true
                 properties:
                   interval:
                     default: 5m
-                    description: The time between two looks, such as 90s or 1h30m. At least 1s.
+                    description: The time between two polls, such as 90s or 1h30m. It must be at least 1s.
                     maxLength: 32
                     pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
                     type: string
                   semver:
-                    description: A range such as 1.2.x. Its newest version takes the place of the source's tag or version. Without it, the tag, branch or URL is followed as it moves.
+                    description: A range of versions, such as 1.2.x. The newest version in it replaces the source's tag or version. Without a range, the tag, branch or URL is followed as it moves.
                     maxLength: 256
                     minLength: 1
                     nullable: true
@@ -775,19 +775,19 @@ spec:
                 - message: interval must be at least 1s
                   rule: duration(self.interval) >= duration('1s')
               healthChecks:
-                description: How to tell the health of custom kinds.
+                description: Rules that determine the health of objects of custom kinds.
                 items:
-                  description: CEL expressions over an object's metadata, spec and status.
+                  description: A health check is a pair of CEL expressions over an object's metadata, spec and status.
                   properties:
                     apiVersion:
                       type: string
                     current:
-                      description: True when the object is healthy.
+                      description: A CEL expression that is true when the object is healthy.
                       maxLength: 2048
                       minLength: 1
                       type: string
                     failed:
-                      description: True when waiting will not help.
+                      description: A CEL expression that is true when the object has failed, so that waiting will not help.
                       maxLength: 2048
                       minLength: 1
                       nullable: true
@@ -803,19 +803,19 @@ spec:
                 type: array
               installNamespace:
                 default: default
-                description: For objects that name no namespace. It is made if missing, and then never deleted.
+                description: The namespace for objects that name none. If it is missing, kitbag creates it and never deletes it.
                 maxLength: 63
                 pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
                 type: string
               pinnedRevision:
-                description: Serve this stored revision, whatever the bundle and the config are.
+                description: The number of a stored revision to keep installed, regardless of the Bundle and the config.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               preflight:
-                description: The checks before a rollout.
+                description: Settings of the checks that run before a rollout.
                 nullable: true
                 properties:
                   crdUpgradeSafety:
@@ -824,7 +824,7 @@ spec:
                     properties:
                       disabled:
                         default: false
-                        description: The same as skipCRDUpgradeSafety.
+                        description: If true, the check is skipped, as with skipCRDUpgradeSafety.
                         type: boolean
                     type: object
                 type: object
@@ -834,31 +834,31 @@ spec:
                 minLength: 1
                 type: string
               releaseName:
-                description: The name that the provisioner is told, such as a Helm release's. By default it is this object's name.
+                description: The release name that the provisioner receives, such as the name of a Helm release. The default is this object's name.
                 maxLength: 63
                 nullable: true
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               rollbackOnFailure:
                 default: false
-                description: Go back to the last healthy revision when an upgrade fails.
+                description: If true, the controller returns to the last healthy revision when an upgrade fails.
                 type: boolean
               serviceAccountName:
-                description: A ServiceAccount in the install namespace, impersonated for writes, lookups and configFrom.
+                description: A ServiceAccount in the install namespace that the controller impersonates for writes, lookups and configFrom.
                 maxLength: 253
                 nullable: true
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               skipCRDUpgradeSafety:
                 default: false
-                description: Change CRDs even where existing resources would suffer.
+                description: If true, CRDs are changed even if the change could break existing custom resources.
                 type: boolean
               source:
-                description: Where the content is. Change it to upgrade.
+                description: The location of the bundle's content. Change it to upgrade.
                 nullable: true
                 properties:
                   configMaps:
-                    description: Immutable ConfigMaps in the system namespace. Each key is a file.
+                    description: Immutable ConfigMaps in the system namespace that hold the bundle. Each key becomes a file.
                     items:
                       properties:
                         configMap:
@@ -871,7 +871,7 @@ spec:
                           - name
                           type: object
                         path:
-                          description: The directory of the bundle that holds its files. The default is the bundle's root.
+                          description: The directory of the bundle in which the ConfigMap's files are placed. The default is the bundle's root.
                           maxLength: 1024
                           nullable: true
                           type: string
@@ -887,19 +887,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -910,19 +910,19 @@ spec:
                             type: object
                         type: object
                       directory:
-                        description: The bundle's root within the repository. The default is the repository's root.
+                        description: The directory of the repository that holds the bundle. The default is the repository's root.
                         maxLength: 1024
                         nullable: true
                         type: string
                       ref:
-                        description: Exactly one of branch, tag and commit.
+                        description: The commit to fetch. Set exactly one of branch, tag and commit.
                         properties:
                           branch:
                             maxLength: 255
                             nullable: true
                             type: string
                           commit:
-                            description: A commit's full hash.
+                            description: The full hash of a commit.
                             maxLength: 64
                             nullable: true
                             type: string
@@ -935,7 +935,7 @@ spec:
                         - message: set exactly one of branch, tag and commit
                           rule: "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) == 1"
                       repository:
-                        description: An https://, http:// or ssh:// URL, or USER@HOST:PATH.
+                        description: "The repository's address: an https://, http:// or ssh:// URL, or USER@HOST:PATH."
                         maxLength: 2048
                         minLength: 1
                         type: string
@@ -948,19 +948,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -976,12 +976,12 @@ spec:
                         minLength: 1
                         type: string
                       repository:
-                        description: The URL that `helm repo add` takes. A chart in an OCI registry is an image source.
+                        description: The repository's URL, as given to `helm repo add`. For a chart in an OCI registry, use a source of type image.
                         maxLength: 2048
                         pattern: "^[hH][tT][tT][pP][sS]?://"
                         type: string
                       version:
-                        description: A version, or a range that is resolved once. The default is the newest release.
+                        description: The chart's version, or a range of versions that is resolved once. The default is the newest release.
                         maxLength: 253
                         nullable: true
                         type: string
@@ -994,19 +994,19 @@ spec:
                     nullable: true
                     properties:
                       auth:
-                        description: How to log in to the server, and how to know it.
+                        description: The credentials for the server, and the way in which its identity is verified.
                         nullable: true
                         properties:
                           insecureSkipVerify:
-                            description: Accept any TLS certificate or SSH host key.
+                            description: If true, any TLS certificate or SSH host key is accepted.
                             nullable: true
                             type: boolean
                           secret:
-                            description: "A Secret in the system namespace: username and password, or ssh-privatekey and ssh-knownhosts. An entry ca.crt adds CA certificates."
+                            description: A Secret in the system namespace with the keys username and password, or ssh-privatekey and ssh-knownhosts. The key ca.crt adds trusted CA certificates.
                             nullable: true
                             properties:
                               insecureSkipVerify:
-                                description: The same as auth.insecureSkipVerify. rukpak's examples write it here.
+                                description: This has the same effect as auth.insecureSkipVerify. It exists because rukpak's examples set it here.
                                 nullable: true
                                 type: boolean
                               name:
@@ -1017,13 +1017,13 @@ spec:
                             type: object
                         type: object
                       digest:
-                        description: What the archive must hash to, as sha256:HEX.
+                        description: The digest that the archive must have, written as sha256:HEX.
                         maxLength: 71
                         nullable: true
                         pattern: "^sha256:[0-9a-fA-F]{64}$"
                         type: string
                       url:
-                        description: An https:// or http:// URL.
+                        description: The https:// or http:// URL of the archive.
                         maxLength: 4096
                         pattern: "^[hH][tT][tT][pP][sS]?://"
                         type: string
@@ -1035,22 +1035,22 @@ spec:
                     nullable: true
                     properties:
                       certificateData:
-                        description: CA certificates in PEM, trusted for this registry besides the controller's.
+                        description: CA certificates in PEM format that are trusted for this registry, in addition to the controller's own.
                         maxLength: 524288
                         nullable: true
                         type: string
                       insecureSkipTLSVerify:
-                        description: Accept any certificate from the registry.
+                        description: If true, any TLS certificate from the registry is accepted.
                         nullable: true
                         type: boolean
                       pullSecret:
-                        description: A Secret of Docker credentials in the system namespace.
+                        description: The name of a Secret in the system namespace that holds Docker credentials for the registry.
                         maxLength: 253
                         nullable: true
                         pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"
                         type: string
                       ref:
-                        description: A reference by tag or digest.
+                        description: The image's reference, with a tag or a digest.
                         maxLength: 1024
                         minLength: 1
                         type: string
@@ -1058,12 +1058,12 @@ spec:
                     - ref
                     type: object
                   local:
-                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   type:
-                    description: Which one of the other fields is set.
+                    description: The type of the source. The field of the same name must be set, and no other.
                     enum:
                     - image
                     - git
@@ -1072,7 +1072,7 @@ spec:
                     - helm
                     type: string
                   upload:
-                    description: Not supported. It is declared so that the server refuses it rather than drops it.
+                    description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -1097,30 +1097,30 @@ spec:
                   rule: "!has(self.upload)"
               suspend:
                 default: false
-                description: Stop rollouts and drift repair. Deletion still works.
+                description: If true, rollouts and drift repair stop. Deleting the object still uninstalls.
                 type: boolean
               template:
-                description: Not supported. It is declared so that the server refuses it rather than drops it.
+                description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               timeout:
                 default: 5m
-                description: How long a rollout may take before it counts as failed, such as 90s or 1h30m.
+                description: The time that a rollout may take before it counts as failed, such as 90s or 1h30m.
                 maxLength: 32
                 pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
                 type: string
               valuesSecretName:
-                description: The Secret of the system namespace in which kitbag install keeps this installation's values. It wins over configFrom.
+                description: The Secret in the system namespace in which kitbag install stores this installation's values. It overrides configFrom.
                 maxLength: 253
                 nullable: true
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               verify:
-                description: Unpack an image only if cosign has signed it with a trusted key.
+                description: If set, an image is unpacked only if it has a cosign signature from a trusted key.
                 nullable: true
                 properties:
                   secretName:
-                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    description: The name of a Secret in the system namespace. Each of its entries named *.pub is a trusted public key.
                     maxLength: 253
                     pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                     type: string
@@ -1128,10 +1128,10 @@ spec:
                 - secretName
                 type: object
               waitBeforePostHooks:
-                description: Start post-hooks only once the objects are healthy. rollbackOnFailure implies it.
+                description: If true, the hooks that follow an install, upgrade or rollback start only once the objects are healthy. rollbackOnFailure implies this.
                 type: boolean
               watchNamespaces:
-                description: Not supported. It is declared so that the server refuses it rather than drops it.
+                description: This field of rukpak is not supported. It is declared so that the API server refuses it instead of dropping it.
                 items:
                   type: string
                 nullable: true
@@ -1163,7 +1163,7 @@ spec:
                 type: string
               conditions:
                 default: []
-                description: Unpacked, HasValidBundle, Installed, Healthy, Ready, and with spec.follow, Resolved.
+                description: The conditions are Unpacked, HasValidBundle, Installed, Healthy and Ready. With spec.follow there is also Resolved.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1196,14 +1196,14 @@ spec:
                   type: object
                 type: array
               followed:
-                description: What spec.follow has chosen.
+                description: The version that spec.follow has chosen.
                 nullable: true
                 properties:
                   revision:
-                    description: The digest, commit or chart version that it stood for.
+                    description: The digest, commit or chart version to which it resolved.
                     type: string
                   sourceHash:
-                    description: Tells which source it was chosen from.
+                    description: A hash of the source from which the version was chosen.
                     type: string
                   version:
                     description: The tag or chart version, as the source spells it.
@@ -1214,7 +1214,7 @@ spec:
                 - sourceHash
                 type: object
               observedGeneration:
-                description: The generation of the spec that this status is about.
+                description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
@@ -1302,11 +1302,11 @@ spec:
         description: A BundleInstance is one installation of a Bundle.
         properties:
           spec:
-            description: What to install, where, and by which rules.
+            description: The spec says what to install, where, and by which rules.
             properties:
               adoptionPolicy:
                 default: MustMatch
-                description: Which existing objects a rollout may take.
+                description: This policy says which existing objects a rollout may adopt.
                 enum:
                 - MustMatch
                 - AdoptIfNoInventory
@@ -1314,19 +1314,19 @@ spec:
                 type: string
               allowDowngrade:
                 default: false
-                description: Allow a version below status.observedVersion.
+                description: If true, a version lower than status.observedVersion may be installed.
                 type: boolean
               bundleName:
-                description: The Bundle to install. Point it at another to upgrade.
+                description: The name of the Bundle to install. Name another Bundle to upgrade.
                 maxLength: 253
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               config:
-                description: Handed to the provisioner, such as Helm values. It wins over configFrom and valuesSecretName.
+                description: The configuration for the provisioner, such as Helm values. It overrides configFrom and valuesSecretName.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               configFrom:
-                description: YAML from Secrets and ConfigMaps in the install namespace. Later entries win.
+                description: Secrets and ConfigMaps in the install namespace that hold more configuration as YAML. Later entries override earlier ones.
                 items:
                   properties:
                     configMapRef:
@@ -1362,37 +1362,37 @@ spec:
                 maxItems: 64
                 type: array
               configIntegers:
-                description: JSON pointers to the numbers in config that are integers, as those of --set are to Helm.
+                description: JSON pointers to the numbers in config that are integers. A chart sees them as it would see numbers from helm --set.
                 items:
                   type: string
                 type: array
               deletionPolicy:
                 default: Delete
-                description: What becomes of objects that are pruned or uninstalled.
+                description: This policy says what happens to objects that are pruned or uninstalled.
                 enum:
                 - Delete
                 - Orphan
                 - DeleteAll
                 type: string
               dependsOn:
-                description: BundleInstances that must be Ready before a rollout, and that are deleted after this one.
+                description: The names of BundleInstances that must be Ready before a rollout starts. They are uninstalled only after this one.
                 items:
                   type: string
                 type: array
               healthChecks:
-                description: How to tell the health of custom kinds.
+                description: Rules that determine the health of objects of custom kinds.
                 items:
-                  description: CEL expressions over an object's metadata, spec and status.
+                  description: A health check is a pair of CEL expressions over an object's metadata, spec and status.
                   properties:
                     apiVersion:
                       type: string
                     current:
-                      description: True when the object is healthy.
+                      description: A CEL expression that is true when the object is healthy.
                       maxLength: 2048
                       minLength: 1
                       type: string
                     failed:
-                      description: True when waiting will not help.
+                      description: A CEL expression that is true when the object has failed, so that waiting will not help.
                       maxLength: 2048
                       minLength: 1
                       nullable: true
@@ -1408,59 +1408,59 @@ spec:
                 type: array
               installNamespace:
                 default: default
-                description: For objects that name no namespace. It is made if missing, and then never deleted.
+                description: The namespace for objects that name none. If it is missing, kitbag creates it and never deletes it.
                 maxLength: 63
                 pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
                 type: string
               pinnedRevision:
-                description: Serve this stored revision, whatever the bundle and the config are.
+                description: The number of a stored revision to keep installed, regardless of the Bundle and the config.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               provisionerClassName:
-                description: If set, it must agree with the Bundle's.
+                description: If set, this must name the same provisioner class as the Bundle does.
                 nullable: true
                 type: string
               releaseName:
-                description: The name that the provisioner is told, such as a Helm release's. By default it is this object's name.
+                description: The release name that the provisioner receives, such as the name of a Helm release. The default is this object's name.
                 maxLength: 63
                 nullable: true
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               rollbackOnFailure:
                 default: false
-                description: Go back to the last healthy revision when an upgrade fails.
+                description: If true, the controller returns to the last healthy revision when an upgrade fails.
                 type: boolean
               serviceAccountName:
-                description: A ServiceAccount in the install namespace, impersonated for writes, lookups and configFrom.
+                description: A ServiceAccount in the install namespace that the controller impersonates for writes, lookups and configFrom.
                 maxLength: 253
                 nullable: true
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               skipCRDUpgradeSafety:
                 default: false
-                description: Change CRDs even where existing resources would suffer.
+                description: If true, CRDs are changed even if the change could break existing custom resources.
                 type: boolean
               suspend:
                 default: false
-                description: Stop rollouts and drift repair. Deletion still works.
+                description: If true, rollouts and drift repair stop. Deleting the object still uninstalls.
                 type: boolean
               timeout:
                 default: 5m
-                description: How long a rollout may take before it counts as failed, such as 90s or 1h30m.
+                description: The time that a rollout may take before it counts as failed, such as 90s or 1h30m.
                 maxLength: 32
                 pattern: "^([0-9]{1,6}(\\.[0-9]+)?(ms|s|m|h))+$"
                 type: string
               valuesSecretName:
-                description: The Secret of the system namespace in which kitbag install keeps this installation's values. It wins over configFrom.
+                description: The Secret in the system namespace in which kitbag install stores this installation's values. It overrides configFrom.
                 maxLength: 253
                 nullable: true
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               waitBeforePostHooks:
-                description: Start post-hooks only once the objects are healthy. rollbackOnFailure implies it.
+                description: If true, the hooks that follow an install, upgrade or rollback start only once the objects are healthy. rollbackOnFailure implies this.
                 type: boolean
             required:
             - bundleName
@@ -1470,7 +1470,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: HasValidBundle, Installed, Available, Progressing, Degraded and Ready.
+                description: The conditions are HasValidBundle, Installed, Available, Progressing, Degraded and Ready.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1511,21 +1511,21 @@ spec:
                 type: string
               objectCount:
                 default: 0
-                description: How many objects the installation has.
+                description: The number of objects in the installation.
                 format: int64
                 type: integer
               objects:
-                description: At most 500 of them, the unhealthy first.
+                description: The installation's objects, with unhealthy ones first. At most 500 are listed.
                 items:
                   properties:
                     action:
-                      description: "What was last done to it: Created, Configured, Adopted, Recreated or Unchanged."
+                      description: "The last action on the object: Created, Configured, Adopted, Recreated or Unchanged."
                       nullable: true
                       type: string
                     group:
                       type: string
                     health:
-                      description: Current, InProgress, Failed, Terminating or NotFound. Absent if it has not been looked at.
+                      description: "The object's health: Current, InProgress, Failed, Terminating or NotFound. It is absent until the object has been checked."
                       nullable: true
                       type: string
                     kind:
@@ -1543,12 +1543,12 @@ spec:
                   type: object
                 type: array
               observedGeneration:
-                description: The generation of the spec that this status is about.
+                description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               observedRenderRequest:
-                description: The value of the annotation core.rukpak.io/render-requested-at that this status is about.
+                description: The value of the annotation core.rukpak.io/render-requested-at that this status describes.
                 nullable: true
                 type: string
               observedVersion:
@@ -1566,7 +1566,7 @@ spec:
                 - Error
                 type: string
               revision:
-                description: The revision that is being rolled out or served.
+                description: The revision that is being rolled out or kept installed.
                 format: int64
                 nullable: true
                 type: integer
@@ -1575,7 +1575,7 @@ spec:
                 nullable: true
                 type: string
               warnings:
-                description: What the provisioner and the API server have warned of, for the revision that is served. At most 20.
+                description: Warnings from the provisioner and the API server about the active revision. At most 20 are listed.
                 items:
                   type: string
                 type: array
@@ -1609,10 +1609,10 @@ spec:
   - name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: An Operator lists the objects that bear the label operators.coreos.com/<its name>.
+        description: An Operator lists the objects that have the label operators.coreos.com/<its name>.
         properties:
           spec:
-            description: There is nothing to set.
+            description: The spec has no fields.
             nullable: true
             type: object
           status:
@@ -1621,7 +1621,7 @@ spec:
               components:
                 properties:
                   labelSelector:
-                    description: Selects the components.
+                    description: The label selector that matches the components.
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
@@ -1720,24 +1720,24 @@ spec:
         description: A ProvisionerClass is a plugin for a bundle format. Bundles select it by its name.
         properties:
           spec:
-            description: Where the plugin is, and what it may do. Changes apply to later renders only.
+            description: The spec says where the plugin is and what it may do. A change affects only later renders.
             properties:
               image:
-                description: A WASM component in an OCI registry. A tag is resolved once for each value of this field.
+                description: The OCI reference of the plugin's WASM component. A tag is resolved once, and again only when this field changes.
                 maxLength: 1024
                 minLength: 1
                 type: string
               limits:
                 default: {}
-                description: For one call of the plugin. The controller's flags are the defaults and the caps.
+                description: The limits of one call of the plugin. The controller's flags give both the defaults and the maximums.
                 properties:
                   memory:
-                    description: A whole number with a unit, such as 64Mi or 1G.
+                    description: The memory that a call may use, as a whole number with a unit, such as 64Mi or 1G.
                     nullable: true
                     pattern: "^[1-9][0-9]{0,8}(Ki|Mi|Gi|k|M|G)$"
                     type: string
                   timeout:
-                    description: Wall time, such as 500ms or 10s.
+                    description: The wall-clock time that a call may take, such as 500ms or 10s.
                     maxLength: 32
                     nullable: true
                     pattern: "^([0-9]{1,5}(\\.[0-9]+)?(ms|s|m|h))+$"
@@ -1746,25 +1746,25 @@ spec:
               permissions:
                 default:
                   lookup: false
-                description: What the plugin may do besides reading the bundle and its config.
+                description: The rights that the plugin has beyond reading the bundle and its config.
                 properties:
                   lookup:
                     default: false
-                    description: Read objects on the cluster, with the rights of the instance's service account.
+                    description: If true, the plugin may read objects from the cluster, with the rights of the instance's service account.
                     type: boolean
                 type: object
               pullSecret:
-                description: A Secret of Docker credentials in the system namespace.
+                description: The name of a Secret in the system namespace that holds Docker credentials for the registry.
                 maxLength: 253
                 nullable: true
                 pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                 type: string
               verify:
-                description: Load the plugin only if cosign has signed it with a trusted key.
+                description: If set, the plugin is loaded only if it has a cosign signature from a trusted key.
                 nullable: true
                 properties:
                   secretName:
-                    description: A Secret in the system namespace. Every entry named *.pub is a trusted key.
+                    description: The name of a Secret in the system namespace. Each of its entries named *.pub is a trusted public key.
                     maxLength: 253
                     pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                     type: string
@@ -1779,7 +1779,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: Ready.
+                description: The only condition is Ready.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1812,7 +1812,7 @@ spec:
                   type: object
                 type: array
               digest:
-                description: Of the last image that loaded, which serves until another one does.
+                description: The digest of the last image that loaded. That plugin stays in use until another image loads.
                 nullable: true
                 type: string
               image:
@@ -1820,7 +1820,7 @@ spec:
                 nullable: true
                 type: string
               pullSecret:
-                description: The Secret that it was pulled with.
+                description: The name of the Secret with which that image was pulled.
                 nullable: true
                 type: string
             type: object
