@@ -1,4 +1,4 @@
-//! Stored records and revisions.
+//! Fuzzes the reading of stored records and revisions.
 //!
 //! The input is JSON. It is tried as a record, as a revision, and as one rendered object for each
 //! line, from which a revision is made.
@@ -11,9 +11,7 @@ use serde_json::Value;
 
 use kitbag_lifecycle::encoding::{Content, compress, open, parse, wrap};
 use kitbag_lifecycle::record::Record;
-use kitbag_plan::Address;
-use kitbag_plan::kinds::{Kinds, Resource};
-use kitbag_plan::{Draft, Input, Lifecycle, Plan};
+use kitbag_plan::{Address, Draft, Input, Kinds, Lifecycle, Plan, Resource};
 
 libfuzzer_sys::fuzz_target!(|json: &str| {
     if let Ok(record) = parse::<Record>(json.as_bytes()) {
@@ -63,7 +61,7 @@ fn replace_part(value: &mut Value, random: &mut fastrand::Rng) {
     }
 }
 
-/// What is stored opens as it was, and with one bit changed it opens so or not at all.
+/// Checks that stored content reads back unchanged, and that a flipped bit never alters it unnoticed.
 fn reopen<T: Serialize + DeserializeOwned>(content: &T) -> T {
     let json = wrap(content).unwrap();
     let mut stored = compress(&json).unwrap();
@@ -98,14 +96,15 @@ fn check_revision(content: &Content) {
     assert_eq!(reopen(content).plan, content.plan);
     for object in content.plan.objects.iter().chain(&content.plan.hooks) {
         check_address(&object.address);
-        // The engine marks each object so, which panics on anything but a map or null.
+        // The engine adds its labels and annotations like this, which panics unless each level is a
+        // map or null.
         let mut body = object.body();
         body["metadata"]["labels"]["a"] = "b".into();
         body["metadata"]["annotations"]["a"] = "b".into();
     }
 }
 
-/// A request for an object must reach that object. With no name, a DELETE would take its whole kind.
+/// Checks that a path leads to one object. A DELETE without a name would delete the whole collection.
 fn check_address(address: &Address) {
     let path = address.path();
     assert!(!path.contains(['?', '#']), "{path}");

@@ -1,34 +1,32 @@
-//! Puts a list of objects on a cluster, keeps them there, and takes them away.
+//! Applies a plan to a cluster, repairs drift, and removes what is no longer wanted.
 //!
-//! A [`Draft`] becomes a [`Plan`], which is plain data. An [`Engine`] checks the plan, and then
-//! moves a [`Rollout`] or an [`Uninstall`] on as far as it can without waiting. All progress is in
-//! those values and the [`Inventory`], which the caller stores. Any call may be cancelled or
-//! repeated, provided that the caller stores them on each [`Outcome::Checkpoint`].
+//! An [`Engine`] checks a plan in `preflight/`, and then moves a rollout (`rollout/`) or an
+//! uninstall (`prune/`) on as far as it can without waiting. All progress is in values that the
+//! caller stores. Any call may be cancelled or repeated, provided that the caller stores them on
+//! each [`Outcome::Checkpoint`]. The rules that need no request are in `kitbag-plan`.
 //!
-//! Start at `rollout.rs`.
+//! Start at `rollout/stages.rs`.
 
-mod change;
-mod converge;
-mod crd_safety;
-mod dependents;
+mod cluster;
 mod diff;
 mod engine;
-mod generated;
-mod hook_writes;
-mod hooks;
+mod object;
 mod owner_check;
+mod pass;
 mod preflight;
-mod recall;
-mod remove;
-mod replicas;
+mod prune;
+mod rebuild_inventory;
+mod requests;
 mod rollout;
-mod running_hook;
-mod shield;
-mod spare;
 
-pub use self::diff::{Change, Effect};
-pub use self::engine::{ATTEMPTS, Access, Cluster, Engine, Outcome, Pass, ensure_namespace};
+pub use kitbag_plan::Deletion;
+
+pub use self::cluster::Cluster;
+pub use self::diff::change::{Change, Effect};
+pub use self::engine::{Access, Engine};
+pub use self::object::create::ensure_namespace;
 pub use self::owner_check::OwnerCheck;
-pub use self::preflight::{CrdSafety, ExistingObjects};
-pub use self::running_hook::StuckHook;
-pub use self::spare::Deletion;
+pub use self::pass::{Outcome, Pass};
+pub use self::preflight::{crd_safety::CrdSafety, existing::ExistingObjects};
+pub use self::requests::ATTEMPTS;
+pub use self::rollout::hooks::wait::StuckHook;

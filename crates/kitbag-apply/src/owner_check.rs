@@ -1,19 +1,19 @@
-//! Asks the server, once a pass, whether the owner is still as its watch last showed it.
+//! Asks the server, at most once a pass, whether the owner is still as its watch last showed it.
 //!
-//! The watch of an owner may lag behind those of its objects. What looks like drift may then be the
-//! work of the shard that it has moved to, or of the garbage collector, and must not be undone.
+//! The owner's watch may lag behind those of its objects. What looks like drift may then be the
+//! work of the garbage collector, or of the shard that the owner has moved to, and must not be
+//! undone.
 
 use std::sync::Arc;
 
+use kitbag_client::{Client, MetadataOnly};
+use kitbag_plan::{Cause, Obstacle, OwnerMetadata, shard_of};
 use kube::api::ObjectMeta;
 use tokio::sync::OnceCell;
 
-use crate::engine::Engine;
-use kitbag_client::client::{Error, MetadataOnly};
-use kitbag_plan::event::{Cause, Obstacle};
-use kitbag_plan::ownership::shard_of;
+use crate::requests::failed;
 
-/// Its clones share the answer.
+/// The check of one pass. Clones share its answer.
 #[derive(Clone)]
 pub struct OwnerCheck {
     owner_path: String,
@@ -28,41 +28,32 @@ impl OwnerCheck {
         }
     }
 
-    /// Whether it has stopped a repair. Nothing that the pass has found is then worth storing.
+    /// Whether the check has stopped a repair. The pass's findings are then not worth storing.
     pub fn has_failed(&self) -> bool {
         self.is_outdated.get() == Some(&true)
     }
-}
 
-impl Engine<'_> {
-    pub(super) async fn pass_fence(&self) -> Result<(), Obstacle> {
-        let ask = async || {
-            let reply = self
-                .cluster
-                .client
-                .get(&self.owner_check.owner_path)
-                .await?;
-            let fresh = reply
-                .map(|reply| reply.parse::<MetadataOnly>())
-                .transpose()?;
-            let is_same =
-                |fresh: MetadataOnly| standing(&fresh.metadata) == standing(self.owner_meta);
-            Ok::<_, Error>(!fresh.is_some_and(is_same))
-        };
-        let owner = &self.marks.owner;
+    /// Fails if the owner has been replaced, moved or deleted since it was `seen`.
+    pub(crate) async fn run(
+        &self,
+        client: &Client,
+        OwnerMetadata { owner, .. }: &OwnerMetadata,
+        seen: &ObjectMeta,
+    ) -> Result<(), Obstacle> {
         let what = format!("{} {}", owner.kind, owner.name);
-        match self.owner_check.is_outdated.get_or_try_init(ask).await {
-            Ok(false) => Ok(()),
-            Ok(true) => Err(Obstacle::new(
-                Cause::Transient,
-                format!("{what} has changed"),
-            )),
-            Err(error) => Err(error.obstacle(format_args!("read {what}"))),
+        let ask = async || {
+            let fresh = client.get_as::<MetadataOnly>(&self.owner_path).await;
+            fresh.map(|it| it.is_none_or(|it| compared(&it.metadata) != compared(seen)))
+        };
+        let is_outdated = self.is_outdated.get_or_try_init(ask).await;
+        if *is_outdated.map_err(failed("read", &what))? {
+            return Err(Obstacle::new(Cause::Transient, what + " has changed"));
         }
+        Ok(())
     }
 }
 
-fn standing(owner: &ObjectMeta) -> (Option<&str>, Option<&str>, bool) {
+fn compared(owner: &ObjectMeta) -> (Option<&str>, Option<&str>, bool) {
     let is_deleting = owner.deletion_timestamp.is_some();
     (owner.uid.as_deref(), shard_of(owner), is_deleting)
 }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kitbag_plan::Kinds;
 use parking_lot::Mutex;
 
-use crate::client::{Client, Error};
-use kitbag_plan::kinds::Kinds;
+use crate::error::Error;
+use crate::request::Client;
 
-/// The discovery document trails a change to a CRD, so one read soon after is not kept.
+/// The discovery document lags behind a change to a CRD, so one read within this time is not
+/// reused.
 const LAG: Duration = Duration::from_secs(1);
 const MAX_AGE: Duration = Duration::from_secs(30);
 
-/// Reads the discovery document on demand, once for all who ask at the same time.
+/// Reads the discovery document on demand. Callers that ask at the same time share one read.
 pub struct Discovery {
     client: Client,
     changed: Mutex<Option<Instant>>,
@@ -38,7 +40,7 @@ impl Discovery {
         *self.changed.lock()
     }
 
-    /// A recent reading.
+    /// The kinds from a recent read.
     pub async fn kinds(&self) -> Result<Arc<Kinds>, Error> {
         let (asked, changed) = (Instant::now(), self.changed());
         self.read(|read| {
@@ -48,15 +50,15 @@ impl Discovery {
         .await
     }
 
-    /// A reading that began after this call did.
+    /// The kinds from a read that began after this call did.
     pub async fn fresh(&self) -> Result<Arc<Kinds>, Error> {
         let asked = Instant::now();
         self.read(|read| read >= asked).await
     }
 
-    async fn read(&self, will_do: impl Fn(Instant) -> bool) -> Result<Arc<Kinds>, Error> {
+    async fn read(&self, is_recent: impl Fn(Instant) -> bool) -> Result<Arc<Kinds>, Error> {
         let mut latest = self.latest.lock().await;
-        if let Some((_, kinds)) = latest.as_ref().filter(|(read, _)| will_do(*read)) {
+        if let Some((_, kinds)) = latest.as_ref().filter(|(read, _)| is_recent(*read)) {
             return Ok(kinds.clone());
         }
         let (began, client) = (Instant::now(), self.client.kube());

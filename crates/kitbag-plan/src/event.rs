@@ -1,14 +1,15 @@
-//! What a pass did, in order, and what stopped it.
+//! What a pass did, and what stopped it. A pass is one call that moves a rollout or an uninstall
+//! on.
 
 use std::fmt;
 
 use crate::health::Health;
-use crate::id::ObjectId;
 use crate::inventory::Action;
+use crate::object::id::ObjectId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    /// A plan has passed its checks.
+    /// A plan has passed preflight.
     Planned {
         objects: usize,
     },
@@ -19,7 +20,7 @@ pub enum Event {
         id: ObjectId,
         result: Result<Action, Obstacle>,
     },
-    /// An object that had drifted is as it should be again.
+    /// An object that had drifted has been restored.
     Repaired {
         id: ObjectId,
         action: Action,
@@ -41,9 +42,9 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PruneResult {
     Deleted,
-    /// It was gone already, or is not ours.
+    /// The object was already gone, or belongs to someone else.
     Forgotten,
-    /// It was released, for this reason.
+    /// The object was kept and released, for this reason.
     Spared(String),
 }
 
@@ -51,16 +52,16 @@ pub enum PruneResult {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {
     pub cause: Cause,
-    /// Names the object, and holds no Secret's data.
+    /// The message names the object, and holds no Secret's data.
     pub message: String,
 }
 
-/// In rising order of how much a person should hear of it.
+/// The kind of an obstacle, in rising order of severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     /// An object is not healthy yet.
     NotHealthy,
-    /// An object is on its way out.
+    /// An object is being deleted.
     Terminating,
     HookRunning,
     /// A request failed, and may succeed when repeated.
@@ -69,7 +70,7 @@ pub enum Cause {
     /// An object's health is `Failed`.
     Unhealthy,
     HookFailed,
-    /// A request failed, and will until something is changed.
+    /// A request failed, and will keep failing until something is changed.
     Refused,
     UnsafeCrd,
     Conflict,
@@ -97,9 +98,7 @@ impl Obstacle {
     }
 
     pub fn terminating(id: &ObjectId) -> Self {
-        Self::new(
-            Cause::Terminating,
-            format!("waiting for {id} to be deleted"),
-        )
+        let message = format!("waiting for {id} to be deleted");
+        Self::new(Cause::Terminating, message)
     }
 }

@@ -1,68 +1,58 @@
-//! Every object that an owner may have written. It grows before a write and shrinks after a delete.
+//! The inventory: every object that an owner may have written.
 //!
-//! Its serialised form is stored, so fields may be added with a default but never changed.
+//! An entry is stored before its object is first written and removed after it is deleted, so a
+//! crash leaks no object.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::id::{Address, ObjectId};
-use crate::order;
-use crate::plan::{Desired, Plan};
+use crate::hash::Hash;
+use crate::object::desired::Desired;
+use crate::object::id::{Address, ObjectId};
+use crate::object::order;
 
-/// 64 bits of a SHA-256: enough to notice a change, and small enough to store for each object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hash(u64);
-
-impl Hash {
-    pub fn of(value: &impl Serialize) -> Self {
-        let digest = Sha256::digest(serde_json::to_vec(value).unwrap_or_default());
-        Self(
-            digest
-                .iter()
-                .take(8)
-                .fold(0, |hash, byte| hash << 8 | u64::from(*byte)),
-        )
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    #[serde(deserialize_with = "super::id::of_one_object")]
+    #[serde(deserialize_with = "crate::object::id::of_one_object")]
     pub address: Address,
     pub wave: i32,
     pub keep: bool,
     pub hook: bool,
-    /// It has been ours in this rollout, so whoever has it now took it, and keeps it.
-    pub claimed: bool,
+    /// Whether the owner has held the object during this rollout. If so, it does not adopt the
+    /// object back from someone who took it.
+    #[serde(rename = "claimed")]
+    pub acquired: bool,
     pub written: Option<Written>,
-    /// Whether a task succeeded, once it has ended.
-    pub ending: Option<bool>,
+    /// Whether a Job or Pod succeeded, once it has ended.
+    #[serde(rename = "ending")]
+    pub succeeded: Option<bool>,
     pub last_action: Option<Action>,
-    /// As in the plan.
+    /// A copy of [`Desired::guards_data`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub guards_data: bool,
-    /// Its `replicas` are with an autoscaler, and come back to us when that is gone.
+    /// Whether an autoscaler manages `replicas`. They return to the bundle when it is deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub autoscaled: bool,
-    /// For a StatefulSet: its last count, since a smaller successor would shed claims.
+    /// A StatefulSet's last `replicas`. Recreating it with fewer could delete claims.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
-    /// For a Secret that a post-hook has written to: the bundle's own values at that time.
+    /// For a Secret that a post-hook has written to, the bundle's own values at that time.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub data_at_hook: BTreeMap<String, Hash>,
-    /// For a Secret: a claim that it may be needed to open.
+    /// For a Secret, the name of a claim whose data it may unlock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needed_by: Option<String>,
-    /// It depends on an object that is being removed, and has a second owner until that is gone.
+    /// Whether the object has its Namespace as a second owner, which protects it from the garbage
+    /// collector while its first owner is deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub shielded: bool,
-    /// It was there before the rollout, so that a create is not worth trying.
+    #[serde(rename = "shielded")]
+    pub protected: bool,
+    /// Whether the object existed before the rollout, so that a create is not worth trying.
     #[serde(skip)]
     pub found: bool,
-    /// A later fingerprint than the written one, which proved to be no drift.
+    /// A fingerprint that differs from the written one, but was checked and is not drift.
     #[serde(skip)]
     pub verified: Option<Hash>,
 }
@@ -89,16 +79,18 @@ impl Action {
     }
 }
 
-/// How an object was left by our last write.
+/// The state in which kitbag's last write left an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Written {
     pub uid: Hash,
     pub manifest: Hash,
-    pub marks: Hash,
+    #[serde(rename = "marks")]
+    pub owner_metadata: Hash,
     pub fields: Hash,
     pub own_fields: Hash,
-    pub anchored: bool,
+    #[serde(rename = "anchored")]
+    pub has_owner_reference: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -112,21 +104,22 @@ impl Inventory {
 
     /// Lets the rollout adopt any object again.
     pub fn reopen_adoption(&mut self) {
-        self.0.values_mut().for_each(|entry| entry.claimed = false);
+        self.0.values_mut().for_each(|entry| entry.acquired = false);
     }
 
-    /// Has each object written again, since it may bear a later write than the one recorded. Its
-    /// metadata would not show that, if only values differ.
+    /// Forces each object to be applied again. An object may carry a later write than the recorded
+    /// one, and its metadata does not show that if only values differ.
     pub fn force_reapply(&mut self) {
-        let writes = self
-            .0
-            .values_mut()
-            .filter_map(|entry| entry.written.as_mut());
-        writes.for_each(|written| written.marks = Hash(0));
+        let writes = self.0.values_mut().filter_map(|it| it.written.as_mut());
+        writes.for_each(|written| written.owner_metadata = Hash(0));
     }
 
     pub fn get(&self, id: &ObjectId) -> Option<&Entry> {
         self.0.get(id)
+    }
+
+    pub fn written(&self, id: &ObjectId) -> Option<Written> {
+        self.get(id)?.written
     }
 
     pub fn get_mut(&mut self, id: &ObjectId) -> Option<&mut Entry> {
@@ -142,75 +135,56 @@ impl Inventory {
         self.0.remove(id);
     }
 
-    /// Adds an object, or notes what the plan now says of it. Returns whether it is new.
+    /// Adds an object, or updates its entry from the plan. Returns whether the entry is new.
     pub fn record(&mut self, object: &Desired) -> bool {
-        let known = self.0.remove(object.id());
-        let entry = Entry {
-            address: object.address.clone(),
-            wave: object.wave,
-            keep: object.keep,
-            hook: object.hook.is_some(),
-            guards_data: object.guards_data,
-            ..known
-                .clone()
-                .unwrap_or_else(|| Entry::unwritten(object.address.clone()))
-        };
-        self.0.insert(object.id().clone(), entry);
-        known.is_none()
-    }
-}
-
-impl Plan {
-    /// Whether it has objects that were written for an earlier plan. Cluster-scoped ones, which
-    /// installations in two namespaces often share, count only if it has no others.
-    pub fn continues(&self, inventory: &Inventory) -> bool {
-        let ids = || self.objects.iter().map(Desired::id);
-        let has_namespaced = ids().any(|id| !id.namespace.is_empty());
-        (ids().filter(|id| !id.namespace.is_empty() || !has_namespaced)).any(|id| {
-            inventory
-                .get(id)
-                .is_some_and(|entry| entry.written.is_some())
-        })
+        let is_new = self.get(object.id()).is_none();
+        let entry = self.get_or_add(&object.address);
+        entry.address = object.address.clone();
+        entry.wave = object.wave;
+        entry.keep = object.keep;
+        entry.hook = object.hook.is_some();
+        entry.guards_data = object.guards_data;
+        is_new
     }
 }
 
 impl Entry {
-    /// Its step in a deletion. A shielded object waits for all that it may depend on.
+    /// The entry's step in a deletion. A protected object waits for every wave, because any of them
+    /// may hold its owner.
     pub fn teardown_step(&self) -> impl Ord + use<> {
-        let wave = if self.shielded { i32::MIN } else { self.wave };
+        let wave = if self.protected { i32::MIN } else { self.wave };
         order::teardown(&self.address.id, wave)
     }
 
     pub fn unwritten(address: Address) -> Self {
         Self {
             address,
-            wave: 0,
-            keep: false,
-            hook: false,
-            claimed: false,
-            written: None,
-            ending: None,
-            last_action: None,
-            guards_data: false,
-            autoscaled: false,
-            replicas: None,
-            data_at_hook: BTreeMap::new(),
-            needed_by: None,
-            shielded: false,
-            found: false,
-            verified: None,
+            ..Self::default()
         }
+    }
+
+    /// Whether two entries are in the same step of a deletion.
+    pub fn is_deleted_with(&self, other: &Self) -> bool {
+        self.teardown_step() == other.teardown_step()
+    }
+
+    /// Whether a prune removes the object once the plan lacks it. A hook's object stays until the
+    /// uninstall, because workloads may use it. Jobs and Pods go, because charts name them after
+    /// the revision.
+    pub fn is_prunable(&self) -> bool {
+        !self.hook || self.address.id.is_job_or_pod()
+    }
+
+    /// Whether the last write was of this very manifest.
+    pub fn has_manifest(&self, object: &Desired) -> bool {
+        self.written.is_some_and(|it| it.manifest == object.hash)
     }
 }
 
 impl From<Vec<Entry>> for Inventory {
     fn from(entries: Vec<Entry>) -> Self {
-        Self(
-            entries
-                .into_iter()
-                .map(|entry| (entry.address.id.clone(), entry))
-                .collect(),
-        )
+        let keyed = entries.into_iter().map(|it| (it.address.id.clone(), it));
+        Self(keyed.collect())
     }
 }
 

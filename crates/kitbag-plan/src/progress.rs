@@ -1,12 +1,11 @@
-//! How far a rollout or an uninstall has got.
-//!
-//! All of this is stored, so fields may be added with a default but never changed.
+//! The stored progress of a rollout or an uninstall, from which it resumes after a restart.
 
-use crate::plan::Desired;
 use serde::{Deserialize, Serialize};
 
-use crate::id::ObjectId;
-use crate::plan::{HookEvent, Plan};
+use crate::hooks::HookEvent;
+use crate::object::desired::Desired;
+use crate::object::id::ObjectId;
+use crate::plan::Plan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
@@ -25,8 +24,8 @@ impl Operation {
         }
     }
 
-    /// The moments before and after.
-    pub fn moments(self) -> [HookEvent; 2] {
+    /// The hook events before and after the operation.
+    pub fn hook_events(self) -> [HookEvent; 2] {
         match self {
             Self::Install => [HookEvent::PreInstall, HookEvent::PostInstall],
             Self::Upgrade => [HookEvent::PreUpgrade, HookEvent::PostUpgrade],
@@ -35,8 +34,8 @@ impl Operation {
     }
 }
 
-/// What a rollout has yet to get past. It is at `Health` twice: before its post-hooks, where it
-/// waits only if asked to, and after them.
+/// The stage that a rollout is in. It passes `Health` twice: before its post-hooks, where it waits
+/// only if asked to, and after them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
     PreHooks,
@@ -47,7 +46,6 @@ pub enum Stage {
     Done,
 }
 
-/// A rollout's progress.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
@@ -56,16 +54,17 @@ pub struct Rollout {
     pub hooks: HookRun,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub post_hooks_done: bool,
-    /// Set while an install has post-hooks that have yet to succeed. An upgrade that interrupts it
-    /// runs them with its own, but for these Jobs and Pods, which have succeeded.
+    /// The post-install Jobs and Pods that have succeeded, or `None` once all of them have. An
+    /// upgrade that interrupts the install runs the remaining ones with its own post-hooks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub install_hooks_done: Option<Vec<ObjectId>>,
 }
 
 impl Rollout {
-    /// `run` must differ from that of any earlier rollout or uninstall of these objects. `earlier`
-    /// is the rollout that this one follows or interrupts.
+    /// Starts a rollout that follows or interrupts `earlier`. `run` must differ from that of every
+    /// earlier rollout or uninstall of these objects.
     pub fn new(plan: &Plan, operation: Operation, run: String, earlier: Option<&Self>) -> Self {
+        let has_post_install = plan.hooks_at(HookEvent::PostInstall).next().is_some();
         let carried = |earlier: &Self| {
             let mut done = earlier.install_hooks_done.clone()?;
             if earlier.stage == Stage::PostHooks {
@@ -82,10 +81,7 @@ impl Rollout {
             },
             post_hooks_done: false,
             install_hooks_done: match operation {
-                Operation::Install => plan
-                    .hooks_at(HookEvent::PostInstall)
-                    .next()
-                    .map(|_| Vec::new()),
+                Operation::Install => has_post_install.then(Vec::new),
                 _ => earlier.and_then(carried),
             },
         }
@@ -105,7 +101,6 @@ impl Rollout {
     }
 }
 
-/// An uninstall's progress.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Uninstall {
     pub stage: UninstallStage,
@@ -131,21 +126,21 @@ impl Uninstall {
 }
 
 /// How far the hooks have got.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HookRun {
     pub name: String,
-    /// How many hooks of the present moment have succeeded.
+    /// How many hooks of the current event have succeeded.
     pub done: usize,
-    /// The Jobs and Pods among them.
+    /// The Jobs and Pods among those hooks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub succeeded: Vec<ObjectId>,
-    /// Why the next one did not.
+    /// Why the next hook failed, if it did.
     pub failure: Option<String>,
-    /// The next one's Job or Pod has been created, and must not be created again.
+    /// Whether the next hook's Job or Pod has been created. It must not be created again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub started: bool,
-    /// A Job or Pod has started, and what it may have written is not safe from a repair yet.
+    /// Whether a Job or Pod has started whose writes a repair could still undo.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_written: bool,
 }
@@ -154,15 +149,11 @@ impl HookRun {
     pub fn new(name: String) -> Self {
         Self {
             name,
-            done: 0,
-            succeeded: Vec::new(),
-            failure: None,
-            started: false,
-            may_have_written: false,
+            ..Self::default()
         }
     }
 
-    /// If a hook has failed, runs all those of its moment again. Returns whether one had.
+    /// Restarts the hooks of the current event if one of them has failed. Returns whether one had.
     pub fn retry(&mut self) -> bool {
         let failed = self.failure.is_some();
         if failed {
@@ -175,37 +166,23 @@ impl HookRun {
     }
 }
 
-/// Which objects that are not ours a rollout may take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Adoption {
-    #[default]
-    Never,
-    Unowned,
-    All,
-}
-
 impl Plan {
-    /// The hooks that a rollout runs, in order.
-    pub fn hooks_of(&self, operation: Operation) -> Vec<ObjectId> {
-        let hooks = operation
-            .moments()
-            .into_iter()
-            .flat_map(|moment| self.hooks_at(moment));
-        hooks.map(|hook| hook.id().clone()).collect()
+    /// The hooks that run before and after an operation, in order.
+    pub fn hooks_around(&self, operation: Operation) -> impl Iterator<Item = &Desired> {
+        let [before, after] = operation.hook_events();
+        self.hooks_at(before).chain(self.hooks_at(after))
     }
-}
 
-impl Plan {
-    /// The hooks that follow a rollout's objects, each once.
+    /// The identities of the hooks that run before and after an operation, in order.
+    pub fn hooks_of(&self, operation: Operation) -> Vec<ObjectId> {
+        Vec::from_iter(self.hooks_around(operation).map(|it| it.id().clone()))
+    }
+
+    /// The hooks that run after a rollout's objects, including those that an install still owes.
     pub fn post_hooks(&self, rollout: &Rollout) -> Vec<&Desired> {
-        let [_, after] = rollout.operation.moments();
+        let [_, after] = rollout.operation.hook_events();
         let runs = |object: &&Desired| {
-            let runs_at = |moment| {
-                object
-                    .hook
-                    .iter()
-                    .any(|hook| hook.moments.contains(&moment))
-            };
+            let runs_at = |event| object.hook.iter().any(|it| it.moments.contains(&event));
             let is_owed =
                 |done: &Vec<_>| runs_at(HookEvent::PostInstall) && !done.contains(object.id());
             runs_at(after) || rollout.install_hooks_done.as_ref().is_some_and(is_owed)

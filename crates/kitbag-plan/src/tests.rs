@@ -1,15 +1,61 @@
-//! Pins the names and hashes that are stored or public.
+//! Pins the names and hashes that are stored or public, and builds objects for the other tests.
 //!
-//! A stored hash that changed would have every installed object written again, or no longer
+//! If a stored hash changed, every installed object would be written again, or would no longer be
 //! recognised as its owner's.
 
+use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::fields::own_fingerprint;
-use crate::live::Live;
-use crate::progress::UninstallStage;
+use crate::managed_fields::own_fingerprint;
 use crate::*;
+
+/// The planned object `shop/a` of a core kind, with these top-level fields.
+pub(crate) fn desired(kind: &str, mut object: Value) -> Desired {
+    (object["apiVersion"], object["kind"]) = ("v1".into(), kind.into());
+    object["metadata"]["name"] = "a".into();
+    let input = Input {
+        json: object.to_string(),
+        origin: String::new(),
+        lifecycle: Lifecycle::Managed,
+    };
+    let plan = Draft::new([input], "shop")
+        .unwrap()
+        .plan(&Kinds::of(&[("v1", kind, true)]));
+    plan.unwrap().objects.remove(0)
+}
+
+pub(crate) fn metadata(json: &Value) -> ObjectMeta {
+    serde_json::from_value(json.clone()).unwrap()
+}
+
+pub(crate) fn live(kind: &str, meta: &Value) -> Live {
+    Live::of(&Address::core(kind, "shop", "a").id, &metadata(meta).into())
+}
+
+pub(crate) fn owner() -> OwnerMetadata {
+    let owner = json!({"apiVersion": "core.rukpak.io/v1alpha1", "kind": "BundleInstance", "name": "me", "uid": "0", "controller": true});
+    OwnerMetadata {
+        owner: serde_json::from_value(owner).unwrap(),
+        labels: Default::default(),
+    }
+}
+
+/// The entry of an object that this rollout has written.
+pub(crate) fn written_entry(object: &Desired, live: &Live) -> Entry {
+    let (entry, owner, deletion) = (&Entry::default(), &owner(), Deletion::SpareData);
+    let comparison = drift::Comparison {
+        object,
+        entry,
+        owner,
+        deletion,
+    };
+    Entry {
+        acquired: true,
+        written: Some(comparison.written(live, &ObjectMeta::default())),
+        ..Entry::unwritten(object.address.clone())
+    }
+}
 
 fn stored_names(variants: impl Serialize) -> String {
     let names: Vec<String> = serde_json::from_value(json!(variants)).unwrap();

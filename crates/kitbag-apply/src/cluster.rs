@@ -1,0 +1,132 @@
+//! The connection to a cluster that all owners share, and the reads that need no owner.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kitbag_client::{Autoscalers, Client, Discovery, Error, Reply, Wake, Watches};
+use kitbag_plan::object::{escape, split_api_version};
+use kitbag_plan::{Address, ExistenceIndex, Object, Scope};
+use kube::api::ObjectMeta;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+/// How far up a chain of ownerReferences is followed.
+pub(crate) const OWNER_DEPTH: usize = 8;
+
+pub struct Cluster {
+    /// This client acts as the controller itself.
+    pub client: Client,
+    pub discovery: Discovery,
+    pub watches: Watches,
+    pub names: ExistenceIndex,
+    pub(crate) autoscalers: Arc<Autoscalers>,
+    /// The StorageClasses known to wait for a claim's first consumer. That setting is immutable.
+    late_classes: Mutex<HashSet<String>>,
+}
+
+/// What an ownerReference leads to.
+pub(crate) enum Owner {
+    Present(Address, Box<ObjectMeta>),
+    Gone,
+    /// The owner cannot be looked up, so the garbage collector cannot look it up either.
+    Unknown,
+}
+
+impl Cluster {
+    /// `wake` is called with the name of an owner whose object has changed.
+    pub fn new(client: Client, scope: Scope, wake: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        let wake: Wake = Arc::new(wake);
+        Self {
+            discovery: Discovery::new(client.clone()),
+            autoscalers: Autoscalers::new(client.clone(), wake.clone()),
+            watches: Watches::new(client.clone(), scope, wake),
+            names: ExistenceIndex::default(),
+            late_classes: Mutex::default(),
+            client,
+        }
+    }
+
+    pub(crate) async fn read(&self, address: &Address) -> Result<Option<(Object, Reply)>, Error> {
+        let reply = self.client.get(&address.path()).await?;
+        reply.map(|reply| Ok((reply.parse()?, reply))).transpose()
+    }
+
+    /// Reads an object in whichever version its kind is now served.
+    pub(crate) async fn locate(
+        &self,
+        stored: &Address,
+    ) -> Result<Option<(Address, Object)>, Error> {
+        let (mut address, id) = (stored.clone(), &stored.id);
+        let mut found = self.client.get_as(&address.path()).await;
+        if matches!(found, Err(Error::NotServed)) {
+            let kinds = self.discovery.fresh().await?;
+            match kinds.preferred(&id.group, &id.kind) {
+                Some(resource) if resource.version != address.version => {
+                    address = resource.address(&id.namespace, &id.name);
+                    found = self.client.get_as(&address.path()).await;
+                }
+                // The object is gone with its kind, unless the group's server is only down.
+                None if !kinds.stale.contains(&id.group) => return Ok(None),
+                _ => {}
+            }
+        }
+        Ok(found?.map(|object| (address, object)))
+    }
+
+    /// The metadata of an object, unless it is absent or being deleted.
+    pub(crate) async fn lasting(&self, address: &Address) -> Result<Option<ObjectMeta>, Error> {
+        let found = self.client.get_metadata(&address.path()).await?;
+        Ok(found.filter(|meta| meta.deletion_timestamp.is_none()))
+    }
+
+    /// The metadata of the objects in a collection that are not being deleted.
+    pub(crate) async fn list_lasting(&self, example: &Address) -> Result<Vec<ObjectMeta>, Error> {
+        let collection = example.collection();
+        let mut all = self.client.select_metadata(&collection, "").await?;
+        all.retain(|meta| meta.deletion_timestamp.is_none());
+        Ok(all)
+    }
+
+    /// Looks up an owner of an object in `namespace`.
+    pub(crate) async fn find_owner(
+        &self,
+        namespace: &str,
+        reference: &OwnerReference,
+    ) -> Result<Owner, Error> {
+        let (group, _) = split_api_version(&reference.api_version);
+        let mut kinds = self.discovery.kinds().await?;
+        if kinds.preferred(group, &reference.kind).is_none() {
+            kinds = self.discovery.fresh().await?;
+        }
+        let resource = kinds.preferred(group, &reference.kind);
+        let address = resource.map(|resource| resource.address(namespace, &reference.name));
+        let Some(address) = address.filter(Address::is_addressable) else {
+            return Ok(Owner::Unknown);
+        };
+        match self.client.get_metadata(&address.path()).await {
+            Ok(Some(meta)) if meta.uid.as_ref() == Some(&reference.uid) => {
+                Ok(Owner::Present(address, Box::new(meta)))
+            }
+            Ok(_) => Ok(Owner::Gone),
+            Err(Error::NotServed) => Ok(Owner::Unknown),
+            // An owner that cannot be read cannot be deleted either, even by the garbage collector.
+            Err(error) if error.is_webhook_down() => Ok(Owner::Unknown),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether a StorageClass binds a claim only once a Pod uses it.
+    pub(crate) async fn binds_late(&self, class: &str) -> bool {
+        if self.late_classes.lock().contains(class) {
+            return true;
+        }
+        let path = format!("/apis/storage.k8s.io/v1/storageclasses/{}", escape(class));
+        let found = self.client.get_as::<Value>(&path).await.ok().flatten();
+        let is_late = found.is_some_and(|it| it["volumeBindingMode"] == "WaitForFirstConsumer");
+        if is_late {
+            self.late_classes.lock().insert(class.into());
+        }
+        is_late
+    }
+}

@@ -1,0 +1,206 @@
+//! Goes through a plan and an inventory as a rollout would, with a dry run in place of each write.
+
+use std::collections::BTreeSet;
+
+use json_patch::jsonptr::PointerBuf;
+use kitbag_client::Error;
+use kitbag_plan::drift::Found;
+use kitbag_plan::managed_fields::{WriteReason, drop_taken_fields, null_dropped, take_over};
+use kitbag_plan::{Cause, Desired, Entry, Inventory, Live, ObjectId, Obstacle, Plan};
+use serde_json::{Value, json};
+
+use super::change::{Change, Effect};
+use crate::engine::Engine;
+use crate::object::patch::keep_made_for;
+use crate::prune::retention::claims::DEPENDENT_DATA;
+use crate::requests::{concurrently, failed, refused, retry_races};
+
+impl Engine<'_> {
+    /// The objects that a rollout of `plan` would touch. The empty plan stands for an uninstall.
+    pub async fn diff(&self, plan: &Plan, inventory: &Inventory) -> Result<Vec<Change>, Obstacle> {
+        let mut inventory = inventory.clone();
+        inventory.reopen_adoption();
+        for object in &plan.objects {
+            inventory.record(object);
+        }
+        let known = (plan.objects.iter()).filter_map(|it| Some((it, inventory.get(it.id())?)));
+        let mut changes = Vec::new();
+        for change in concurrently(known.map(|(object, entry)| self.predict(object, entry))).await {
+            changes.extend(change?);
+        }
+
+        let wanted: BTreeSet<_> = plan.all().map(Desired::id).collect();
+        let is_removed = |it: &&Entry| {
+            wanted.is_empty() || (it.is_prunable() && !wanted.contains(&it.address.id))
+        };
+        let removed = Vec::from_iter(inventory.entries().filter(is_removed).cloned());
+        let recorded = self.record_data(&removed, &mut inventory).await;
+        recorded.map_err(failed("look for", "claims"))?;
+        // The inventory now also has the protected objects.
+        let mut removed = Vec::from_iter(inventory.entries().filter(is_removed).cloned());
+        removed.sort_by_cached_key(Entry::teardown_step);
+        let mut deleted = BTreeSet::new();
+        for step in removed.chunk_by(Entry::is_deleted_with) {
+            let jobs = (step.iter()).map(|it| self.predict_removal(it, &inventory, &deleted));
+            for (entry, result) in step.iter().zip(concurrently(jobs).await) {
+                if let Some(change) = result.map_err(failed("read", &entry.address.id))? {
+                    deleted.extend((change.effect == Effect::Delete).then(|| change.id.clone()));
+                    changes.push(change);
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    async fn predict(&self, object: &Desired, entry: &Entry) -> Result<Option<Change>, Obstacle> {
+        let result = retry_races(|| self.try_predict(object, entry)).await;
+        result.or_else(|error| {
+            // If the user's own rights are too few, that says nothing about the controller's.
+            let lacks_rights = self.writer.user().is_none() && error.says("is forbidden: User");
+            let obstacle = refused("apply", object)(error);
+            if obstacle.cause != Cause::Refused || lacks_rights {
+                return Err(obstacle);
+            }
+            let change = Change::because(object.id(), Effect::Refused, obstacle.message);
+            Ok(Some(change))
+        })
+    }
+
+    async fn try_predict(&self, object: &Desired, entry: &Entry) -> Result<Option<Change>, Error> {
+        let (id, address) = (object.id(), &object.address);
+        let read = match self.cluster.read(address).await {
+            Err(Error::NotServed) => None,
+            read => read?,
+        };
+        let Some((old, reply)) = read else {
+            if entry.has_manifest(object) && object.expires() {
+                return Ok(None);
+            }
+            let body = object.body();
+            return match self.writer.try_create(&address.collection(), &body).await {
+                // Other errors are ignored, because the plan may bring the Namespace, the CRD or
+                // the webhook.
+                Err(error) if !error.is_transient() && !error.is_missing_namespace() => Err(error),
+                _ => Ok(Some(Change::between(id, Effect::Create, Value::Null, body))),
+            };
+        };
+        let (meta, live) = (&old.metadata, &Live::of(id, &old));
+        let (reason, effect) = match self.adoption.check(self.owner(), object, entry, live) {
+            Ok(WriteReason::Adoption) => (WriteReason::Adoption, Effect::Adopt),
+            Ok(reason) => (reason, Effect::Change),
+            Err(it) => return Ok(Some(Change::because(id, Effect::Conflict, it.message))),
+        };
+        let before: Value = reply.parse()?;
+        let scaling = self.scaling(object, entry, live, reason).await;
+        let found = Found {
+            meta,
+            live,
+            json: &before,
+            reason,
+            scaling,
+        };
+        let change = match self.applied(object, entry, &found).await {
+            Err(error) if error.is_immutable() && object.may_replace(meta) => {
+                let mut body = object.body();
+                self.marks.put_on(&mut body, false);
+                Change::between(id, Effect::Recreate, before, body)
+            }
+            after => Change::between(id, effect, before, after?),
+        };
+        Ok((change.effect != Effect::Change || change.before != change.after).then_some(change))
+    }
+
+    /// The object as an apply would leave it.
+    ///
+    /// A real apply follows a patch that takes fields over, but dry runs do not build on each
+    /// other. So the fields that would be dropped are dropped here, and a last dry run fills in
+    /// defaults.
+    async fn applied(
+        &self,
+        object: &Desired,
+        entry: &Entry,
+        found: &Found<'_>,
+    ) -> Result<Value, Error> {
+        if object.create_only {
+            return Ok(found.json.clone());
+        }
+        let (address, writer, reason) = (&object.address, self.writer.dry_run(), found.reason);
+        let (mut body, _) = found.body_to_apply(object, entry);
+        // There is no ownerReference, because an instance that does not exist yet has no uid.
+        self.marks.put_on(&mut body, false);
+        keep_made_for(&mut body, found.meta);
+        let after = match writer.apply(address, &body).await {
+            Ok(reply) => {
+                let mut after = reply.parse()?;
+                if !drop_taken_fields(&mut after, &reply.metadata()?, address, &body, reason) {
+                    return Ok(after);
+                }
+                after
+            }
+            Err(error) if error.is_repeated_key() => {
+                null_dropped(&mut body, found.meta);
+                return writer.merge(&address.path(), &body).await?.parse();
+            }
+            // A field that would be dropped may conflict with a new one, as two kinds of probe do.
+            Err(error)
+                if error.code() == Some(422)
+                    && !error.is_immutable()
+                    && take_over(found.meta, address, &body, reason).is_some() =>
+            {
+                body["metadata"] = found.json["metadata"].clone();
+                body
+            }
+            Err(error) => return Err(error),
+        };
+        let patch = replacement(found.json, &after);
+        writer.json_patch(&address.path(), &patch).await?.parse()
+    }
+
+    async fn predict_removal(
+        &self,
+        entry: &Entry,
+        inventory: &Inventory,
+        deleted: &BTreeSet<ObjectId>,
+    ) -> Result<Option<Change>, Error> {
+        let Some((address, object)) = self.cluster.locate(&entry.address).await? else {
+            return Ok(None);
+        };
+        let id = &address.id;
+        if !entry.is_held_by(self.owner(), &Live::of(id, &object)) {
+            let kept = || Change::because(id, Effect::Spare, DEPENDENT_DATA.into());
+            return Ok(entry.protected.then(kept));
+        }
+        let reason = self.reason_to_keep(entry, &object, inventory, deleted);
+        Ok(Some(match reason.await? {
+            Some(reason) => Change::because(id, Effect::Spare, reason),
+            None => Change::between(id, Effect::Delete, Value::Null, Value::Null),
+        }))
+    }
+}
+
+/// A JSON patch that turns `old` into `new`. Unlike an update, it needs only the right to patch. It
+/// replaces whole top-level fields, because the deep paths of `json_patch::diff` may no longer fit
+/// an object that has changed since it was read.
+fn replacement(old: &Value, new: &Value) -> Value {
+    let [old, set] = [old, new].map(|object| object.as_object().into_iter().flatten());
+    let path = |key: &str| PointerBuf::from_tokens([key]).to_string();
+    let gone = old.filter(|(key, _)| *key != "status" && new.get(key).is_none());
+    let gone = gone.map(|(key, _)| json!({"op": "remove", "path": path(key)}));
+    let set = set.map(|(key, value)| json!({"op": "add", "path": path(key), "value": value}));
+    gone.chain(set).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacement_sets_whole_fields_and_leaves_the_status() {
+        let old = json!({"a/b~": 1, "spec": {"old": 1}, "status": {}});
+        let expected = json!([
+            {"op": "remove", "path": "/a~1b~0"},
+            {"op": "add", "path": "/spec", "value": {"new": 1}},
+        ]);
+        assert_eq!(replacement(&old, &json!({"spec": {"new": 1}})), expected);
+    }
+}

@@ -1,0 +1,143 @@
+//! Takes objects out of the inventory, by deleting them or by releasing those that are kept.
+
+use std::collections::BTreeSet;
+
+use kitbag_client::Error;
+use kitbag_plan::object::metadata::{NEEDED_BY, owners};
+use kitbag_plan::{Cause, Deletion, Entry, Event, Health, Inventory, Live, Obstacle};
+use kitbag_plan::{PruneResult, State};
+use serde_json::json;
+
+use super::retention::claims::DEPENDENT_DATA;
+use crate::engine::Engine;
+use crate::object::delete::Removal;
+use crate::pass::{Outcome, Pass};
+use crate::requests::{concurrently, failed, retry_races};
+
+impl Engine<'_> {
+    /// Removes the chosen objects step by step, after protecting the data that depends on them. A
+    /// step starts once the objects of the one before are gone.
+    pub(crate) async fn remove(
+        &self,
+        chosen: impl Fn(&Entry) -> bool,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
+        let mut entries = Vec::from_iter(pass.inventory.entries().filter(|it| chosen(it)).cloned());
+        entries.sort_by_cached_key(Entry::teardown_step);
+        let protected = match Box::pin(self.record_data(&entries, pass.inventory)).await {
+            Ok(at_risk) if at_risk.changed_inventory => return Outcome::Checkpoint,
+            Ok(at_risk) => self.protect(&at_risk).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = protected {
+            return failed("spare the claims of", "what is to be deleted")(error).into();
+        }
+
+        let mut obstacles = Vec::new();
+        for step in entries.chunk_by(Entry::is_deleted_with) {
+            let inventory = &*pass.inventory;
+            let results = concurrently(step.iter().map(|it| self.remove_one(it, inventory))).await;
+            for (entry, result) in step.iter().zip(results) {
+                let id = entry.address.id.clone();
+                match &result {
+                    Ok(_) => pass.inventory.remove(&id),
+                    Err(obstacle) => {
+                        obstacles.push(obstacle.clone());
+                        let state = match obstacle.cause {
+                            Cause::Terminating => State::Terminating,
+                            Cause::Transient => State::InProgress,
+                            _ => State::Failed,
+                        };
+                        let (id, health) = (id.clone(), Health::new(state, &obstacle.message));
+                        pass.events.push(Event::Waited { id, health });
+                    }
+                }
+                pass.events.push(Event::Pruned { id, result });
+            }
+            if !obstacles.is_empty() {
+                break;
+            }
+        }
+        obstacles.into()
+    }
+
+    async fn remove_one(
+        &self,
+        entry: &Entry,
+        inventory: &Inventory,
+    ) -> Result<PruneResult, Obstacle> {
+        let (address, id) = (&entry.address, &entry.address.id);
+        let was_protected = entry.protected && Box::pin(self.end_protection(address)).await?;
+        // An object without an ownerReference outlives its owner even if it cannot be released.
+        let needs_no_release = self.deletion == Deletion::Orphan
+            && entry.written.is_some_and(|it| !it.has_owner_reference);
+        match retry_races(|| self.try_remove(entry, inventory)).await {
+            Ok(Some(PruneResult::Forgotten)) if was_protected => {
+                return Ok(PruneResult::Spared(DEPENDENT_DATA.into()));
+            }
+            Ok(Some(result)) => return Ok(result),
+            Ok(None) => {}
+            Err(error) if error.is_webhook_down() && needs_no_release => {
+                let reason = format!("everything is orphaned, but it keeps its marks: {error}");
+                return Ok(PruneResult::Spared(reason));
+            }
+            Err(error) => return Err(failed("delete", id)(error)),
+        }
+        // The watch will report when the object has gone. The read covers one that went before the
+        // watch began.
+        self.cluster.watches.of(address, self.owner()).await;
+        let mut obstacle = Obstacle::terminating(id);
+        match self.cluster.read(address).await {
+            Ok(None) => return Ok(PruneResult::Deleted),
+            Ok(Some((object, _))) => {
+                if let Some(finalizers) = &object.metadata.finalizers {
+                    obstacle.message += &format!(" (finalizers: {})", finalizers.join(", "));
+                }
+            }
+            Err(_) => {}
+        }
+        Err(obstacle)
+    }
+
+    /// Returns `None` while the object is terminating.
+    async fn try_remove(
+        &self,
+        entry: &Entry,
+        inventory: &Inventory,
+    ) -> Result<Option<PruneResult>, Error> {
+        let Some((address, object)) = self.cluster.locate(&entry.address).await? else {
+            return Ok(Some(PruneResult::Forgotten));
+        };
+        let (live, meta) = (Live::of(&address.id, &object), &object.metadata);
+        // A release uses the controller's own rights, so that it works when the owner's
+        // ServiceAccount is gone.
+        let releaser = self.client().for_bundle().masking(self.mask.clone());
+        if !entry.is_held_by(self.owner(), &live) {
+            // The new holder may have left our ownerReference, on which the garbage collector would
+            // act.
+            let (ours, others): (Vec<_>, Vec<_>) =
+                owners(meta).partition(|it| it.uid == self.marks.owner.uid);
+            if !ours.is_empty() {
+                let patch = json!({"ownerReferences": others});
+                releaser.merge_metadata(&address, meta, patch).await?;
+            }
+            return Ok(Some(PruneResult::Forgotten));
+        }
+        if live.terminating {
+            let is_done = self.deletion == Deletion::Orphan || Removal::of(meta) == Removal::Gone;
+            return Ok(is_done.then_some(PruneResult::Deleted));
+        }
+        let no_others = BTreeSet::new();
+        let reason = self.reason_to_keep(entry, &object, inventory, &no_others);
+        if let Some(reason) = reason.await? {
+            let mut patch = self.marks.release(&address.id.group, meta, entry.keep);
+            if let Some(claim) = &entry.needed_by {
+                patch["metadata"]["annotations"][NEEDED_BY] = claim.as_str().into();
+            }
+            releaser.merge(&address.path(), &patch).await?;
+            return Ok(Some(PruneResult::Spared(reason)));
+        }
+        let removal = self.delete(&address, meta, "Background").await?;
+        Ok((removal == Removal::Gone).then_some(PruneResult::Deleted))
+    }
+}

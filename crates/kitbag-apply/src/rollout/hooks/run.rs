@@ -1,0 +1,203 @@
+//! Runs the hooks of one event, one after another.
+//!
+//! A hook's object is annotated with the name of the run that created it. A pass after a crash
+//! therefore finds it and waits for it, instead of starting it again.
+
+use std::sync::Arc;
+
+use kitbag_plan::object::metadata::HOOK_RUN;
+use kitbag_plan::{Action, Cause, Desired, Event, HookEvent, HookRun, Live, Obstacle, Plan};
+use kitbag_plan::{SHARD, shard_of};
+use serde_json::json;
+
+use super::cleanup::is_permanent;
+use crate::engine::Engine;
+use crate::object::delete::Removal;
+use crate::pass::{Outcome, Pass};
+use crate::requests::refused;
+
+enum HookResult {
+    Succeeded,
+    Failed(String),
+}
+
+/// The result of trying to start a hook.
+enum Start {
+    Present(Arc<Live>),
+    /// This run's object was created, and was deleted before it was seen to end.
+    Vanished,
+    /// Someone has annotated the object of an earlier run with `keep`.
+    Kept,
+}
+
+impl Engine<'_> {
+    pub(crate) async fn run_hooks(
+        &self,
+        plan: &Plan,
+        hooks: &[&Desired],
+        event: HookEvent,
+        run: &mut HookRun,
+        pass: &mut Pass<'_>,
+    ) -> Outcome {
+        if run.failure.is_none() && run.done < hooks.len() {
+            if pass.record(hooks.iter().copied().filter(|it| !plan.manages(it.id()))) {
+                return Outcome::Checkpoint;
+            }
+            while let Some(hook) = hooks.get(run.done).filter(|_| run.failure.is_none()) {
+                let id = hook.id();
+                match self.run_hook(plan, hook, event, run, pass).await {
+                    Ok(HookResult::Succeeded) => {
+                        run.done += 1;
+                        run.succeeded.extend(id.is_job_or_pod().then(|| id.clone()));
+                    }
+                    Ok(HookResult::Failed(why)) => {
+                        run.failure = Some(format!("{} hook {id}: {why}", event.as_str()))
+                    }
+                    Err(obstacle) => return obstacle.into(),
+                }
+                run.started = false;
+            }
+            // The results are stored before the cleanup deletes the objects that show them.
+            return Outcome::Checkpoint;
+        }
+
+        if run.may_have_written {
+            if let Err(obstacle) = self.keep_hook_writes(plan, event, pass.inventory).await {
+                return obstacle.into();
+            }
+            run.may_have_written = false;
+        }
+        let mut obstacles = match self.clean_up_hooks(plan, hooks, run, pass).await {
+            Outcome::Checkpoint => return Outcome::Checkpoint,
+            Outcome::Blocked(obstacles) => obstacles,
+            Outcome::Done => Vec::new(),
+        };
+        if let Some(failure) = &run.failure {
+            obstacles.push(Obstacle::new(Cause::HookFailed, failure));
+        }
+        if obstacles.is_empty() {
+            run.done = 0;
+            run.succeeded.clear();
+        }
+        obstacles.into()
+    }
+
+    async fn run_hook(
+        &self,
+        plan: &Plan,
+        hook: &Desired,
+        event: HookEvent,
+        run: &mut HookRun,
+        pass: &mut Pass<'_>,
+    ) -> Result<HookResult, Obstacle> {
+        let (id, event) = (hook.id(), event.as_str());
+        let is_replaced = id.is_job_or_pod() || hook.hook.iter().any(|hook| hook.delete_before);
+        if !is_replaced || is_permanent(plan, hook) {
+            return self.apply_hook(hook, pass).await;
+        }
+
+        let name = format!("{}-{event}", run.name);
+        let live = match self.start_hook(hook, &name, run.started, pass).await? {
+            Start::Present(live) if id.is_job_or_pod() => live,
+            Start::Present(_) => return Ok(HookResult::Succeeded),
+            Start::Kept if !id.is_job_or_pod() => return self.apply_hook(hook, pass).await,
+            Start::Kept => {
+                let why = "that of an earlier run is marked keep; delete it or remove the mark";
+                return Ok(HookResult::Failed(why.into()));
+            }
+            Start::Vanished => {
+                let why = "it was deleted before it was seen to end, and is not run again until the spec changes";
+                return Ok(HookResult::Failed(why.into()));
+            }
+        };
+        (run.started, run.may_have_written) = (true, true);
+        let health = self.health(id, &live).await;
+        let result = match health.ending() {
+            Some(true) => Ok(HookResult::Succeeded),
+            Some(false) => Ok(HookResult::Failed(health.message.clone())),
+            None => Err(Obstacle::hook_running(
+                format!("{event} hook {id}"),
+                &health,
+            )),
+        };
+        let id = id.clone();
+        pass.events.push(Event::Waited { id, health });
+        result
+    }
+
+    /// Runs a hook whose object is changed in place. Only a CRD's health is waited for.
+    async fn apply_hook(
+        &self,
+        hook: &Desired,
+        pass: &mut Pass<'_>,
+    ) -> Result<HookResult, Obstacle> {
+        let report = self.converge_all(vec![hook], pass).await;
+        let unestablished = report.unhealthy.into_iter().filter(|_| hook.id().is_crd());
+        let mut obstacles = report.failures.into_iter().chain(unestablished);
+        obstacles.next().map_or(Ok(HookResult::Succeeded), Err)
+    }
+
+    /// Finds this run's object of a hook, or creates it in place of an earlier run's.
+    async fn start_hook(
+        &self,
+        hook: &Desired,
+        run: &str,
+        started: bool,
+        pass: &mut Pass<'_>,
+    ) -> Result<Start, Obstacle> {
+        let (id, address) = (hook.id(), &hook.address);
+        let of_this_run = |live: &Arc<Live>| live.hook_run.as_deref() == Some(run);
+        let watch = self.cluster.watches.of(address, self.owner()).await;
+        let present = watch.get(id).filter(of_this_run);
+        // With `ttlSecondsAfterFinished: 0`, a Job is deleted as soon as it ends.
+        let last = watch.last_state(id).filter(of_this_run);
+        let started = started || last.is_some();
+        if let Some(live) = present.or(last.filter(|live| live.health.ending().is_some())) {
+            return Ok(Start::Present(live));
+        }
+
+        let entry = pass.inventory.get(id).cloned().unwrap_or_default();
+        let found = self.cluster.read(address).await;
+        let found = found.map_err(refused("read", hook))?;
+        match found.map(|(old, _)| (Arc::new(Live::of(id, &old)), old)) {
+            Some((live, old)) if of_this_run(&live) => {
+                // If another shard started it, the watch sees it end only once it has this shard's
+                // label.
+                let (shard, meta) = (self.marks.shard_for(hook.body()), &old.metadata);
+                if !id.is_job_or_pod() || shard == json!(shard_of(meta)) {
+                    return Ok(Start::Present(live));
+                }
+                let patch = json!({"metadata": {"uid": meta.uid, "labels": {SHARD: shard}}});
+                let reply = self.writer.merge(&address.path(), &patch).await;
+                let relabelled = reply.and_then(|reply| reply.parse());
+                let relabelled = relabelled.map_err(refused("label", hook))?;
+                return Ok(Start::Present(watch.wrote(id, &relabelled)));
+            }
+            _ if started => return Ok(Start::Vanished),
+            Some((live, old)) => {
+                self.adoption.check(self.owner(), hook, &entry, &live)?;
+                if hook.is_kept_by_hand(&old.metadata) {
+                    return Ok(Start::Kept);
+                }
+                let deleted = self.delete_to_replace(address, &old).await;
+                if deleted.map_err(refused("delete", hook))? == Removal::Terminating {
+                    return Err(Obstacle::terminating(id));
+                }
+            }
+            None if entry.last_action.is_some() => self.await_pods_of_deleted(id).await?,
+            None => {}
+        }
+
+        let mut body = hook.body();
+        body["metadata"]["annotations"][HOOK_RUN] = run.into();
+        let created = self.create(hook, body).await;
+        let live = watch.wrote(id, &created.map_err(refused("create", hook))?);
+        if let Some(entry) = pass.inventory.get_mut(id) {
+            (entry.acquired, entry.written) = (true, None);
+            entry.last_action = Some(Action::Created);
+        }
+        let (id, result) = (id.clone(), Ok(Action::Created));
+        pass.events.push(Event::Applied { id, result });
+        Ok(Start::Present(live))
+    }
+}

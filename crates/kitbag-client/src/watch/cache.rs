@@ -1,0 +1,173 @@
+//! What the watch of one kind has seen.
+//!
+//! Replies to kitbag's own writes enter the cache at once, so that a pass never acts on a version
+//! older than one that it wrote.
+
+use std::collections::{HashMap, HashSet};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::{Stream, StreamExt};
+use kitbag_plan::object::metadata::{name, namespace};
+use kitbag_plan::{Live, Object, ObjectId};
+use kube::api::ApiResource;
+use kube::runtime::{WatchStreamExt, watcher};
+use parking_lot::Mutex;
+
+use super::first_list::FirstList;
+use super::pauses::WatchPauses;
+
+/// How long the last state of a deleted Job or Pod stays available to its owner.
+const DELETED_KEPT: Duration = Duration::from_secs(3600);
+
+/// Asks for another pass of the owner with this name.
+pub type Wake = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub struct Watch {
+    kind: ApiResource,
+    wake: Wake,
+    pub(super) first_list: FirstList,
+    pub(super) cache: Mutex<Cache>,
+}
+
+type Objects = HashMap<ObjectId, (u64, Arc<Live>)>;
+
+#[derive(Default)]
+pub(super) struct Cache {
+    /// The owners that have objects of this kind.
+    pub(super) users: HashSet<String>,
+    listed: bool,
+    /// The newest resource version that the watch has brought.
+    reached: u64,
+    objects: Objects,
+    deleted: HashMap<ObjectId, (Instant, Arc<Live>)>,
+}
+
+/// The resource version. It is zero on a server whose versions are not numbers, and events are then
+/// taken in the order of their arrival.
+fn version(object: &Object) -> u64 {
+    kitbag_plan::version(object.metadata.resource_version.as_deref()).unwrap_or(0)
+}
+
+impl Watch {
+    pub(super) fn new(kind: ApiResource, wake: Wake) -> Self {
+        Self {
+            kind,
+            wake,
+            first_list: FirstList::default(),
+            cache: Mutex::default(),
+        }
+    }
+
+    /// The cached object. `None` does not prove absence, because the object may have lost its
+    /// label.
+    pub fn get(&self, id: &ObjectId) -> Option<Arc<Live>> {
+        Some(self.cache.lock().objects.get(id)?.1.clone())
+    }
+
+    /// The last state of a Job or Pod that has been deleted.
+    pub fn last_state(&self, id: &ObjectId) -> Option<Arc<Live>> {
+        Some(self.cache.lock().deleted.get(id)?.1.clone())
+    }
+
+    /// Records the reply to a write.
+    pub fn wrote(&self, id: &ObjectId, object: &Object) -> Arc<Live> {
+        let (version, live) = (version(object), Arc::new(Live::of(id, object)));
+        let mut cache = self.cache.lock();
+        // A watch that is further on has seen this write, and perhaps a deletion after it.
+        if cache.listed && version > cache.reached {
+            let replaced = cache.objects.insert(id.clone(), (version, live.clone()));
+            // The event for this write will show no change, so a former owner is woken now.
+            if let Some((_, former)) = replaced.filter(|(_, former)| former.holder != live.holder) {
+                self.wake_holder(&former);
+            }
+        }
+        live
+    }
+
+    pub(super) async fn run<T>(
+        self: Arc<Self>,
+        events: impl Stream<Item = watcher::Result<watcher::Event<T>>>,
+        convert: fn(T) -> Object,
+    ) {
+        let mut events = pin!(events.backoff(WatchPauses::default()));
+        let mut listing = Objects::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(watcher::Event::Init) => listing.clear(),
+                Ok(watcher::Event::InitApply(object)) => {
+                    let (id, version, live) = self.read(&convert(object));
+                    listing.insert(id, (version, live));
+                }
+                Ok(watcher::Event::InitDone) => self.replace(std::mem::take(&mut listing)),
+                Ok(watcher::Event::Apply(object)) => self.update(&convert(object), true),
+                Ok(watcher::Event::Delete(object)) => self.update(&convert(object), false),
+                Err(error) => {
+                    tracing::warn!(kind = self.kind.kind, %error, "watch failed");
+                    self.first_list.end_wait();
+                }
+            }
+        }
+    }
+
+    fn read(&self, object: &Object) -> (ObjectId, u64, Arc<Live>) {
+        let id = ObjectId {
+            group: self.kind.group.clone(),
+            kind: self.kind.kind.clone(),
+            namespace: namespace(&object.metadata).into(),
+            name: name(&object.metadata).into(),
+        };
+        let live = Arc::new(Live::of(&id, object));
+        (id, version(object), live)
+    }
+
+    fn replace(&self, mut objects: Objects) {
+        let mut cache = self.cache.lock();
+        let newest = objects.values().map(|(version, _)| *version).max();
+        let reached = std::mem::replace(&mut cache.reached, newest.unwrap_or(0));
+        // The list may be older than one of kitbag's writes, and show the health from before it.
+        for (id, written) in cache.objects.drain().filter(|(_, (at, _))| *at > reached) {
+            if let Some(listed) = objects.get_mut(&id).filter(|listed| listed.0 < written.0) {
+                *listed = written;
+            }
+        }
+        cache.objects = objects;
+        cache.listed = true;
+        // Users that are waiting for the first list need no waking. Others may have missed a
+        // change.
+        if self.first_list.end_wait() {
+            cache.users.iter().for_each(|user| (self.wake)(user));
+        }
+    }
+
+    fn update(&self, object: &Object, exists: bool) {
+        let (id, version, live) = self.read(object);
+        let mut cache = self.cache.lock();
+        cache.reached = version;
+        if matches!(cache.objects.get(&id), Some((known, _)) if *known > version) {
+            return;
+        }
+        let former = if exists {
+            cache.objects.insert(id, (version, live.clone()))
+        } else {
+            if id.is_job_or_pod() {
+                let deleted = &mut cache.deleted;
+                deleted.retain(|_, (at, _)| at.elapsed() < DELETED_KEPT);
+                deleted.insert(id.clone(), (Instant::now(), live.clone()));
+            }
+            cache.objects.remove(&id)
+        };
+        let former = former.map(|(_, former)| former);
+        if !exists || former.as_ref() != Some(&live) {
+            former.iter().for_each(|former| self.wake_holder(former));
+            self.wake_holder(&live);
+        }
+    }
+
+    fn wake_holder(&self, live: &Live) {
+        if let Some(owner) = live.holder.inventory() {
+            (self.wake)(owner);
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! One object of a plan: its address, its manifest, and the rules that its annotations set.
+
+use std::collections::HashSet;
+
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::id::{Address, ObjectId, split_api_version};
+use super::kinds::{Resource, served_versions};
+use super::manifest::{self, Manifest};
+use super::metadata::{self, KEEP_ANNOTATIONS, LIFECYCLE, RECREATE, WAVE, says_keep};
+use super::workload;
+use crate::error::PlanError;
+use crate::hash::Hash;
+use crate::hooks::Hook;
+
+/// serde_json treats a map that starts with this key specially, so such a map cannot be stored.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
+/// An object as a provisioner rendered it.
+pub struct Input {
+    pub json: String,
+    /// Where the object came from, for messages.
+    pub origin: String,
+    pub lifecycle: Lifecycle,
+}
+
+impl Input {
+    fn invalid(&self, problem: String) -> PlanError {
+        let origin = self.origin.clone();
+        PlanError::Invalid { origin, problem }
+    }
+}
+
+pub enum Lifecycle {
+    Managed,
+    Keep,
+    CreateOnly,
+    Hook(Hook),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Desired {
+    #[serde(deserialize_with = "super::id::of_one_object")]
+    pub address: Address,
+    pub origin: String,
+    pub wave: i32,
+    pub keep: bool,
+    pub create_only: bool,
+    pub recreate: bool,
+    /// Whether claims may depend on the object, or need it to unlock their data. Such an object is
+    /// deleted only after those claims have been protected.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guards_data: bool,
+    pub hook: Option<Hook>,
+    /// The versions that the object serves, if it is a CRD.
+    pub defines: Vec<Resource>,
+    pub hash: Hash,
+    /// The manifest leaves out the namespace, which the address holds.
+    pub manifest: Manifest,
+}
+
+impl Desired {
+    pub fn id(&self) -> &ObjectId {
+        &self.address.id
+    }
+
+    /// The object to send, before the owner labels and annotations are added.
+    pub fn body(&self) -> Value {
+        let mut body = self.manifest.value();
+        if !self.id().namespace.is_empty() {
+            body["metadata"]["namespace"] = self.id().namespace.as_str().into();
+        }
+        body
+    }
+
+    /// Whether the garbage collector may delete the object with its owner. Hooks are excluded
+    /// because a foreground deletion acts before any finalizer, and would kill a running hook.
+    pub(crate) fn may_be_collected(&self) -> bool {
+        !self.keep && !self.guards_data && !self.id().may_hold_data() && self.hook.is_none()
+    }
+
+    /// The body to create. If the manifest sets no `replicas`, it gets those of its predecessor.
+    pub fn body_with_replicas(&self, replicas: Option<i64>) -> Value {
+        let mut body = self.body();
+        if let (Some(Value::Object(spec)), Some(replicas)) = (body.get_mut("spec"), replicas) {
+            spec.entry("replicas").or_insert(replicas.into());
+        }
+        body
+    }
+
+    /// Whether the object is a Job or Pod that Kubernetes deletes some time after it ends.
+    pub fn expires(&self) -> bool {
+        self.id().is_job_or_pod()
+            && !self.manifest.value()["spec"]["ttlSecondsAfterFinished"].is_null()
+    }
+
+    /// Whether the live object has a `keep` annotation that does not come from the manifest.
+    pub fn is_kept_by_hand(&self, live: &ObjectMeta) -> bool {
+        let annotations = &self.manifest.value()["metadata"]["annotations"];
+        let is_added = |key: &str| annotations[key].as_str() != metadata::annotation(live, key);
+        metadata::keep_annotations(live).any(is_added)
+    }
+
+    /// Whether the live object may be deleted and created again when an immutable field changes.
+    pub fn may_replace(&self, live: &ObjectMeta) -> bool {
+        self.recreate && !self.id().may_hold_data() && !self.is_kept_by_hand(live)
+    }
+
+    /// Reads a rendered object. Adds to `secrets` the namespace and name of each Secret that may
+    /// unlock the data in the object's claims.
+    pub(crate) fn parse(
+        input: &Input,
+        namespace: &str,
+        secrets: &mut HashSet<(String, String)>,
+        warn: &mut impl FnMut(String),
+    ) -> Result<Self, PlanError> {
+        let Ok(Value::Object(mut object)) = serde_json::from_str(&input.json) else {
+            return Err(input.invalid("an object is not a JSON object".into()));
+        };
+        let address = address_of(input, &object, namespace)?;
+        let id = &address.id;
+        let invalid = |problem: String| Err(input.invalid(format!("{id}: {problem}")));
+        manifest::normalise(&mut object, id, warn);
+        let object = Value::Object(object);
+        let metadata = &object["metadata"];
+        for map in ["labels", "annotations"] {
+            if metadata.get(map).is_some_and(|map| !map.is_object()) {
+                return invalid(format!("metadata.{map} is not a map"));
+            }
+        }
+
+        let annotations = &metadata["annotations"];
+        let annotation = |key: &str| Some(annotations.get(key)?.as_str().unwrap_or_default());
+        let named = annotation(LIFECYCLE);
+        if !matches!(named, None | Some("keep" | "create-only")) {
+            return invalid(format!("{LIFECYCLE} must be \"keep\" or \"create-only\""));
+        }
+        let json = object.to_string();
+        if json.contains(&format!("{{\"{RESERVED_KEY}\"")) {
+            return invalid(format!("the key {RESERVED_KEY} cannot be stored"));
+        }
+        let Ok(wave) = annotation(WAVE).map_or(Ok(0), |wave| wave.trim().parse()) else {
+            return invalid(format!("{WAVE} must be a whole number in quotes"));
+        };
+        let guards_data = workload::may_have_claims(id, &object["spec"]);
+        if guards_data {
+            let names = workload::secret_names(id, &object["spec"]);
+            secrets.extend(names.into_iter().map(|name| (id.namespace.clone(), name)));
+        }
+        let mut keep_values = KEEP_ANNOTATIONS.into_iter().filter_map(annotation);
+        let (keep, hook) = match &input.lifecycle {
+            Lifecycle::Keep => (true, None),
+            // Helm replaces a hook whatever its resource policy says.
+            Lifecycle::Hook(hook) => (named == Some("keep"), Some(hook.clone())),
+            _ => (keep_values.any(says_keep), None),
+        };
+        let defines = id.is_crd().then(|| served_versions(&object["spec"]));
+        Ok(Self {
+            origin: input.origin.clone(),
+            wave,
+            keep,
+            create_only: named == Some("create-only")
+                || matches!(input.lifecycle, Lifecycle::CreateOnly),
+            recreate: annotation(RECREATE) == Some("true"),
+            guards_data,
+            hook,
+            defines: defines.unwrap_or_default(),
+            hash: Hash::of(&object),
+            manifest: Manifest::new(&json),
+            address,
+        })
+    }
+}
+
+/// Reads a provisional address. Until the kind is looked up, the address has a namespace and no
+/// plural.
+fn address_of(
+    input: &Input,
+    object: &Map<String, Value>,
+    namespace: &str,
+) -> Result<Address, PlanError> {
+    fn text(value: Option<&Value>) -> Option<&str> {
+        value?.as_str().filter(|text| !text.is_empty())
+    }
+    let invalid = |problem: String| input.invalid(problem);
+    let metadata = object.get("metadata").unwrap_or(&Value::Null);
+    let kind = text(object.get("kind")).ok_or_else(|| invalid("an object has no kind".into()))?;
+    let missing = |field| invalid(format!("a {kind} has no {field}"));
+    let api_version = text(object.get("apiVersion")).ok_or_else(|| missing("apiVersion"))?;
+    let name = text(metadata.get("name")).ok_or_else(|| missing("metadata.name"))?;
+    if !metadata["namespace"].is_null() && !metadata["namespace"].is_string() {
+        let problem = format!("{kind} {name}: metadata.namespace is not a string");
+        return Err(invalid(problem));
+    }
+    let (group, version) = split_api_version(api_version);
+    let address = Address {
+        id: ObjectId {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: text(metadata.get("namespace")).unwrap_or(namespace).into(),
+            name: name.into(),
+        },
+        version: version.into(),
+        plural: String::new(),
+    };
+    if !address.is_addressable() {
+        let problem = format!("{}: a name cannot be . or .., or hold / or %", address.id);
+        return Err(invalid(problem));
+    }
+    Ok(address)
+}

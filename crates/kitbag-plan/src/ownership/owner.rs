@@ -1,0 +1,164 @@
+//! The labels, annotations and ownerReference that an owner puts on its objects.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ObjectMeta;
+use serde_json::{Value, json};
+
+use crate::json::fields;
+use crate::object::id::{OWN_GROUP, split_api_version};
+use crate::object::metadata::{LIFECYCLE, OWNER_KIND, OWNER_NAME, OWNING_INVENTORY, RELEASED_BY};
+use crate::object::metadata::{SHARD, label, owners};
+
+/// The objects that one controller watches.
+pub struct Scope {
+    pub owner_kind: &'static str,
+    pub shard: Option<String>,
+}
+
+impl Scope {
+    pub fn selector(&self, group: &str) -> String {
+        let owned = format!("{OWNER_KIND}={}", self.owner_kind);
+        match &self.shard {
+            // An owner may install another owner and put it in a different shard.
+            _ if group == OWN_GROUP => owned,
+            Some(shard) => format!("{owned},{SHARD}={shard}"),
+            None => format!("{owned},!{SHARD}"),
+        }
+    }
+}
+
+/// The metadata that one owner puts on each of its objects.
+#[derive(Clone, Debug)]
+pub struct OwnerMetadata {
+    pub owner: OwnerReference,
+    /// Labels besides those that name the owner.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl OwnerMetadata {
+    /// Builds the metadata. With an ownerReference, the garbage collector deletes the object
+    /// together with its owner.
+    pub(crate) fn metadata(&self, has_reference: bool) -> Value {
+        let mut metadata = json!({
+            "labels": self.labels,
+            "annotations": {OWNING_INVENTORY: self.owner.name},
+        });
+        metadata["labels"][OWNER_KIND] = self.owner.kind.as_str().into();
+        metadata["labels"][OWNER_NAME] = self.owner.name.as_str().into();
+        if has_reference {
+            metadata["ownerReferences"] = json!([self.owner]);
+        }
+        metadata
+    }
+
+    /// Adds the metadata to an object, overwriting what its manifest has. Only an object that is
+    /// itself an owner keeps its own shard label.
+    pub fn put_on(&self, object: &mut Value, has_reference: bool) {
+        let group = split_api_version(object["apiVersion"].as_str().unwrap_or_default()).0;
+        let is_owner = group == OWN_GROUP;
+        let (ours, metadata) = (self.metadata(has_reference), &mut object["metadata"]);
+        let labels = metadata["labels"].as_object_mut();
+        let own_shard = labels.and_then(|labels| labels.remove(SHARD));
+        for map in ["labels", "annotations"] {
+            for (key, value) in fields(&ours[map]) {
+                metadata[map][key] = value.clone();
+            }
+        }
+        if let Some(shard) = own_shard.filter(|_| is_owner) {
+            metadata["labels"][SHARD] = shard;
+        }
+        if has_reference {
+            metadata["ownerReferences"] = ours["ownerReferences"].clone();
+        }
+    }
+
+    /// The shard label that an object with this manifest gets, or null.
+    pub fn shard_for(&self, mut manifest: Value) -> Value {
+        self.put_on(&mut manifest, false);
+        manifest["metadata"]["labels"][SHARD].take()
+    }
+
+    /// A merge patch that adds the metadata to an object and changes nothing else.
+    pub fn patch(&self, manifest: Value, live: &ObjectMeta, has_reference: bool) -> Value {
+        let mut metadata = self.metadata(has_reference);
+        let mut references = without_controller(live);
+        references.extend(has_reference.then_some(&self.owner));
+        metadata["ownerReferences"] = json!(references);
+        metadata["labels"][SHARD] = self.shard_for(manifest);
+        metadata["labels"][RELEASED_BY] = Value::Null;
+        metadata["annotations"][RELEASED_BY] = Value::Null;
+        metadata["resourceVersion"] = json!(live.resource_version);
+        json!({"metadata": metadata})
+    }
+
+    /// A merge patch that removes the metadata. A `kept` object gets the `keep` annotation, which
+    /// also protects its Namespace or CRD. An object that is itself an owner stays in its shard.
+    pub fn release(&self, group: &str, live: &ObjectMeta, kept: bool) -> Value {
+        let name = &self.owner.name;
+        let mut patch = json!({"metadata": {
+            "resourceVersion": live.resource_version,
+            "labels": {OWNER_KIND: null, OWNER_NAME: null, RELEASED_BY: name},
+            "annotations": {OWNING_INVENTORY: null, RELEASED_BY: name},
+            "ownerReferences": without_controller(live),
+        }});
+        if group != OWN_GROUP && label(live, SHARD) == self.labels.get(SHARD).map(String::as_str) {
+            patch["metadata"]["labels"][SHARD] = Value::Null;
+        }
+        if kept {
+            patch["metadata"]["annotations"][LIFECYCLE] = "keep".into();
+        }
+        patch
+    }
+}
+
+/// The object's ownerReferences other than that of its controller.
+pub fn without_controller(meta: &ObjectMeta) -> Vec<&OwnerReference> {
+    Vec::from_iter(owners(meta).filter(|it| it.controller != Some(true)))
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn only_another_owner_keeps_a_shard_of_its_own() {
+        let ours = OwnerMetadata {
+            owner: OwnerReference::default(),
+            labels: [(SHARD.into(), "parent".into())].into(),
+        };
+        let shard = |patch: Value| patch["metadata"]["labels"].get(SHARD).cloned();
+        let patched = |api_version: &str, labels: Value| {
+            let manifest = json!({"apiVersion": api_version, "metadata": {"labels": labels}});
+            shard(ours.patch(manifest, &ObjectMeta::default(), true)).unwrap()
+        };
+        assert_eq!(patched("v1", json!({SHARD: "own"})), "parent");
+        assert_eq!(
+            patched("core.rukpak.io/v1alpha1", json!({SHARD: "own"})),
+            "own"
+        );
+        assert_eq!(patched("core.rukpak.io/v1alpha1", json!({})), "parent");
+
+        let live = ObjectMeta {
+            labels: Some(ours.labels.clone()),
+            ..ObjectMeta::default()
+        };
+        assert_eq!(shard(ours.release("", &live, false)), Some(Value::Null));
+        assert_eq!(shard(ours.release(OWN_GROUP, &live, false)), None);
+    }
+
+    /// Another value would have every installed object written again.
+    #[test]
+    fn the_owner_metadata_hash_is_that_of_format_1() {
+        let owner = json!({"apiVersion": "core.rukpak.io/v1alpha1", "kind": "BundleInstance", "name": "shop", "uid": "1", "controller": true});
+        let ours = OwnerMetadata {
+            owner: serde_json::from_value(owner).unwrap(),
+            labels: [(SHARD.into(), "a".into())].into(),
+        };
+        let hash = |has_reference| json!(crate::Hash::of(&ours.metadata(has_reference)));
+        assert_eq!(hash(false), 2929855815065311783_u64);
+        assert_eq!(hash(true), 17152014608663184409_u64);
+    }
+}
