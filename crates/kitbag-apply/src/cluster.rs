@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kitbag_client::{Autoscalers, Client, Discovery, Error, Reply, Wake, Watches};
+use kitbag_client::{Autoscalers, Client, Discovery, Error, Reply, Result, Wake, Watches};
 use kitbag_plan::object::{escape, split_api_version};
 use kitbag_plan::{Address, ExistenceIndex, Object, Scope};
 use kube::api::ObjectMeta;
@@ -47,16 +47,13 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn read(&self, address: &Address) -> Result<Option<(Object, Reply)>, Error> {
+    pub(crate) async fn read(&self, address: &Address) -> Result<Option<(Object, Reply)>> {
         let reply = self.client.get(&address.path()).await?;
         reply.map(|reply| Ok((reply.parse()?, reply))).transpose()
     }
 
     /// Reads an object in whichever version its kind is now served.
-    pub(crate) async fn locate(
-        &self,
-        stored: &Address,
-    ) -> Result<Option<(Address, Object)>, Error> {
+    pub(crate) async fn locate(&self, stored: &Address) -> Result<Option<(Address, Object)>> {
         let (mut address, id) = (stored.clone(), &stored.id);
         let mut found = self.client.get_as(&address.path()).await;
         if matches!(found, Err(Error::NotServed)) {
@@ -75,13 +72,13 @@ impl Cluster {
     }
 
     /// The metadata of an object, unless it is absent or being deleted.
-    pub(crate) async fn lasting(&self, address: &Address) -> Result<Option<ObjectMeta>, Error> {
+    pub(crate) async fn lasting(&self, address: &Address) -> Result<Option<ObjectMeta>> {
         let found = self.client.get_metadata(&address.path()).await?;
         Ok(found.filter(|meta| meta.deletion_timestamp.is_none()))
     }
 
     /// The metadata of the objects in a collection that are not being deleted.
-    pub(crate) async fn list_lasting(&self, example: &Address) -> Result<Vec<ObjectMeta>, Error> {
+    pub(crate) async fn list_lasting(&self, example: &Address) -> Result<Vec<ObjectMeta>> {
         let collection = example.collection();
         let mut all = self.client.select_metadata(&collection, "").await?;
         all.retain(|meta| meta.deletion_timestamp.is_none());
@@ -93,7 +90,7 @@ impl Cluster {
         &self,
         namespace: &str,
         reference: &OwnerReference,
-    ) -> Result<Owner, Error> {
+    ) -> Result<Owner> {
         let (group, _) = split_api_version(&reference.api_version);
         let mut kinds = self.discovery.kinds().await?;
         if kinds.preferred(group, &reference.kind).is_none() {

@@ -1,6 +1,6 @@
 //! Rebuilds a lost inventory from the owner labels on the cluster's objects.
 
-use kitbag_client::{Error, MetadataOnly};
+use kitbag_client::{MetadataOnly, Result};
 use kitbag_plan::object::metadata::{HOOK_RUN, annotation};
 use kitbag_plan::ownership::{Holder, has_owner_reference};
 use kitbag_plan::{Entry, Inventory, MANAGER, OWNER_NAME, Resource};
@@ -11,7 +11,7 @@ use crate::requests::concurrently;
 impl Cluster {
     /// Searches every kind. An object that has no ownerReference and is not a hook is entered as
     /// kept, because it may have been meant to outlive its owner.
-    pub async fn rebuild_inventory(&self, owner: &str) -> Result<Inventory, Error> {
+    pub async fn rebuild_inventory(&self, owner: &str) -> Result<Inventory> {
         let kinds = self.discovery.fresh().await?;
         let searches = kinds.stored.iter().map(|it| self.find_entries(it, owner));
         let mut entries = Vec::new();
@@ -21,7 +21,7 @@ impl Cluster {
         Ok(entries.into())
     }
 
-    async fn find_entries(&self, resource: &Resource, owner: &str) -> Result<Vec<Entry>, Error> {
+    async fn find_entries(&self, resource: &Resource, owner: &str) -> Result<Vec<Entry>> {
         let collection = resource.address("", "").collection();
         let selector = format!("{OWNER_NAME}={owner}");
         let found = match self.client.select(&collection, "label", &selector).await {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use kitbag_client::Error;
+use kitbag_client::{Error, Result};
 use kitbag_plan::object::metadata::RECREATE;
 use kitbag_plan::{Desired, Obstacle};
 
@@ -21,9 +21,9 @@ pub(crate) fn concurrently<'a, F: Future<Output: Send> + Send + 'a>(
 }
 
 /// Repeats a read and a write for as long as the object changes between them, up to [`ATTEMPTS`].
-pub(crate) async fn retry_races<T, F>(attempt: impl Fn() -> F) -> Result<T, Error>
+pub(crate) async fn retry_races<T, F>(attempt: impl Fn() -> F) -> Result<T>
 where
-    F: Future<Output = Result<T, Error>>,
+    F: Future<Output = Result<T>>,
 {
     for _ in 1..ATTEMPTS {
         match Box::pin(attempt()).await {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use kitbag_plan::Kinds;
 use parking_lot::Mutex;
 
-use crate::error::Error;
+use crate::error::Result;
 use crate::request::Client;
 
 /// The discovery document lags behind a change to a CRD, so one read within this time is not
@@ -41,7 +41,7 @@ impl Discovery {
     }
 
     /// The kinds from a recent read.
-    pub async fn kinds(&self) -> Result<Arc<Kinds>, Error> {
+    pub async fn kinds(&self) -> Result<Arc<Kinds>> {
         let (asked, changed) = (Instant::now(), self.changed());
         self.read(|read| {
             let settled = changed.is_none_or(|changed| read > changed + LAG);
@@ -51,12 +51,12 @@ impl Discovery {
     }
 
     /// The kinds from a read that began after this call did.
-    pub async fn fresh(&self) -> Result<Arc<Kinds>, Error> {
+    pub async fn fresh(&self) -> Result<Arc<Kinds>> {
         let asked = Instant::now();
         self.read(|read| read >= asked).await
     }
 
-    async fn read(&self, is_recent: impl Fn(Instant) -> bool) -> Result<Arc<Kinds>, Error> {
+    async fn read(&self, is_recent: impl Fn(Instant) -> bool) -> Result<Arc<Kinds>> {
         let mut latest = self.latest.lock().await;
         if let Some((_, kinds)) = latest.as_ref().filter(|(read, _)| is_recent(*read)) {
             return Ok(kinds.clone());

@@ -6,6 +6,8 @@ use kitbag_plan::object::is_built_in;
 use kitbag_plan::{Cause, Obstacle};
 use kube::core::Status;
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The server's answer, and its message with secret values masked.

@@ -13,7 +13,7 @@ mod watch;
 mod write_permit;
 
 pub use self::discovery::Discovery;
-pub use self::error::Error;
+pub use self::error::{Error, Result};
 pub use self::list::Pages;
 pub use self::request::{Client, MetadataOnly, Reply};
 pub use self::watch::{Autoscalers, Wake, Watch, WatchPauses, Watches};

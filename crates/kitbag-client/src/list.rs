@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::error::Error;
+use crate::error::Result;
 use crate::request::{Client, JSON, MetadataOnly, with_query};
 
 const METADATA_LIST: &str =
@@ -37,7 +37,7 @@ impl<T: DeserializeOwned> Pages<'_, T> {
         self.token.is_none()
     }
 
-    pub async fn next(&mut self) -> Result<Option<Vec<T>>, Error> {
+    pub async fn next(&mut self) -> Result<Option<Vec<T>>> {
         let Some(token) = &self.token else {
             return Ok(None);
         };
@@ -72,7 +72,7 @@ impl Client {
         &self,
         collection: &str,
         selector: &str,
-    ) -> Result<Vec<ObjectMeta>, Error> {
+    ) -> Result<Vec<ObjectMeta>> {
         let query = format!("{collection}?labelSelector={}", escape(selector));
         let (mut pages, mut all) = (self.list_metadata(&query, 500), Vec::new());
         while let Some(page) = pages.next().await? {
@@ -87,7 +87,7 @@ impl Client {
         collection: &str,
         by: &str,
         selector: &str,
-    ) -> Result<Vec<T>, Error> {
+    ) -> Result<Vec<T>> {
         let path = format!("{collection}?{by}Selector={}", escape(selector));
         let page = self.get_as::<Page<T>>(&path).await?;
         Ok(page.and_then(|page| page.items).unwrap_or_default())

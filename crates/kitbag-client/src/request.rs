@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::concurrency::Slots;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::transport;
 use crate::write_permit::WritePermit;
 
@@ -35,11 +35,11 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.text).map_err(|_| Error::Malformed)
     }
 
-    pub fn metadata(&self) -> Result<ObjectMeta, Error> {
+    pub fn metadata(&self) -> Result<ObjectMeta> {
         Ok(self.parse::<MetadataOnly>()?.metadata)
     }
 
@@ -130,44 +130,44 @@ impl Client {
     }
 
     /// Returns `None` if there is no such object.
-    pub async fn get(&self, path: &str) -> Result<Option<Reply>, Error> {
+    pub async fn get(&self, path: &str) -> Result<Option<Reply>> {
         absent_is_none(self.read(path, JSON).await)
     }
 
     /// Like [`Client::get`], and parses the reply.
-    pub async fn get_as<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Error> {
+    pub async fn get_as<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         self.get(path).await?.map(|reply| reply.parse()).transpose()
     }
 
     /// Like [`Client::get`], and asks for the metadata only.
-    pub async fn get_metadata(&self, path: &str) -> Result<Option<ObjectMeta>, Error> {
+    pub async fn get_metadata(&self, path: &str) -> Result<Option<ObjectMeta>> {
         let reply = absent_is_none(self.read(path, METADATA).await)?;
         reply.map(|reply| reply.metadata()).transpose()
     }
 
     /// Fails if the object exists. Unknown fields are refused, as a later apply would refuse them.
-    pub async fn create(&self, collection: &str, object: &Value) -> Result<Reply, Error> {
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Reply> {
         let path = self.as_manager(&format!("{collection}?fieldValidation=Strict"));
         self.write(Method::POST, path, JSON, object).await
     }
 
     /// Asks whether the server would create the object.
-    pub async fn try_create(&self, collection: &str, object: &Value) -> Result<(), Error> {
+    pub async fn try_create(&self, collection: &str, object: &Value) -> Result<()> {
         let path = format!("{collection}?fieldValidation=Strict&dryRun=All");
         self.write(Method::POST, path, JSON, object).await.map(drop)
     }
 
-    pub async fn replace(&self, path: &str, object: &Value) -> Result<Reply, Error> {
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<Reply> {
         let path = self.as_manager(path);
         self.write(Method::PUT, path, JSON, object).await
     }
 
-    pub async fn apply(&self, address: &Address, object: &Value) -> Result<Reply, Error> {
+    pub async fn apply(&self, address: &Address, object: &Value) -> Result<Reply> {
         let path = format!("{}?force=true&fieldManager={MANAGER}", address.path());
         self.patch(path, "apply-patch+yaml", object).await
     }
 
-    pub async fn merge(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
+    pub async fn merge(&self, path: &str, patch: &Value) -> Result<Reply> {
         let path = self.as_manager(path);
         self.patch(path, "merge-patch+json", patch).await
     }
@@ -178,23 +178,23 @@ impl Client {
         address: &Address,
         read: &ObjectMeta,
         mut metadata: Value,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Reply> {
         metadata["resourceVersion"] = json!(read.resource_version);
         let patch = json!({"metadata": metadata});
         self.merge(&address.path(), &patch).await
     }
 
-    pub async fn json_patch(&self, path: &str, patch: &Value) -> Result<Reply, Error> {
+    pub async fn json_patch(&self, path: &str, patch: &Value) -> Result<Reply> {
         let path = self.as_manager(path);
         self.patch(path, "json-patch+json", patch).await
     }
 
     /// Returns `None` if there was no such object.
-    pub async fn delete(&self, path: &str, options: &Value) -> Result<Option<Reply>, Error> {
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<Option<Reply>> {
         absent_is_none(self.write(Method::DELETE, path.into(), JSON, options).await)
     }
 
-    pub async fn delete_labelled(&self, collection: &str, selector: &str) -> Result<(), Error> {
+    pub async fn delete_labelled(&self, collection: &str, selector: &str) -> Result<()> {
         let path = format!("{collection}?labelSelector={}", escape(selector));
         self.write(Method::DELETE, path, JSON, &json!({})).await?;
         Ok(())
@@ -204,12 +204,12 @@ impl Client {
         with_query(path, &format!("fieldManager={}", self.manager))
     }
 
-    pub(crate) async fn read(&self, path: &str, accept: &str) -> Result<Reply, Error> {
+    pub(crate) async fn read(&self, path: &str, accept: &str) -> Result<Reply> {
         let request = Request::get(path).header(header::ACCEPT, accept);
         self.send(request, String::new()).await
     }
 
-    async fn patch(&self, path: String, form: &str, patch: &Value) -> Result<Reply, Error> {
+    async fn patch(&self, path: String, form: &str, patch: &Value) -> Result<Reply> {
         let media_type = format!("application/{form}");
         self.write(Method::PATCH, path, &media_type, patch).await
     }
@@ -220,7 +220,7 @@ impl Client {
         mut path: String,
         media_type: &str,
         body: &Value,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Reply> {
         if self.dry_run {
             path = with_query(&path, "dryRun=All");
         }
@@ -230,11 +230,7 @@ impl Client {
         self.send(request, printable_json(&body.to_string())).await
     }
 
-    async fn send(
-        &self,
-        mut request: http::request::Builder,
-        body: String,
-    ) -> Result<Reply, Error> {
+    async fn send(&self, mut request: http::request::Builder, body: String) -> Result<Reply> {
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
         }
@@ -259,7 +255,7 @@ pub(crate) fn with_query(path: &str, query: &str) -> String {
     format!("{path}{separator}{query}")
 }
 
-fn absent_is_none(result: Result<Reply, Error>) -> Result<Option<Reply>, Error> {
+fn absent_is_none(result: Result<Reply, Error>) -> Result<Option<Reply>> {
     match result {
         Err(error) if error.code() == Some(404) => Ok(None),
         result => result.map(Some),

@@ -23,7 +23,7 @@ pub async fn is_under_way<K: CustomResourceExt>(client: &Client) -> Result<bool,
 pub(crate) async fn orphan<K: Kind>(
     client: &Client,
     object: &ObjectMeta,
-) -> Result<Option<kitbag_client::client::Reply>, Error> {
+) -> Result<Option<kitbag_client::Reply>, Error> {
     let name = object.name.as_deref().unwrap_or_default();
     let path = format!("{}/{name}", K::url_path(&(), None));
     let options = json!({"propagationPolicy": "Orphan", "preconditions": {"uid": object.uid}});

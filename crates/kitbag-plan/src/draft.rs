@@ -2,12 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::error::PlanError;
-use crate::hooks::HookEvent;
-use crate::object::desired::{Desired, Input};
-use crate::object::kinds::{Kinds, Resource};
 use crate::object::order::Rank;
-use crate::plan::Plan;
+use crate::{Desired, HookEvent, Input, Kinds, Plan, PlanError, Resource};
 
 /// Objects that have been read, but whose kinds have not been looked up.
 #[derive(Debug)]

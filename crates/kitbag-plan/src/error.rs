@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::object::id::ObjectId;
+use crate::ObjectId;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {

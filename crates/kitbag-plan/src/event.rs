@@ -3,9 +3,7 @@
 
 use std::fmt;
 
-use crate::health::Health;
-use crate::inventory::Action;
-use crate::object::id::ObjectId;
+use crate::{Action, Health, ObjectId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {

@@ -7,10 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::Hash;
-use crate::object::desired::Desired;
-use crate::object::id::{Address, ObjectId};
 use crate::object::order;
+use crate::{Address, Desired, Hash, ObjectId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

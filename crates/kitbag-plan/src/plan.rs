@@ -2,11 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hooks::{Hook, HookEvent};
-use crate::inventory::Inventory;
-use crate::object::desired::Desired;
-use crate::object::id::{ObjectId, is_built_in};
-use crate::secrets::SecretValues;
+use crate::object::id::is_built_in;
+use crate::{Desired, Hook, HookEvent, Inventory, ObjectId, SecretValues};
 
 /// Everything that a rollout writes. Carrying it out needs no discovery.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hooks::HookEvent;
-use crate::object::desired::Desired;
-use crate::object::id::ObjectId;
-use crate::plan::Plan;
+use crate::{Desired, HookEvent, ObjectId, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {

@@ -5,11 +5,8 @@
 
 use kube::api::ObjectMeta;
 
-use crate::inventory::Entry;
-use crate::object::desired::Desired;
-use crate::object::id::ObjectId;
-use crate::object::live::Object;
 use crate::object::metadata::{MADE_FOR, annotation, is_kept};
+use crate::{Desired, Entry, Object, ObjectId};
 
 /// What an owner's prune or uninstall deletes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

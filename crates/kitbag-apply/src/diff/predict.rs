@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use json_patch::jsonptr::PointerBuf;
-use kitbag_client::Error;
+use kitbag_client::{Error, Result};
 use kitbag_plan::drift::Found;
 use kitbag_plan::managed_fields::{WriteReason, drop_taken_fields, null_dropped, take_over};
 use kitbag_plan::{Cause, Desired, Entry, Inventory, Live, ObjectId, Obstacle, Plan};
@@ -66,7 +66,7 @@ impl Engine<'_> {
         })
     }
 
-    async fn try_predict(&self, object: &Desired, entry: &Entry) -> Result<Option<Change>, Error> {
+    async fn try_predict(&self, object: &Desired, entry: &Entry) -> Result<Option<Change>> {
         let (id, address) = (object.id(), &object.address);
         let read = match self.cluster.read(address).await {
             Err(Error::NotServed) => None,
@@ -115,12 +115,7 @@ impl Engine<'_> {
     /// A real apply follows a patch that takes fields over, but dry runs do not build on each
     /// other. So the fields that would be dropped are dropped here, and a last dry run fills in
     /// defaults.
-    async fn applied(
-        &self,
-        object: &Desired,
-        entry: &Entry,
-        found: &Found<'_>,
-    ) -> Result<Value, Error> {
+    async fn applied(&self, object: &Desired, entry: &Entry, found: &Found<'_>) -> Result<Value> {
         if object.create_only {
             return Ok(found.json.clone());
         }
@@ -161,7 +156,7 @@ impl Engine<'_> {
         entry: &Entry,
         inventory: &Inventory,
         deleted: &BTreeSet<ObjectId>,
-    ) -> Result<Option<Change>, Error> {
+    ) -> Result<Option<Change>> {
         let Some((address, object)) = self.cluster.locate(&entry.address).await? else {
             return Ok(None);
         };

@@ -1,6 +1,6 @@
 //! Creates an object, and the install namespace when that is missing.
 
-use kitbag_client::{Client, Error};
+use kitbag_client::{Client, Result};
 use kitbag_plan::object::metadata::MADE_FOR;
 use kitbag_plan::{Address, Desired, Object};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use crate::engine::Engine;
 
 impl Engine<'_> {
     /// Adds the owner labels and annotations to `body`, and creates it.
-    pub(crate) async fn create(&self, object: &Desired, mut body: Value) -> Result<Object, Error> {
+    pub(crate) async fn create(&self, object: &Desired, mut body: Value) -> Result<Object> {
         let has_reference = self.deletion.wants_owner_reference(object, None);
         self.marks.put_on(&mut body, has_reference);
         let (id, collection) = (object.id(), object.address.collection());
@@ -29,7 +29,7 @@ impl Engine<'_> {
 
     /// Creates the install namespace if it is missing. It is in no inventory, so nothing deletes
     /// it.
-    pub(crate) async fn create_namespace(&self) -> Result<(), Error> {
+    pub(crate) async fn create_namespace(&self) -> Result<()> {
         let annotations = json!({MADE_FOR: self.owner()});
         ensure_namespace(self.client(), &self.writer, self.namespace, annotations).await
     }
@@ -41,7 +41,7 @@ pub async fn ensure_namespace(
     writer: &Client,
     name: &str,
     annotations: Value,
-) -> Result<(), Error> {
+) -> Result<()> {
     let address = Address::core("Namespace", "", name);
     if reader.get(&address.path()).await?.is_some() {
         return Ok(());

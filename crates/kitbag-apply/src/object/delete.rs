@@ -1,6 +1,6 @@
 //! Deletes an object, either for good or so that it can be created again.
 
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::{Address, Object};
 use kube::api::ObjectMeta;
 use serde_json::json;
@@ -36,7 +36,7 @@ impl Engine<'_> {
         address: &Address,
         meta: &ObjectMeta,
         propagation: &str,
-    ) -> Result<Removal, Error> {
+    ) -> Result<Removal> {
         let preconditions = json!({"uid": meta.uid, "resourceVersion": meta.resource_version});
         let options = json!({"propagationPolicy": propagation, "preconditions": preconditions});
         Ok(match self.writer.delete(&address.path(), &options).await? {
@@ -51,7 +51,7 @@ impl Engine<'_> {
         &self,
         address: &Address,
         old: &Object,
-    ) -> Result<Removal, Error> {
+    ) -> Result<Removal> {
         let owns_data = self.owns_data(address, old).await?;
         let propagation = if owns_data { "Orphan" } else { "Background" };
         self.delete(address, &old.metadata, propagation).await

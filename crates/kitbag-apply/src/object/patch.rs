@@ -1,6 +1,6 @@
 //! Writes over an object that exists. Each write fails if the object has changed since it was read.
 
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::managed_fields::{WriteReason, null_dropped, take_over};
 use kitbag_plan::object::metadata::{MADE_FOR, annotation, owners};
 use kitbag_plan::ownership::without_controller;
@@ -27,7 +27,7 @@ impl Engine<'_> {
         meta: &ObjectMeta,
         mut body: Value,
         reason: WriteReason,
-    ) -> Result<(Action, Object), Error> {
+    ) -> Result<(Action, Object)> {
         let (before, after) = if object.create_only {
             let has_reference = self.deletion.wants_owner_reference(object, Some(meta));
             let patch = self.marks.patch(object.body(), meta, has_reference);
@@ -60,7 +60,7 @@ impl Engine<'_> {
         meta: &ObjectMeta,
         body: &Value,
         reason: WriteReason,
-    ) -> Result<(Option<String>, Object), Error> {
+    ) -> Result<(Option<String>, Object)> {
         let (address, mut meta) = (&object.address, meta.clone());
         // An apply can neither take fields that it does not send nor remove another controller's
         // ownerReference, so a merge patch does both first.

@@ -1,6 +1,6 @@
 //! Reads a CRD's existing resources, to check that a change to the CRD would harm none of them.
 
-use kitbag_client::Error;
+use kitbag_client::{Error, Result};
 use kitbag_plan::crd::{changed_schemas, first_harmed, structural_harm};
 use kitbag_plan::object::served_versions;
 use kitbag_plan::{Cause, Desired, Obstacle};
@@ -30,7 +30,7 @@ impl Engine<'_> {
         Err(Obstacle::new(Cause::UnsafeCrd, message))
     }
 
-    async fn harm_of(&self, crd: &Desired) -> Result<Option<String>, Error> {
+    async fn harm_of(&self, crd: &Desired) -> Result<Option<String>> {
         let Some(old) = self.client().get_as::<Value>(&crd.address.path()).await? else {
             return Ok(None);
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use kitbag_client::{Error, MetadataOnly};
+use kitbag_client::{Error, MetadataOnly, Result};
 use kitbag_plan::object::metadata::{NEEDED_BY, name};
 use kitbag_plan::{Address, Desired, ExistingSecret, ExistingSecrets, Inventory, Live};
 use kitbag_plan::{ObjectId, Obstacle, Operation, Plan};
@@ -63,7 +63,7 @@ impl Engine<'_> {
     async fn find_in_collection(
         &self,
         addresses: &[&Address],
-    ) -> Result<Vec<(ObjectId, Arc<Live>)>, Error> {
+    ) -> Result<Vec<(ObjectId, Arc<Live>)>> {
         // The plan may bring the kind's CRD or fix its webhook. Each write checks ownership again.
         let counts_as_absent = |it: &Error| matches!(it, Error::NotServed) || it.is_webhook_down();
         let (client, limit) = (self.client(), LISTED_FOR_EACH * addresses.len());
@@ -113,7 +113,7 @@ impl Engine<'_> {
         Ok(ExistingSecrets(found))
     }
 
-    async fn read_secret(&self, address: &Address) -> Result<Option<ExistingSecret>, Error> {
+    async fn read_secret(&self, address: &Address) -> Result<Option<ExistingSecret>> {
         let Some(mut secret) = self.client().get_as::<Value>(&address.path()).await? else {
             return Ok(None);
         };

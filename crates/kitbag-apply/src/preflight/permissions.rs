@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::{Cause, Obstacle};
 use serde_json::{Value, json};
 
@@ -42,7 +42,7 @@ impl Engine<'_> {
         Err(Obstacle::new(Cause::Refused, message))
     }
 
-    async fn may(&self, permission: Permission<'_>) -> Result<bool, Error> {
+    async fn may(&self, permission: Permission<'_>) -> Result<bool> {
         let (verb, group, resource, namespace, name) = permission;
         let attributes = json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name});
         let review = json!({

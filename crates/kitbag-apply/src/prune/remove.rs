@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::object::metadata::{NEEDED_BY, owners};
 use kitbag_plan::{Cause, Deletion, Entry, Event, Health, Inventory, Live, Obstacle};
 use kitbag_plan::{PruneResult, State};
@@ -104,7 +104,7 @@ impl Engine<'_> {
         &self,
         entry: &Entry,
         inventory: &Inventory,
-    ) -> Result<Option<PruneResult>, Error> {
+    ) -> Result<Option<PruneResult>> {
         let Some((address, object)) = self.cluster.locate(&entry.address).await? else {
             return Ok(Some(PruneResult::Forgotten));
         };

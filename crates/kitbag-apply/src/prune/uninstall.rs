@@ -1,6 +1,6 @@
 //! Moves an uninstall through its stages, and detects a deletion with `--cascade=orphan`.
 
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::managed_fields::is_written_since;
 use kitbag_plan::object::{Rank, is_built_in, metadata::is_kept};
 use kitbag_plan::ownership::{Holder, has_owner_reference};
@@ -52,7 +52,7 @@ impl Engine<'_> {
         &self,
         inventory: &Inventory,
         may_be_writing: bool,
-    ) -> Result<Option<bool>, Error> {
+    ) -> Result<Option<bool>> {
         let referenced = (inventory.entries()).filter(|it| self.deletion.gave_owner_reference(it));
         let reads = referenced.map(|entry| async move {
             let group = &entry.address.id.group;

@@ -3,11 +3,8 @@
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::hash::Hash;
-use crate::inventory::Entry;
 use crate::managed_fields::{self, Scaler, WriteReason};
-use crate::object::desired::Desired;
-use crate::object::live::Live;
+use crate::{Desired, Entry, Hash, Live};
 
 /// Whether `spec.replicas` belongs to an autoscaler or to the bundle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,15 +4,9 @@ use kube::api::ObjectMeta;
 use serde_json::Value;
 
 use super::body::{Found, Scaling};
-use crate::hash::Hash;
-use crate::health::{Health, State};
-use crate::inventory::{Entry, Written};
 use crate::json::fields;
 use crate::managed_fields::{has_edits, is_placeholder, own_fingerprint};
-use crate::object::desired::Desired;
-use crate::object::live::Live;
-use crate::ownership::OwnerMetadata;
-use crate::retention::Deletion;
+use crate::{Deletion, Desired, Entry, Hash, Health, Live, OwnerMetadata, State, Written};
 
 /// What one object should be, and what its owner last wrote.
 pub struct Comparison<'a> {

@@ -6,8 +6,9 @@ use cel::{Context, Program, Value::Bool};
 use serde_json::Value;
 
 use super::state::{Health, State};
+use crate::ObjectId;
 use crate::cel::value;
-use crate::object::id::{ObjectId, is_built_in, split_api_version};
+use crate::object::id::{is_built_in, split_api_version};
 
 struct Check {
     current: Program,

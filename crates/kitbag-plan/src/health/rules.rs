@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::state::{Health, State};
+use crate::ObjectId;
 use crate::json::items;
-use crate::object::id::{OWN_GROUP, ObjectId, is_built_in};
+use crate::object::id::{OWN_GROUP, is_built_in};
 
 /// Whether health depends on more than the object's metadata.
 pub fn needs_status(group: &str, kind: &str) -> bool {

@@ -5,7 +5,7 @@ use kube::api::ObjectMeta;
 use serde_json::Value;
 
 use super::field_set::{Set, union};
-use crate::hash::Hash;
+use crate::Hash;
 
 /// The field manager of a bundle's objects.
 pub const MANAGER: &str = "kitbag";

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::entries::{CONTROLS, HOOK_MANAGER, MANAGER, WriteReason};
 use super::entries::{entries, is_apply, is_taken, manager, own_set};
 use super::field_set::{self, Set, children, has_key, is_placeholder};
-use crate::object::id::Address;
+use crate::Address;
 use crate::object::metadata::keep_annotations;
 
 /// Drops from `desired` the fields that stay with another controller. Returns whether another

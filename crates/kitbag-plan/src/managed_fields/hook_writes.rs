@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::entries::{HOOK_MANAGER, MANAGER, WriteReason, apply_entry, entries, fields_of};
 use super::entries::{is_apply, is_taken, manager, with_fields};
 use super::field_set::{Set, extract_unset, union};
-use crate::object::id::Address;
+use crate::Address;
 
 /// Which of the writes made while a hook ran are kept.
 #[derive(Clone, Copy)]

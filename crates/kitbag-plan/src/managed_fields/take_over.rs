@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::entries::{CONTROLS, MANAGER, REPLICAS, WriteReason, apply_entry, entries, fields_of};
 use super::entries::{is_apply, is_taken, manager, own_set, with_fields};
 use super::field_set::{Set, children, drop_fields, extract, extract_unset, union};
-use crate::object::id::Address;
+use crate::Address;
 use crate::object::metadata::KEEP_ANNOTATIONS;
 
 pub(super) const RESTARTED_AT: &str = "f:kubectl.kubernetes.io/restartedAt";

@@ -11,9 +11,7 @@ use super::kinds::{Resource, served_versions};
 use super::manifest::{self, Manifest};
 use super::metadata::{self, KEEP_ANNOTATIONS, LIFECYCLE, RECREATE, WAVE, says_keep};
 use super::workload;
-use crate::error::PlanError;
-use crate::hash::Hash;
-use crate::hooks::Hook;
+use crate::{Hash, Hook, PlanError};
 
 /// serde_json treats a map that starts with this key specially, so such a map cannot be stored.
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::id::{ObjectId, is_built_in};
 use super::metadata::{HOOK_RUN, annotation};
-use crate::hash::Hash;
-use crate::health::{self, Health};
+use crate::health::{self};
 use crate::managed_fields::{self, Scaler};
 use crate::ownership::Holder;
+use crate::{Hash, Health};
 
 /// An object from the server, without a Secret's or a ConfigMap's data. The spec stays unparsed
 /// because a CRD's is huge.

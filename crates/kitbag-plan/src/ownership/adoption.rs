@@ -3,11 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::holder::Holder;
-use crate::event::{Cause, Obstacle};
-use crate::inventory::Entry;
 use crate::managed_fields::WriteReason;
-use crate::object::desired::Desired;
-use crate::object::live::Live;
+use crate::{Cause, Desired, Entry, Live, Obstacle};
 
 /// Which objects of others a rollout may take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

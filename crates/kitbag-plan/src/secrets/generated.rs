@@ -10,11 +10,9 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use crate::event::{Cause, Obstacle};
-use crate::hash::Hash;
+use crate::object::manifest::Manifest;
 use crate::object::metadata::NEEDED_BY;
-use crate::object::{desired::Desired, id::ObjectId, manifest::Manifest};
-use crate::plan::Plan;
+use crate::{Cause, Desired, Hash, ObjectId, Obstacle, Plan};
 
 /// A value shorter than this could appear in another object by chance, so it is not replaced there.
 const DISTINCTIVE_LENGTH: usize = 8;

@@ -11,7 +11,7 @@ use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
 use super::values::SecretValues;
-use crate::plan::Plan;
+use crate::Plan;
 
 /// A value shorter than this is masked only where it is a whole word.
 const DISTINCTIVE_LENGTH: usize = 8;

@@ -9,7 +9,7 @@
 use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::object::metadata::{RELEASED_BY, label, name, namespace, owners};
 use kitbag_plan::object::workload::{is_operator_resource, makes_pods};
 use kitbag_plan::ownership::Holder;
@@ -43,7 +43,7 @@ impl Engine<'_> {
         &self,
         removed: &[Entry],
         inventory: &mut Inventory,
-    ) -> Result<AtRisk, Error> {
+    ) -> Result<AtRisk> {
         let may_own_data = |entry: &&Entry| {
             let id = &entry.address.id;
             self.deletion != Deletion::Orphan
@@ -81,7 +81,7 @@ impl Engine<'_> {
     }
 
     /// The data that depends on those of the entries' objects that are still ours.
-    async fn data_of(&self, entries: Vec<&Entry>, inventory: &Inventory) -> Result<Data, Error> {
+    async fn data_of(&self, entries: Vec<&Entry>, inventory: &Inventory) -> Result<Data> {
         let candidates: Vec<_> = entries.iter().map(|entry| &entry.address).collect();
         let ids: HashSet<_> = candidates.iter().map(|it| &it.id).collect();
         let is_root = |id: &ObjectId, meta: &ObjectMeta| {
@@ -97,11 +97,7 @@ impl Engine<'_> {
     }
 
     /// Whether the garbage collector would delete a claim or its Secret with this object.
-    pub(crate) async fn owns_data(
-        &self,
-        address: &Address,
-        object: &Object,
-    ) -> Result<bool, Error> {
+    pub(crate) async fn owns_data(&self, address: &Address, object: &Object) -> Result<bool> {
         let has_dependents = is_operator_resource(&address.id) && {
             let is_root = |_: &ObjectId, meta: &ObjectMeta| meta.uid == object.metadata.uid;
             let roots = [address];
@@ -113,7 +109,7 @@ impl Engine<'_> {
     }
 
     /// Gives each object its Namespace as a second owner.
-    pub(crate) async fn protect(&self, at_risk: &AtRisk) -> Result<(), Error> {
+    pub(crate) async fn protect(&self, at_risk: &AtRisk) -> Result<()> {
         for (address, meta) in &at_risk.dependents {
             if owners(meta).any(is_protection) {
                 continue;
@@ -168,12 +164,7 @@ impl Engine<'_> {
     }
 
     /// Whether an object has owners, and each is gone, is being deleted, or is garbage itself.
-    async fn is_garbage(
-        &self,
-        namespace: &str,
-        meta: &ObjectMeta,
-        depth: usize,
-    ) -> Result<bool, Error> {
+    async fn is_garbage(&self, namespace: &str, meta: &ObjectMeta, depth: usize) -> Result<bool> {
         for reference in owners(meta) {
             if let Owner::Present(_, owner) = self.cluster.find_owner(namespace, reference).await?
                 && owner.deletion_timestamp.is_none()

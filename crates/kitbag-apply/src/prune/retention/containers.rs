@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kitbag_client::{Error, MetadataOnly};
+use kitbag_client::{Error, MetadataOnly, Result};
 use kitbag_plan::object::metadata::{namespace, owners};
 use kitbag_plan::object::served_versions;
 use kitbag_plan::ownership::Holder;
@@ -25,7 +25,7 @@ impl ContainerSearch<'_> {
         &self,
         id: &ObjectId,
         container: &Object,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<String>> {
         let kinds = self.engine.cluster.discovery.fresh().await?;
         let held = if id.is_crd() {
             let Some(resource) = served_versions(&container.spec()).into_iter().next() else {
@@ -57,11 +57,7 @@ impl ContainerSearch<'_> {
     }
 
     /// The first object of a collection that must not be deleted with its container.
-    async fn first_held(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-    ) -> Result<Option<ObjectId>, Error> {
+    async fn first_held(&self, resource: &Resource, namespace: &str) -> Result<Option<ObjectId>> {
         if resource.kind == "Event" && matches!(resource.group.as_str(), "" | "events.k8s.io") {
             return Ok(None);
         }
@@ -82,7 +78,7 @@ impl ContainerSearch<'_> {
         Ok(None)
     }
 
-    async fn must_stay(&self, id: &ObjectId, meta: &ObjectMeta) -> Result<bool, Error> {
+    async fn must_stay(&self, id: &ObjectId, meta: &ObjectMeta) -> Result<bool> {
         if meta.deletion_timestamp.is_some() || self.assumed_gone.contains(id) {
             return Ok(false);
         }
@@ -101,7 +97,7 @@ impl ContainerSearch<'_> {
 
     /// Whether an object has owners, and each is in the inventory, is gone, or meets this condition
     /// itself. An owner beyond `depth` counts as someone else's.
-    async fn depends_on_ours(&self, meta: &ObjectMeta, depth: usize) -> Result<bool, Error> {
+    async fn depends_on_ours(&self, meta: &ObjectMeta, depth: usize) -> Result<bool> {
         let cluster = self.engine.cluster;
         for reference in owners(meta) {
             let is_ours = match cluster.find_owner(namespace(meta), reference).await? {

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::object::metadata::{is_kept, name, namespace, owners};
 use kitbag_plan::object::workload::{self, is_operator_resource, makes_pods};
 use kitbag_plan::{Address, ObjectId};
@@ -33,7 +33,7 @@ impl Cluster {
         candidates: &[&Address],
         is_root: IsRoot<'_>,
         keeps: impl Fn(&ObjectMeta) -> bool,
-    ) -> Result<Data, Error> {
+    ) -> Result<Data> {
         let ids = candidates.iter().map(|address| &address.id);
         let owners = ids.filter(|id| !id.namespace.is_empty() || is_operator_resource(id));
         let mut namespaces: BTreeSet<_> = owners.map(|id| id.namespace.as_str()).collect();
@@ -81,7 +81,7 @@ impl Search<'_> {
         claims: &[ObjectMeta],
         candidates: &[&Address],
         data: &mut Data,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let (cluster, namespace) = (self.cluster, self.namespace);
         let secret = |name: &str| Address::core("Secret", namespace, name);
         let mut add_secrets = |names: BTreeSet<String>, claim: &str| {
@@ -141,10 +141,7 @@ impl Search<'_> {
 
     /// The workloads among the candidates and those that operators made for one, each after its
     /// root.
-    async fn workloads(
-        &mut self,
-        candidates: &[&Address],
-    ) -> Result<Vec<(Address, Address)>, Error> {
+    async fn workloads(&mut self, candidates: &[&Address]) -> Result<Vec<(Address, Address)>> {
         let is_here = |it: &ObjectId| it.namespace == self.namespace && makes_pods(it);
         let own = candidates.iter().filter(|address| is_here(&address.id));
         let mut found: Vec<_> = own.map(|&it| (it.clone(), it.clone())).collect();
@@ -168,7 +165,7 @@ impl Search<'_> {
     }
 
     /// The root that an object depends on. What a Pod owns is scratch space, and has no root.
-    async fn root_of(&mut self, meta: &ObjectMeta, depth: usize) -> Result<Option<Address>, Error> {
+    async fn root_of(&mut self, meta: &ObjectMeta, depth: usize) -> Result<Option<Address>> {
         for reference in owners(meta) {
             if depth == 0 || matches!(reference.kind.as_str(), "Pod" | "Namespace") {
                 continue;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::{Address, Entry, Inventory, Object, ObjectId};
 
 use super::containers::ContainerSearch;
@@ -16,7 +16,7 @@ impl Engine<'_> {
         object: &Object,
         inventory: &Inventory,
         assumed_gone: &BTreeSet<ObjectId>,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<String>> {
         let id = &entry.address.id;
         if let Some(reason) = self.deletion.reason_to_keep(entry, object) {
             return Ok(Some(reason.into()));

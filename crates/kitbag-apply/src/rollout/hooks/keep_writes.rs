@@ -4,7 +4,7 @@
 //! The hook does not run again, so a repair would lose the value for good. When the hooks have
 //! ended, those fields are therefore moved to a field manager of their own.
 
-use kitbag_client::Error;
+use kitbag_client::{Error, Result};
 use kitbag_plan::managed_fields::{HookWrites, credit_to_hooks, has_hook_writes, own_fingerprint};
 use kitbag_plan::{Desired, Hash, HookEvent, Inventory, Obstacle, Plan, Written};
 use serde_json::json;
@@ -54,7 +54,7 @@ impl Engine<'_> {
         object: &Desired,
         written: Written,
         is_before: bool,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         // The server is asked, because the object's watch may be behind the hook's.
         let address = &object.address;
         let found = self.client().get_metadata(&address.path()).await?;

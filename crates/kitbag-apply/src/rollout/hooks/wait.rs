@@ -6,7 +6,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use kitbag_client::Error;
+use kitbag_client::Result;
 use kitbag_plan::hooks::pod::{self, Progress};
 use kitbag_plan::{Address, Cause, Event, Inventory, Live, ObjectId, Obstacle, Rollout};
 use kube::api::ObjectMeta;
@@ -84,7 +84,7 @@ impl Engine<'_> {
         Err(Obstacle::new(Cause::Terminating, message))
     }
 
-    async fn cannot_start(&self, id: &ObjectId, hook: &Value) -> Result<bool, Error> {
+    async fn cannot_start(&self, id: &ObjectId, hook: &Value) -> Result<bool> {
         let (mut pods, spec) = (vec![hook.clone()], &hook["spec"]);
         if id.kind == "Job" {
             let labels = spec["selector"]["matchLabels"].as_object().into_iter();
@@ -113,13 +113,13 @@ impl Engine<'_> {
         Ok(true)
     }
 
-    async fn pods(&self, job: &ObjectId, selector: &str) -> Result<Vec<Value>, Error> {
+    async fn pods(&self, job: &ObjectId, selector: &str) -> Result<Vec<Value>> {
         let collection = Address::core("Pod", &job.namespace, "").collection();
         self.client().select(&collection, "label", selector).await
     }
 
     /// Whether an object in the hook's namespace has a Warning Event.
-    async fn has_warning(&self, hook: &ObjectId, object: &Value) -> Result<bool, Error> {
+    async fn has_warning(&self, hook: &ObjectId, object: &Value) -> Result<bool> {
         let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
         let selector = format!("type=Warning,involvedObject.uid={uid}");
         let events = Address::core("Event", &hook.namespace, "").collection();
