@@ -1,6 +1,7 @@
 //! Tests the commands that work on a cluster, with snapshots of what they print.
 
 mod names;
+mod refusals;
 mod values;
 
 use std::path::Path;

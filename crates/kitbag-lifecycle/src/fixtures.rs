@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use kitbag_api::BundleInstance;
-use kitbag_plan::{Hash, Operation, Plan, Rollout, Stage};
+use kitbag_plan::{Operation, Plan, Rollout, Stage};
 use serde_json::{Value, from_value, json};
 
 use crate::record::{ActiveRollout, Identity, Revision};
@@ -36,16 +36,12 @@ pub fn revision(number: u32) -> Revision {
         bundle_name: "b".into(),
         digest: number.to_string(),
         version: None,
-        settings: settings(),
+        settings: settings_hash(&instance(json!({})), "{}"),
         parts: 1,
         identity: None,
         values_secret: None,
         expires: None,
     }
-}
-
-pub fn settings() -> Hash {
-    settings_hash(&instance(json!({})), "{}")
 }
 
 /// An instance with an empty record, whose Bundle has the digest `2`.

@@ -8,7 +8,7 @@ use kitbag_plan::{Cause, Obstacle, Plan};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fixtures::{at, installed, observed, settings};
+use crate::fixtures::{at, installed, observed};
 use crate::record::{HelmRelease, Record, Rejected};
 use crate::{RENDER_REQUESTED_AT, Settings, Started};
 
@@ -30,7 +30,11 @@ fn play(mut seen: Observation<'_>, fault: Fault) -> String {
     let others = Vec::<Arc<BundleInstance>>::new();
     let has_failed = matches!(fault, Fault::Unhealthy | Fault::UnhealthyForGood);
     while let Some(step) = decide(&seen) {
-        steps.push(format!("{step:?}").replace(&format!("({:?})", settings()), ""));
+        steps.push(match step {
+            Step::Prepare(Target::Render(_)) => "Prepare(Render)".into(),
+            Step::Start(Target::Render(_)) => "Start(Render)".into(),
+            _ => format!("{step:?}"),
+        });
         assert!(steps.len() < 20, "{steps:?} has no end");
         seen.done.push(step);
         match step {
