@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use kitbag_lifecycle::encoding::{Content, compress, open, parse, wrap};
+use kitbag_lifecycle::encoding::{RenderedRevision, compress, open, parse, wrap};
 use kitbag_lifecycle::record::Record;
 use kitbag_plan::{Address, Draft, Input, Kinds, Lifecycle, Plan, Resource};
 
@@ -18,11 +18,11 @@ libfuzzer_sys::fuzz_target!(|json: &str| {
         reopen(&record);
         check_record(record);
     }
-    if let Ok(content) = parse::<Content>(json.as_bytes()) {
+    if let Ok(content) = parse::<RenderedRevision>(json.as_bytes()) {
         check_revision(&content);
     }
     if let Some(plan) = plan(json) {
-        check_revision(&Content { plan, notes: None });
+        check_revision(&RenderedRevision { plan, notes: None });
     }
 });
 
@@ -82,7 +82,7 @@ fn check_record(mut record: Record) {
         next == u32::MAX || record.revision(Some(next)).is_none(),
         "revision {next} would be overwritten"
     );
-    let served = record.served().map(|revision| revision.number);
+    let served = record.active_revision().map(|revision| revision.number);
     for number in record.surplus() {
         assert!(![served, record.installed, record.healthy].contains(&Some(number)));
     }
@@ -92,7 +92,7 @@ fn check_record(mut record: Record) {
     }
 }
 
-fn check_revision(content: &Content) {
+fn check_revision(content: &RenderedRevision) {
     assert_eq!(reopen(content).plan, content.plan);
     for object in content.plan.objects.iter().chain(&content.plan.hooks) {
         check_address(&object.address);

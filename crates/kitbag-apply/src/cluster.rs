@@ -19,7 +19,7 @@ pub struct Cluster {
     pub client: Client,
     pub discovery: Discovery,
     pub watches: Watches,
-    pub names: ExistenceIndex,
+    pub existence_index: ExistenceIndex,
     pub(crate) autoscalers: Arc<Autoscalers>,
     /// The StorageClasses known to wait for a claim's first consumer. That setting is immutable.
     late_classes: Mutex<HashSet<String>>,
@@ -41,7 +41,7 @@ impl Cluster {
             discovery: Discovery::new(client.clone()),
             autoscalers: Autoscalers::new(client.clone(), wake.clone()),
             watches: Watches::new(client.clone(), scope, wake),
-            names: ExistenceIndex::default(),
+            existence_index: ExistenceIndex::default(),
             late_classes: Mutex::default(),
             client,
         }

@@ -27,7 +27,7 @@ pub struct Engine<'a> {
     /// This client makes every create, change and delete.
     pub writer: Client,
     pub access: Access,
-    pub marks: OwnerMetadata,
+    pub owner_metadata: OwnerMetadata,
     pub owner_meta: &'a ObjectMeta,
     pub owner_check: OwnerCheck,
     /// The install namespace, which is created if it is missing.
@@ -55,7 +55,7 @@ impl Engine<'_> {
     }
 
     pub(crate) fn owner(&self) -> &str {
-        &self.marks.owner.name
+        &self.owner_metadata.owner.name
     }
 
     /// The client with the controller's own rights.

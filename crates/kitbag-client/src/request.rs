@@ -83,7 +83,7 @@ impl Client {
     }
 
     /// A client whose writes wait while the permit has expired.
-    pub fn behind(self, permit: WritePermit) -> Self {
+    pub fn with_permit(self, permit: WritePermit) -> Self {
         Self { permit, ..self }
     }
 

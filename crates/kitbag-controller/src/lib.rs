@@ -18,5 +18,4 @@ mod tasks;
 mod telemetry;
 
 pub use self::process::{Error, Process};
-pub use kitbag_instance::{Preview, PreviewInput, PreviewResult, Storage, StoredValues, remote_of};
-pub use kitbag_lifecycle::{Record, Settings};
+pub use kitbag_lifecycle::Settings;

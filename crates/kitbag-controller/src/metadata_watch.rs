@@ -55,7 +55,11 @@ async fn watch(
     crds: &TerminatingCrds,
     kind: ApiResource,
 ) {
-    let (kind, client, names) = (&kind, &context.cluster.client, &context.cluster.names);
+    let (kind, client, names) = (
+        &kind,
+        &context.cluster.client,
+        &context.cluster.existence_index,
+    );
     match (kind.kind.as_str(), &context.settings.shard) {
         ("BundleDeployment", None) => {
             rukpak::wait_for_own_crd(client, || components.replace(kind, Labelled::default()))
@@ -102,7 +106,7 @@ async fn watch(
                 notify(context, kind, Some(&object.metadata));
             }
             Err(error) => {
-                names.force_reapply(kind);
+                names.mark_stale(kind);
                 tracing::warn!(kind = kind.kind, %error, "watch failed");
             }
         }

@@ -60,7 +60,7 @@ impl Process {
         );
         let lease =
             (self.lease_duration).map(|time| Lease::new(lease_client, &namespace, shard, time));
-        let client = Client::new(self.client).behind(permit.clone());
+        let client = Client::new(self.client).with_permit(permit.clone());
         let (metrics, reconciling) =
             tasks::prepare(client.clone(), self.images, self.runtime, self.settings);
         if let Some(addresses) = &self.addresses {

@@ -51,7 +51,7 @@ pub fn new<'a>(
             None => own,
         },
         access: Access::Write,
-        marks: OwnerMetadata { owner, labels },
+        owner_metadata: OwnerMetadata { owner, labels },
         owner_meta: &instance.metadata,
         owner_check: OwnerCheck::new(resource::path(instance)),
         namespace: &spec.install_namespace,

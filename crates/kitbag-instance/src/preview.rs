@@ -98,7 +98,7 @@ impl Preview<'_> {
             storage: &self.storage,
             renderer: &input,
         };
-        let plan = match (seen.selected, seen.record.served()) {
+        let plan = match (seen.selected, seen.record.active_revision()) {
             (Some(target), _) => {
                 let refusal = preparation.early_refusal(target).await;
                 let candidate = preparation.candidate(target).await?;

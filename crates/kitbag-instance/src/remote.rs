@@ -33,7 +33,7 @@ fn git_remote(git: &GitSource) -> Remote {
         [Some(commit), ..] => GitRef::Commit(commit.to_owned()),
         [_, Some(tag), _] => GitRef::Tag(tag.to_owned()),
         [.., Some(branch)] => GitRef::Branch(branch.to_owned()),
-        [None, None, None] => GitRef::MetadataOnly,
+        [None, None, None] => GitRef::DefaultBranch,
     };
     Remote::Git {
         url: git.repository.clone(),

@@ -20,7 +20,7 @@ pub enum Fault {
 
 /// A stored revision: the result of one render.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Content {
+pub struct RenderedRevision {
     pub plan: Plan,
     pub notes: Option<String>,
 }
@@ -96,7 +96,7 @@ mod tests {
         )));
         let later = include_bytes!("formats/record-1-optional-fields.json");
         assert!(opens_whole::<Record>(later));
-        assert!(opens_whole::<Content>(include_bytes!(
+        assert!(opens_whole::<RenderedRevision>(include_bytes!(
             "formats/revision-1.json"
         )));
     }

@@ -183,14 +183,14 @@ impl Record {
         self.revisions.iter().find(|it| Some(it.number) == number)
     }
 
-    pub fn served(&self) -> Option<&Revision> {
+    pub fn active_revision(&self) -> Option<&Revision> {
         self.revision(self.active.as_ref().map(|active| active.revision))
     }
 
     pub(crate) fn describe_active(&self) -> String {
         let describe =
             |it: &Revision| format!("revision {} of Bundle {}", it.number, it.bundle_name);
-        self.served().map(describe).unwrap_or_default()
+        self.active_revision().map(describe).unwrap_or_default()
     }
 
     /// The active rollout, if it is not done yet.
@@ -238,7 +238,7 @@ impl Record {
     /// The revisions beyond the last ten. One that is in use stays, in place of a newer one.
     pub fn surplus(&self) -> Vec<u32> {
         let used = [
-            self.served().map(|it| it.number),
+            self.active_revision().map(|it| it.number),
             self.installed,
             self.healthy,
         ];

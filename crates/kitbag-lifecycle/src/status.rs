@@ -26,8 +26,12 @@ impl Observation<'_> {
             observed_generation: self.instance.metadata.generation,
             observed_render_request: self.render_request().cloned(),
             installed_bundle_name: installed.map(|revision| revision.bundle_name.clone()),
-            revision: record.served().map(|revision| revision.number.into()),
-            target_version: rejected.or(record.served()).map_or_else(offered, version),
+            revision: record
+                .active_revision()
+                .map(|revision| revision.number.into()),
+            target_version: rejected
+                .or(record.active_revision())
+                .map_or_else(offered, version),
             observed_version: record.revision(record.healthy).and_then(version),
             controller_version: Some(env!("CARGO_PKG_VERSION").into()),
             object_count: (record.inventory.entries().count().try_into()).unwrap_or(i64::MAX),
@@ -151,7 +155,7 @@ impl Observation<'_> {
 
     /// Lists the objects, the least healthy first. A hook is listed only until it has succeeded.
     fn objects(&self) -> Vec<ObjectStatus> {
-        let is_pending = |health: &Health| health.ending() != Some(true);
+        let is_pending = |health: &Health| health.succeeded() != Some(true);
         let mut listed: Vec<_> = (self.record.inventory.entries())
             .map(|entry| (entry, self.health.get(&entry.address.id)))
             .filter(|(entry, health)| !entry.hook || health.is_some_and(is_pending))

@@ -29,7 +29,7 @@ impl Plan {
     }
 
     pub fn hooks_at(&self, event: HookEvent) -> impl Iterator<Item = &Desired> {
-        let runs = move |hook: &Hook| hook.moments.contains(&event);
+        let runs = move |hook: &Hook| hook.events.contains(&event);
         self.hooks
             .iter()
             .filter(move |object| object.hook.as_ref().is_some_and(runs))

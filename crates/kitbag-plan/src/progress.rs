@@ -179,7 +179,7 @@ impl Plan {
     pub fn post_hooks(&self, rollout: &Rollout) -> Vec<&Desired> {
         let [_, after] = rollout.operation.hook_events();
         let runs = |object: &&Desired| {
-            let runs_at = |event| object.hook.iter().any(|it| it.moments.contains(&event));
+            let runs_at = |event| object.hook.iter().any(|it| it.events.contains(&event));
             let is_owed =
                 |done: &Vec<_>| runs_at(HookEvent::PostInstall) && !done.contains(object.id());
             runs_at(after) || rollout.install_hooks_done.as_ref().is_some_and(is_owed)

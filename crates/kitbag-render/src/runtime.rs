@@ -39,11 +39,6 @@ impl Runtime {
         Some(self.builtin_at(builtin::index(class)?))
     }
 
-    /// The names of the built-in provisioner classes.
-    pub fn builtin_names() -> Vec<&'static str> {
-        builtin::builtin_names().collect()
-    }
-
     /// The first built-in plugin that accepts the files.
     ///
     /// A refusal that names a file means "my format, but broken", and ends the search.

@@ -122,7 +122,7 @@ pub enum Refusal {
 
 impl Error {
     /// Whether other credentials might succeed. Some registries deny that a private image exists.
-    pub fn may_want_login(&self) -> bool {
+    pub fn may_need_credentials(&self) -> bool {
         match &*self.cause {
             Cause::Unauthorized(_) | Cause::NotFound(_) => true,
             Cause::Answer { status, .. } => *status == StatusCode::NOT_FOUND,

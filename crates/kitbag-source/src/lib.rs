@@ -16,7 +16,7 @@ mod remote;
 mod signature;
 mod text;
 
-pub use self::auth::{Access, Credentials, Login, parse_authorities, read_authorities};
+pub use self::auth::{Access, BasicAuth, Credentials, parse_authorities, read_authorities};
 pub use self::error::Error;
 pub use self::fetcher::{Fetcher, Pin, Pulled};
 pub use self::git::GitRef;
@@ -27,5 +27,3 @@ pub use self::progress::{Progress, Transferred};
 pub use self::range::Range;
 pub use self::remote::Remote;
 pub use self::signature::Keys;
-pub use kitbag_bundle::snapshot::Directory as Folder;
-pub use kitbag_bundle::{Limits, read_path};

@@ -102,7 +102,7 @@ impl Engine<'_> {
         let change = match self.applied(object, entry, &found).await {
             Err(error) if error.is_immutable() && object.may_replace(meta) => {
                 let mut body = object.body();
-                self.marks.put_on(&mut body, false);
+                self.owner_metadata.put_on(&mut body, false);
                 Change::between(id, Effect::Recreate, before, body)
             }
             after => Change::between(id, effect, before, after?),
@@ -122,7 +122,7 @@ impl Engine<'_> {
         let (address, writer, reason) = (&object.address, self.writer.dry_run(), found.reason);
         let (mut body, _) = found.body_to_apply(object, entry);
         // There is no ownerReference, because an instance that does not exist yet has no uid.
-        self.marks.put_on(&mut body, false);
+        self.owner_metadata.put_on(&mut body, false);
         keep_made_for(&mut body, found.meta);
         let after = match writer.apply(address, &body).await {
             Ok(reply) => {

@@ -77,7 +77,7 @@ impl Engine<'_> {
         let wanted = Comparison {
             object,
             entry,
-            owner: &self.marks,
+            owner: &self.owner_metadata,
             deletion: self.deletion,
         };
         let work = Convergence {
@@ -203,14 +203,14 @@ impl Convergence<'_> {
     async fn check_owner(&self) -> Result<(), Obstacle> {
         let Engine {
             owner_check,
-            marks,
+            owner_metadata,
             owner_meta,
             ..
         } = self.engine;
         match self.wanted.current_write() {
             Some(_) => {
                 owner_check
-                    .run(self.engine.client(), marks, owner_meta)
+                    .run(self.engine.client(), owner_metadata, owner_meta)
                     .await
             }
             None => Ok(()),
@@ -228,7 +228,7 @@ impl Convergence<'_> {
         let successor = object.body_with_replicas(old.spec()["replicas"].as_i64());
         // A dry run comes first, so that an invalid manifest does not cost the object that works.
         let (mut body, collection) = (successor.clone(), object.address.collection());
-        engine.marks.put_on(&mut body, false);
+        engine.owner_metadata.put_on(&mut body, false);
         if let Err(error) = engine.writer.try_create(&collection, &body).await
             && !(error.is_race() || error.is_taken_by_original())
         {

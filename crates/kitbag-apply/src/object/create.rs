@@ -11,7 +11,7 @@ impl Engine<'_> {
     /// Adds the owner labels and annotations to `body`, and creates it.
     pub(crate) async fn create(&self, object: &Desired, mut body: Value) -> Result<Object> {
         let has_reference = self.deletion.wants_owner_reference(object, None);
-        self.marks.put_on(&mut body, has_reference);
+        self.owner_metadata.put_on(&mut body, has_reference);
         let (id, collection) = (object.id(), object.address.collection());
         let reply = match self.writer.create(&collection, &body).await {
             Err(error) if error.is_missing_namespace() && id.namespace == self.namespace => {

@@ -30,7 +30,9 @@ impl Engine<'_> {
     ) -> Result<(Action, Object)> {
         let (before, after) = if object.create_only {
             let has_reference = self.deletion.wants_owner_reference(object, Some(meta));
-            let patch = self.marks.patch(object.body(), meta, has_reference);
+            let patch = self
+                .owner_metadata
+                .patch(object.body(), meta, has_reference);
             let reply = self.writer.merge(&object.address.path(), &patch).await?;
             (meta.resource_version.clone(), reply.parse()?)
         } else {
@@ -68,7 +70,9 @@ impl Engine<'_> {
         if let Some(entries) = take_over(&meta, address, body, reason) {
             patch["managedFields"] = json!(entries);
         }
-        if owners(&meta).any(|it| it.controller == Some(true) && it.uid != self.marks.owner.uid) {
+        if owners(&meta)
+            .any(|it| it.controller == Some(true) && it.uid != self.owner_metadata.owner.uid)
+        {
             // A dry run comes first, so that an adoption that cannot succeed leaves the old owner.
             let mut unowned = body.clone();
             unowned["metadata"]["ownerReferences"] = json!([]);

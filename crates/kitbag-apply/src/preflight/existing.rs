@@ -43,7 +43,11 @@ impl Engine<'_> {
         for Desired { address, .. } in written_by(plan, operation) {
             if let Some(live) = self.cluster.watches.peek(address) {
                 found.insert(address.id.clone(), live);
-            } else if !self.cluster.names.lacked(&address.id, self.owner_meta) {
+            } else if !self
+                .cluster
+                .existence_index
+                .lacked(&address.id, self.owner_meta)
+            {
                 let collection = unknown.entry(address.collection()).or_default();
                 collection.push(address);
             }

@@ -78,7 +78,8 @@ impl Engine<'_> {
             Ok(Some(result)) => return Ok(result),
             Ok(None) => {}
             Err(error) if error.is_webhook_down() && needs_no_release => {
-                let reason = format!("everything is orphaned, but it keeps its marks: {error}");
+                let reason =
+                    format!("everything is orphaned, but it keeps its owner labels: {error}");
                 return Ok(PruneResult::Spared(reason));
             }
             Err(error) => return Err(failed("delete", id)(error)),
@@ -116,7 +117,7 @@ impl Engine<'_> {
             // The new holder may have left our ownerReference, on which the garbage collector would
             // act.
             let (ours, others): (Vec<_>, Vec<_>) =
-                owners(meta).partition(|it| it.uid == self.marks.owner.uid);
+                owners(meta).partition(|it| it.uid == self.owner_metadata.owner.uid);
             if !ours.is_empty() {
                 let patch = json!({"ownerReferences": others});
                 releaser.merge_metadata(&address, meta, patch).await?;
@@ -130,7 +131,9 @@ impl Engine<'_> {
         let no_others = BTreeSet::new();
         let reason = self.reason_to_keep(entry, &object, inventory, &no_others);
         if let Some(reason) = reason.await? {
-            let mut patch = self.marks.release(&address.id.group, meta, entry.keep);
+            let mut patch = self
+                .owner_metadata
+                .release(&address.id.group, meta, entry.keep);
             if let Some(claim) = &entry.needed_by {
                 patch["metadata"]["annotations"][NEEDED_BY] = claim.as_str().into();
             }

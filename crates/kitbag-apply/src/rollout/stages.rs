@@ -133,7 +133,7 @@ impl Engine<'_> {
         };
         let needed = plan.objects.iter().filter(is_needed).collect();
         let namespace = Address::core("Namespace", "", self.namespace).id;
-        if !self.cluster.names.had(&namespace) && !plan.manages(&namespace) {
+        if !self.cluster.existence_index.had(&namespace) && !plan.manages(&namespace) {
             let created = self.create_namespace().await;
             created.map_err(|error| vec![failed("create", &namespace)(error)])?;
         }

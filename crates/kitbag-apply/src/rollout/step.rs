@@ -67,7 +67,7 @@ fn record(id: ObjectId, converged: &Converged, pass: &mut Pass<'_>) {
         entry.replicas = live.replicas;
     }
     if id.is_job_or_pod() {
-        entry.succeeded = converged.health.ending();
+        entry.succeeded = converged.health.succeeded();
     }
     let is_first = !entry.acquired && live.is_some();
     entry.acquired |= is_first;

@@ -97,7 +97,7 @@ impl Sources {
         };
         let access = self.access_to(source).await?;
         let (mut error, image) = match (request(remote, access.clone()).await, image) {
-            (Err(error), Some(image)) if pull_secret.is_none() && error.may_want_login() => {
+            (Err(error), Some(image)) if pull_secret.is_none() && error.may_need_credentials() => {
                 (Error::from(error), image)
             }
             (outcome, _) => return Ok(Some(outcome?)),
@@ -111,7 +111,7 @@ impl Sources {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(failure) => failure,
             };
-            let is_refusal = failure.may_want_login();
+            let is_refusal = failure.may_need_credentials();
             error = Error::DefaultSecret(format!("{}/{name}", self.system.name), failure);
             if !is_refusal {
                 break;

@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 
 use crate::resource;
 use kitbag_api::ConfigMapSource;
+use kitbag_bundle::snapshot::Directory;
 use kitbag_client::Client;
 use kitbag_plan::Address;
-use kitbag_source::{Access, Credentials, Folder, Keys, Login};
+use kitbag_source::{Access, BasicAuth, Credentials, Keys};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -76,7 +77,7 @@ impl SystemNamespace {
         };
         let login = match (take("username"), take("password")) {
             (None, None) => None,
-            (username, password) => Some(Login {
+            (username, password) => Some(BasicAuth {
                 username: line(username),
                 password: line(password),
             }),
@@ -122,7 +123,7 @@ impl SystemNamespace {
         Ok(keys)
     }
 
-    pub async fn config_map_files(&self, source: &ConfigMapSource) -> Result<Folder, Error> {
+    pub async fn config_map_files(&self, source: &ConfigMapSource) -> Result<Directory, Error> {
         let name = &source.config_map.name;
         let shown = self.describe("ConfigMap", name);
         let map: ConfigMap = self.read("ConfigMap", name, &shown).await?;
@@ -131,7 +132,7 @@ impl SystemNamespace {
         }
         let texts = (map.data.into_iter().flatten()).map(|(key, text)| (key, Bytes::from(text)));
         let binaries = (map.binary_data.into_iter().flatten()).map(|(key, it)| (key, it.0.into()));
-        Ok(Folder {
+        Ok(Directory {
             name: name.clone(),
             path: source.path.clone().unwrap_or_default(),
             files: texts.chain(binaries).collect(),

@@ -31,7 +31,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(2);
 pub enum Error {
     #[error(
         "there is no provisioner class {0:?}: no ProvisionerClass has that name, and the built-in ones are {names}",
-        names = Runtime::builtin_names().join(", ")
+        names = kitbag_render::builtin_names().collect::<Vec<_>>().join(", ")
     )]
     UnknownClass(String),
     #[error("ProvisionerClass {0:?} is not ready: {1}")]

@@ -22,7 +22,9 @@ impl Reconcile<'_> {
     pub async fn advance_and_announce(&mut self, engine: &Engine<'_>) -> Result<(), Error> {
         let (latest, record) = (self.latest(), &self.seen.record);
         let announced = latest.status.as_ref().and_then(|status| status.revision);
-        if record.installed.is_some() || announced == record.served().map(|it| it.number.into()) {
+        if record.installed.is_some()
+            || announced == record.active_revision().map(|it| it.number.into())
+        {
             return self.advance(engine).await;
         }
         let (status, test) = (self.status(), Some(self.same_shard()));

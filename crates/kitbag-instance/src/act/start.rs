@@ -90,7 +90,7 @@ impl Reconcile<'_> {
         let (content, record) = (rendered.content, &mut self.seen.record);
         if content.plan.hides_orphaning() {
             self.storage
-                .store_orphan_marker(&engine.marks.owner)
+                .store_orphan_marker(&engine.owner_metadata.owner)
                 .await?;
         }
         let revision = match target {

@@ -72,7 +72,8 @@ impl Reconcile<'_> {
         // A new instance has a record only if that was restored from a backup before it.
         let is_new = status.is_none() && !has_finalizer(instance, FINALIZER);
         if is_new
-            && (self.host.cluster().names).lacked(&self.storage.record_id(), &instance.metadata)
+            && (self.host.cluster().existence_index)
+                .lacked(&self.storage.record_id(), &instance.metadata)
         {
             return Ok(Record::default());
         }

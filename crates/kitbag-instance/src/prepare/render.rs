@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kitbag_api::{BundleInstance, Reason};
 use kitbag_apply::Engine;
 use kitbag_bundle::Files;
-use kitbag_lifecycle::encoding::Content;
+use kitbag_lifecycle::encoding::RenderedRevision;
 use kitbag_lifecycle::{Blocker, Config, Observation};
 use kitbag_plan::{Draft, Hook, HookEvent, Input, Lifecycle, Mask, PlanError, SecretValues};
 use kitbag_render::{self as plugin, HookCleanup, Plugin, Request};
@@ -37,7 +37,7 @@ pub struct Output(Result<Draft, PlanError>, plugin::Rendered);
 
 #[derive(Default)]
 pub struct Rendered {
-    pub content: Content,
+    pub content: RenderedRevision,
     pub warnings: Vec<String>,
     pub expires: Option<Timestamp>,
 }
@@ -125,7 +125,7 @@ pub async fn render(
     }
     let notes = rendered.notes;
     Ok(Rendered {
-        content: Content { plan, notes },
+        content: RenderedRevision { plan, notes },
         warnings,
         expires: rendered.expires,
     })
@@ -153,7 +153,7 @@ fn input(object: plugin::Object) -> Input {
             weight,
             cleanup,
         } => Lifecycle::Hook(Hook {
-            moments: events.into_iter().map(hook_event).collect(),
+            events: events.into_iter().map(hook_event).collect(),
             weight,
             delete_before: cleanup.contains(&HookCleanup::BeforeCreation),
             delete_on_success: cleanup.contains(&HookCleanup::OnSuccess),

@@ -1,6 +1,6 @@
 //! Stores each revision in as many Secrets as it needs.
 
-use kitbag_lifecycle::encoding::{Content, compress, open, wrap};
+use kitbag_lifecycle::encoding::{RenderedRevision, compress, open, wrap};
 use kitbag_lifecycle::record::{Record, Revision};
 use kitbag_plan::Address;
 use serde_json::json;
@@ -18,7 +18,7 @@ impl Storage<'_> {
     /// Stores the record's next revision, and returns the number of its parts.
     pub(crate) async fn store_revision(
         &self,
-        content: &Content,
+        content: &RenderedRevision,
         record: &mut Record,
         saved: &mut Saved,
     ) -> Result<usize, Error> {
@@ -44,7 +44,7 @@ impl Storage<'_> {
         Ok(bytes.len().div_ceil(PART))
     }
 
-    pub async fn load_revision(&self, revision: &Revision) -> Result<Content, Error> {
+    pub async fn load_revision(&self, revision: &Revision) -> Result<RenderedRevision, Error> {
         let mut bytes = Vec::new();
         for address in (0..revision.parts).map(|index| self.part(revision.number, index)) {
             bytes.extend((self.read(&address).await).map_err(|cause| failure(&address, cause))?);

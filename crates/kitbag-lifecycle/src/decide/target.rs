@@ -33,7 +33,7 @@ pub(crate) fn pinned(
 ) -> Result<Option<Target>, Blocker> {
     let record = &seen.record;
     if record
-        .served()
+        .active_revision()
         .is_some_and(|active| active.number == number)
     {
         return Ok(None);
@@ -71,7 +71,7 @@ pub(crate) fn unpinned(
     // A rollout is not interrupted by its own expiry until its objects are in place.
     let is_fresh = |it: &&Revision| !it.has_expired(now) || record.applying() == Some(it.number);
     if record
-        .served()
+        .active_revision()
         .filter(has_inputs)
         .filter(is_fresh)
         .is_some()

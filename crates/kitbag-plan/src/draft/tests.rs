@@ -123,7 +123,7 @@ fn an_object_that_could_not_be_stored_is_refused_by_name() {
 fn hooks_go_by_weight_then_kind_then_name_and_may_share_a_name_across_events() {
     let hook = |kind: usize, name: &str, weight, event| {
         let hook = Hook {
-            moments: vec![event],
+            events: vec![event],
             weight,
             ..Hook::default()
         };

@@ -75,7 +75,7 @@ impl Comparison<'_> {
             return None;
         }
         let succeeded = match last {
-            Some(last) => self.entry.succeeded.or(last.health.ending())?,
+            Some(last) => self.entry.succeeded.or(last.health.succeeded())?,
             // If it ended unobserved, it counts as a success, because running it twice does more
             // harm.
             None => self.entry.succeeded.unwrap_or(true),

@@ -392,6 +392,6 @@ mod tests {
     #[test]
     fn a_running_job_is_healthy_but_has_not_ended() {
         let running = health("batch/Job", &json!({"startTime": "2026-01-01T00:00:00Z"}));
-        assert_eq!((running.state, running.ending()), (Current, None));
+        assert_eq!((running.state, running.succeeded()), (Current, None));
     }
 }

@@ -52,7 +52,7 @@ impl Health {
     }
 
     /// Whether a Job or Pod succeeded, or `None` if it has not ended.
-    pub fn ending(&self) -> Option<bool> {
+    pub fn succeeded(&self) -> Option<bool> {
         match self.state {
             State::Current if !self.unfinished => Some(true),
             State::Failed if !self.unfinished => Some(false),

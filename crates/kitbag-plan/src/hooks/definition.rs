@@ -45,7 +45,7 @@ impl HookEvent {
 #[serde(rename_all = "camelCase")]
 pub struct Hook {
     #[serde(rename = "moments")]
-    pub moments: Vec<HookEvent>,
+    pub events: Vec<HookEvent>,
     pub weight: i32,
     pub delete_before: bool,
     pub delete_on_success: bool,

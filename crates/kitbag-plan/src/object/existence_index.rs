@@ -55,7 +55,7 @@ impl ExistenceIndex {
     }
 
     /// Records that a kind's watch has failed, so that it proves no absence until its next event.
-    pub fn force_reapply(&self, kind: &ApiResource) {
+    pub fn mark_stale(&self, kind: &ApiResource) {
         self.with((&kind.group, &kind.kind), |listed| listed.reached = None);
     }
 
@@ -105,7 +105,7 @@ mod tests {
         assert!(!names.lacked(&b.id, &at("opaque")));
         names.update(&kind, &at("9"), false);
         assert!(!names.had(&a.id) && names.lacked(&a.id, &at("8")));
-        names.force_reapply(&kind);
+        names.mark_stale(&kind);
         assert!(!names.lacked(&a.id, &at("8")));
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Cause, Error};
 #[derive(Clone, Default)]
 pub struct Access {
     /// The credentials for HTTP, which override those in the URL.
-    pub login: Option<Login>,
+    pub login: Option<BasicAuth>,
     /// Private keys for SSH, in the order in which to try them.
     pub ssh_keys: Vec<Vec<u8>>,
     /// The content of a `known_hosts` file.
@@ -23,7 +23,7 @@ pub struct Access {
 }
 
 #[derive(Clone)]
-pub struct Login {
+pub struct BasicAuth {
     pub username: String,
     pub password: String,
 }

@@ -3,5 +3,5 @@
 mod access;
 mod docker;
 
-pub use access::{Access, Login, parse_authorities, read_authorities};
+pub use access::{Access, BasicAuth, parse_authorities, read_authorities};
 pub use docker::{Credentials, RegistryLogin};

@@ -11,7 +11,7 @@ pub enum GitRef {
     Tag(String),
     Commit(String),
     /// The default branch.
-    MetadataOnly,
+    DefaultBranch,
 }
 
 /// A validated [`GitRef`].
@@ -26,7 +26,7 @@ impl Target {
     pub fn of(reference: &GitRef) -> Result<Self, Error> {
         let (prefix, given) = match reference {
             GitRef::Commit(id) => return Self::commit(id),
-            GitRef::MetadataOnly => return Ok(Self::Name("HEAD".to_owned())),
+            GitRef::DefaultBranch => return Ok(Self::Name("HEAD".to_owned())),
             GitRef::Branch(branch) => (BRANCHES, branch),
             GitRef::Tag(tag) => (TAGS, tag),
         };

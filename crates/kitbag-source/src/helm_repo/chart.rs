@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::index::{self, IndexError, Release};
 use super::index_filter::IndexFilter;
-use crate::auth::{Access, Credentials, Login};
+use crate::auth::{Access, BasicAuth, Credentials};
 use crate::error::Cause;
 use crate::fetcher::{Fetcher, Pin, Pulled};
 use crate::http::archive::{download, require_archive, unpack};
@@ -147,7 +147,7 @@ async fn from_registry(
     let origin = Url::parse(&format!("{}://{registry}", http.base.scheme()));
     let own = origin.ok().filter(|origin| http.is_base_origin(origin));
     let credentials = match own.as_ref().and_then(|origin| http.login_for(origin)) {
-        Some(Login { username, password }) => {
+        Some(BasicAuth { username, password }) => {
             let config = json!({registry: {"username": username, "password": password}});
             Credentials::DockerConfig(config.to_string().into_bytes())
         }

@@ -8,7 +8,7 @@ use http::{HeaderMap, Method, StatusCode, header};
 use percent_encoding::percent_decode_str;
 use reqwest::{Certificate, Client, Response, Url};
 
-use crate::auth::{Access, Login};
+use crate::auth::{Access, BasicAuth};
 use crate::error::Cause;
 use crate::network::{self, Network, READ_TIMEOUT, blocking, is_loopback, is_stall, retrying};
 use crate::progress::Progress;
@@ -20,7 +20,7 @@ pub struct HttpClient {
     client: Client,
     /// The URL that the user wrote, without its credentials.
     pub base: Url,
-    login: Option<Login>,
+    login: Option<BasicAuth>,
     /// A bearer token, which is sent in place of the credentials.
     pub token: Option<String>,
     progress: Progress,
@@ -61,7 +61,7 @@ impl HttpClient {
     }
 
     /// The credentials, if they may be sent to this URL.
-    pub fn login_for(&self, url: &Url) -> Option<&Login> {
+    pub fn login_for(&self, url: &Url) -> Option<&BasicAuth> {
         (self.login.as_ref()).filter(|_| self.is_base_origin(url))
     }
 
@@ -120,7 +120,7 @@ impl HttpClient {
             request = request.headers(headers.clone());
             if let Some(token) = self.token.as_ref().filter(|_| self.is_base_origin(&url)) {
                 request = request.bearer_auth(token);
-            } else if let Some(Login { username, password }) = self.login_for(&url) {
+            } else if let Some(BasicAuth { username, password }) = self.login_for(&url) {
                 request = request.basic_auth(username, Some(password));
             }
             if let Some(body) = &body {
@@ -165,9 +165,9 @@ pub fn http_url(parsed: Result<Url, impl ToString>) -> Result<Url, Cause> {
     }
 }
 
-fn take_login(url: &mut Url) -> Option<Login> {
+fn take_login(url: &mut Url) -> Option<BasicAuth> {
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let login = Login {
+    let login = BasicAuth {
         username: decode(url.username()),
         password: decode(url.password().unwrap_or_default()),
     };

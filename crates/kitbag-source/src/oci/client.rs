@@ -13,7 +13,7 @@ use oci_client::manifest::{
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 
-use crate::auth::{Access, Credentials, Login, RegistryLogin};
+use crate::auth::{Access, BasicAuth, Credentials, RegistryLogin};
 use crate::error::Cause;
 use crate::http::HttpClient;
 use crate::network::{self, Network, READ_TIMEOUT, blocking, is_loopback, is_stall, retrying};
@@ -83,7 +83,7 @@ impl RegistryClient {
         let url = format!("{}://{registry}/v2/{repository}/{path}", self.scheme);
         let mut access = Access::default();
         if let RegistryAuth::Basic(username, password) = self.login.auth.clone() {
-            access.login = Some(Login { username, password });
+            access.login = Some(BasicAuth { username, password });
         }
         let mut http = HttpClient::open(&self.network, &url, &access).await?;
         http.token.clone_from(&self.token);

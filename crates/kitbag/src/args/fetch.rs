@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kitbag_source::{Fetcher, Keys, Limits, Network, Progress};
+use kitbag_bundle::Limits;
+use kitbag_source::{Fetcher, Keys, Network, Progress};
 use kitbag_types::Size;
 
 use super::parse;

@@ -35,7 +35,9 @@ impl PluginArgs {
             return Ok(None);
         };
         let plugin = runtime.builtin(class).with_context(|| {
-            let known = Runtime::builtin_names().join(", ");
+            let known = kitbag_render::builtin_names()
+                .collect::<Vec<_>>()
+                .join(", ");
             format!("unknown provisioner class {class:?}; the built-in ones are {known}")
         })?;
         Ok(Some(plugin?))

@@ -8,7 +8,7 @@ use kitbag_api::{
     Authorization, GitRef, GitSource, HelmSource, HttpSource, ImageSource, Source, SourceKind,
 };
 use kitbag_instance::remote_of;
-use kitbag_source::{Access, Credentials, Fetcher, Login, Pulled};
+use kitbag_source::{Access, BasicAuth, Credentials, Fetcher, Pulled};
 use kitbag_types::Digest;
 
 /// The keys that ssh tries by default.
@@ -134,12 +134,12 @@ impl SourceArgs {
 
     /// `KITBAG_PASSWORD` is used only with `--username` or SSH, so that it is not sent to a server
     /// that the user never meant to log in to.
-    fn login(&self, is_ssh: bool) -> Option<Login> {
+    fn login(&self, is_ssh: bool) -> Option<BasicAuth> {
         let is_meant = self.username.is_some() || is_ssh;
         let inherited = env::var("KITBAG_PASSWORD").ok().filter(|_| is_meant);
         match (self.username.clone(), self.password.clone().or(inherited)) {
             (None, None) => None,
-            (username, password) => Some(Login {
+            (username, password) => Some(BasicAuth {
                 username: username.unwrap_or_default(),
                 password: password.unwrap_or_default(),
             }),

@@ -28,7 +28,9 @@ pub struct Args {
 pub fn run(Args { target, request }: &Args) -> ExitCode {
     let differs = target.run(async |installation| {
         let preview = match prepare(installation, &target.cluster, request).await? {
-            Prepared::Accepted(pending) => {
+            Prepared::Accepted(mut pending) => {
+                // The spec must be that of `install`, because any change of it is a new attempt.
+                pending.choose_values_secret().await?;
                 let instance = pending.write(&installation.client.dry_run()).await?;
                 pending.preview(instance).await?
             }

@@ -48,7 +48,9 @@ pub fn run(Args { target }: &Args) -> Result<()> {
 
 fn state(instance: &BundleInstance, record: &Record, number: u32) -> (Tone, &'static str) {
     let has_failed = (instance.status.as_ref()).is_some_and(|it| it.phase == InstancePhase::Error);
-    let is_active = record.served().is_some_and(|it| it.number == number);
+    let is_active = record
+        .active_revision()
+        .is_some_and(|it| it.number == number);
     let was_rejected = (record.rejected.as_ref()).is_some_and(|it| it.revision == number);
     match record.rolling() {
         Some(_) if is_active && has_failed => (Tone::Bad, "Failed"),

@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
             Prepared::Accepted(pending) => pending,
             Prepared::Refused(why) => bail!(why),
         };
-        let secret = choose_values_secret(&mut pending).await?;
+        let secret = pending.choose_values_secret().await?;
         // The dry run comes first, so that a refused spec leaves no Bundle and no Secret behind.
         let accepted = pending.write(&installation.client.dry_run()).await?;
         let removals = announce_removals(&pending, accepted).await;
@@ -86,29 +86,6 @@ pub fn run(args: &Args) -> Result<()> {
         or_warn("remove old Bundles and values", cleanup.await);
         outcome
     })
-}
-
-/// Sets `valuesSecretName`. A Secret with equal values is reused; a new one is returned.
-async fn choose_values_secret(pending: &mut PendingInstall<'_>) -> Result<Option<Value>> {
-    if pending.values.is_empty() {
-        return Ok(None);
-    }
-    let (storage, instance) = (pending.installation.storage(), &pending.existing.instance);
-    let of_spec = (instance.as_ref()).and_then(|it| it.spec.values_secret_name.clone());
-    let of_revision = (pending.record()).and_then(|it| it.served()?.values_secret.clone());
-    let (values, field) = (
-        &pending.values,
-        &mut pending.resolved.fields["valuesSecretName"],
-    );
-    for name in of_spec.into_iter().chain(of_revision) {
-        if (storage.load_values(&name).await).is_ok_and(|stored| stored == *values) {
-            *field = json!(name);
-            return Ok(None);
-        }
-    }
-    let secret = values.to_secret(storage.namespace, &storage.instance)?;
-    *field = secret["metadata"]["name"].clone();
-    Ok(Some(secret))
 }
 
 /// Writes the Secret, the Bundle and the instance. After a failure, the Secret is deleted again.

@@ -43,7 +43,7 @@ pub fn run(args: &Args) -> Result<()> {
     if !args.plugin.is_pulled() {
         fetch.refuse_verify_key()?;
     }
-    let files = bundle_files(kitbag_source::read_path(&args.path, fetch.limits())?, args)?;
+    let files = bundle_files(kitbag_bundle::read_path(&args.path, fetch.limits())?, args)?;
     let pushed = block_on(fetch.fetcher()?.push(files, target, &Credentials::Docker))?;
     let result = serde_json::json!({"reference": pushed, "digest": pushed.rsplit('@').next()});
     args.output.print_line(&result, &pushed)

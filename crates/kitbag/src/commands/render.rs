@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<()> {
     let config = args.values.merged()?.to_json();
     let files = match &remote {
         Some(remote) => block_on(args.server.fetch(remote, &fetch.fetcher()?))?.files,
-        None => kitbag_source::read_path(&args.source, fetch.limits())?.into(),
+        None => kitbag_bundle::read_path(&args.source, fetch.limits())?.into(),
     };
     let runtime = args.render.runtime()?;
     let plugin = match args.plugin.load(&runtime, &args.render)? {

@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> Result<()> {
         ensure!(!is_deleting, "{name} is being uninstalled");
         let record = installation.record(Some(&instance)).await?;
         let stored: Vec<_> = record.revisions.iter().map(|it| it.number).collect();
-        let active = record.served().map_or(0, |it| it.number);
+        let active = record.active_revision().map_or(0, |it| it.number);
         let previous = stored.iter().copied().rfind(|number| *number < active);
         let number = args.revision.or(previous);
         let number = number.with_context(|| format!("{name} has no earlier revision"))?;

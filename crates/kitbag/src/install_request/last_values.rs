@@ -29,7 +29,7 @@ pub async fn find(pending: &PendingInstall<'_>) -> Result<StoredValues> {
     let is_superseded = existing.instance.is_none()
         || pinned.is_some()
         || (status.is_some() && record.rejected.is_some());
-    let active = record.revision(pinned).or(record.served());
+    let active = record.revision(pinned).or(record.active_revision());
     let Some(active) = active.filter(|_| is_superseded || was_refused) else {
         return of_spec(storage, spec).await;
     };

@@ -6,7 +6,7 @@ use kitbag_client::Client;
 use kitbag_instance::{Preview, PreviewInput, PreviewResult, StoredValues};
 use kitbag_lifecycle::Record;
 use kitbag_source::Credentials;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::flags::InstallRequest;
 use super::resolve::Resolved;
@@ -35,6 +35,27 @@ impl PendingInstall<'_> {
         };
         self.resolved.edit(&mut instance);
         Ok(serde_json::from_value(instance)?)
+    }
+
+    /// Sets `valuesSecretName`. A Secret with equal values is reused; a new one is returned.
+    pub async fn choose_values_secret(&mut self) -> Result<Option<Value>> {
+        if self.values.is_empty() {
+            return Ok(None);
+        }
+        let (storage, instance) = (self.installation.storage(), &self.existing.instance);
+        let of_spec = (instance.as_ref()).and_then(|it| it.spec.values_secret_name.clone());
+        let of_revision =
+            (self.record()).and_then(|it| it.active_revision()?.values_secret.clone());
+        let (values, field) = (&self.values, &mut self.resolved.fields["valuesSecretName"]);
+        for name in of_spec.into_iter().chain(of_revision) {
+            if (storage.load_values(&name).await).is_ok_and(|stored| stored == *values) {
+                *field = json!(name);
+                return Ok(None);
+            }
+        }
+        let secret = values.to_secret(storage.namespace, &storage.instance)?;
+        *field = secret["metadata"]["name"].clone();
+        Ok(Some(secret))
     }
 
     /// Creates or updates the instance. `client` may be one for dry runs.

@@ -101,7 +101,7 @@ async fn compare_content(
     current: &BundleInstance,
 ) -> Result<(Option<Difference>, Option<Difference>)> {
     let record = pending.record();
-    let active = record.and_then(Record::served);
+    let active = record.and_then(Record::active_revision);
     let has_instance = pending.existing.instance.is_some();
     if !has_instance && active.is_none() {
         return Ok((None, None));
@@ -138,7 +138,7 @@ async fn compare_package(pending: &PendingInstall<'_>, bundle: &Value) -> Result
         return Ok(other(resolved.package.as_deref()));
     }
 
-    let active = pending.record().and_then(Record::served);
+    let active = pending.record().and_then(Record::active_revision);
     let sources = source_of(bundle).zip(source_of(&resolved.bundle));
     let is_same_origin = active.is_some_and(|it| it.digest == resolved.pulled.digest.to_string())
         || sources.is_some_and(|(one, other)| repository(&one) == repository(&other));

@@ -87,7 +87,7 @@ async fn read_notes(
     instance: &BundleInstance,
 ) -> Result<Option<String>> {
     let record = installation.record(Some(instance)).await?;
-    let Some(active) = record.served() else {
+    let Some(active) = record.active_revision() else {
         return Ok(None);
     };
     let notes = installation.storage().load_revision(active).await?.notes;

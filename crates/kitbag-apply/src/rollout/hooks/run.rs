@@ -112,7 +112,7 @@ impl Engine<'_> {
         };
         (run.started, run.may_have_written) = (true, true);
         let health = self.health(id, &live).await;
-        let result = match health.ending() {
+        let result = match health.succeeded() {
             Some(true) => Ok(HookResult::Succeeded),
             Some(false) => Ok(HookResult::Failed(health.message.clone())),
             None => Err(Obstacle::hook_running(
@@ -152,7 +152,7 @@ impl Engine<'_> {
         // With `ttlSecondsAfterFinished: 0`, a Job is deleted as soon as it ends.
         let last = watch.last_state(id).filter(of_this_run);
         let started = started || last.is_some();
-        if let Some(live) = present.or(last.filter(|live| live.health.ending().is_some())) {
+        if let Some(live) = present.or(last.filter(|live| live.health.succeeded().is_some())) {
             return Ok(Start::Present(live));
         }
 
@@ -163,7 +163,7 @@ impl Engine<'_> {
             Some((live, old)) if of_this_run(&live) => {
                 // If another shard started it, the watch sees it end only once it has this shard's
                 // label.
-                let (shard, meta) = (self.marks.shard_for(hook.body()), &old.metadata);
+                let (shard, meta) = (self.owner_metadata.shard_for(hook.body()), &old.metadata);
                 if !id.is_job_or_pod() || shard == json!(shard_of(meta)) {
                     return Ok(Start::Present(live));
                 }

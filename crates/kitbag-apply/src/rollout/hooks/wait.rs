@@ -48,7 +48,7 @@ impl Engine<'_> {
             let live = Live::of(&id, &object);
             let run = live.hook_run.as_deref().and_then(|it| it.rsplit_once('-'));
             let is_of_rollout = run.is_some_and(|(run, _event)| run == rollout.hooks.name);
-            if !is_of_rollout || live.health.ending().is_some() {
+            if !is_of_rollout || live.health.succeeded().is_some() {
                 continue;
             }
             let json = reply.parse().map_err(&unread)?;

@@ -70,7 +70,7 @@ impl Searches {
         let search = async {
             let discovery = tokio::time::timeout(DISCOVERY_DEADLINE, cluster.discovery.fresh());
             let timed_out = |_| Error::Unreachable("discovery has timed out".into());
-            let mut kinds = discovery.await.map_err(timed_out)??.stored().to_vec();
+            let mut kinds = discovery.await.map_err(timed_out)??.stored.clone();
             kinds.retain(|kind| (&*kind.group, &*kind.kind) != ("core.rukpak.io", "Bundle"));
             Ok(objects_of(&cluster.client, kinds).await)
         };

@@ -27,7 +27,7 @@ pub fn run(args: &Args) -> Result<()> {
         listed.context("list the ProvisionerClasses")
     })?;
     let builtin = |name| [name, "True", "true", "built in", ""].map(String::from);
-    let rows = (Runtime::builtin_names().into_iter().map(builtin))
+    let rows = (kitbag_render::builtin_names().map(builtin))
         .chain(classes.iter().map(row))
         .map(|row| row.map(|text| (Tone::Plain, text)));
     let headings = ["NAME", "READY", "LOOKUP", "IMAGE", "MESSAGE"];

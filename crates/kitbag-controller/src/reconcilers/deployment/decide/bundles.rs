@@ -153,7 +153,7 @@ fn needed(seen: &Observation) -> Option<BTreeSet<&String>> {
     needed.extend(named_by(instance));
     if status.revision.is_some() && status.phase != InstancePhase::Deployed {
         let record = seen.record.as_ref()?;
-        let revisions = [record.served(), record.revision(record.healthy)];
+        let revisions = [record.active_revision(), record.revision(record.healthy)];
         needed.extend(revisions.into_iter().flatten().map(|it| &it.bundle_name));
     }
     Some(needed)

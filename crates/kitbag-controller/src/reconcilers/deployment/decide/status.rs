@@ -140,7 +140,7 @@ fn is_applied(seen: &Observation, status: &InstanceStatus) -> bool {
         return false;
     };
     let is_active_revision_applied = match &seen.record {
-        Some(record) => record.installed == record.served().map(|it| it.number),
+        Some(record) => record.installed == record.active_revision().map(|it| it.number),
         None => !matches!(
             status.phase,
             InstancePhase::Upgrading | InstancePhase::Error
