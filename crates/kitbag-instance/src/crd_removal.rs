@@ -11,10 +11,8 @@ use crate::resource::Kind;
 /// Whether the kind's CRD is being deleted. The server is asked, since no order holds between the
 /// watch of CRDs and that of the kind.
 pub async fn is_under_way<K: CustomResourceExt>(client: &Client) -> Result<bool, Error> {
-    let path = format!(
-        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}",
-        K::crd_name()
-    );
+    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let path = format!("{crds}/{}", K::crd_name());
     let crd = client.get_metadata(&path).await?;
     Ok(crd.is_none_or(|crd| crd.deletion_timestamp.is_some()))
 }

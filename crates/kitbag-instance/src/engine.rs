@@ -68,14 +68,6 @@ pub fn new<'a>(
     }
 }
 
-/// Makes the engine read-only if the instance may not write. Suspension does not stop an uninstall.
-pub fn restrict<'a>(mut engine: Engine<'a>, seen: &Observation<'_>) -> Engine<'a> {
-    if !seen.may_write() && !seen.is_deleting() {
-        engine.access = Access::Observe;
-    }
-    engine
-}
-
 /// Says why the instance's service account cannot be used. It has to be looked up, because the
 /// server lets anyone impersonate a deleted account, with the bindings that it has left.
 pub async fn service_account_fault(client: &Client, instance: &BundleInstance) -> Option<String> {

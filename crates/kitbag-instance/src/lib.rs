@@ -6,9 +6,9 @@
 
 mod act;
 mod cache;
+mod config;
 pub mod crd_removal;
 mod engine;
-mod error;
 mod host;
 mod observe;
 mod prepare;

@@ -15,12 +15,11 @@ use kitbag_render::Plugin;
 use kube::api::ObjectList;
 use kube::{Resource, ResourceExt};
 
-use crate::engine;
-use crate::observe::config;
 use crate::prepare::candidate::Preparation;
 use crate::prepare::render::{Call, Output, Renderer};
 use crate::reconcile::now;
 use crate::store::secrets::{self, Storage};
+use crate::{config, engine};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -82,15 +81,12 @@ impl Preview<'_> {
         seen.note_spec(&self.dependencies().await?, now());
 
         let mut result = PreviewResult::default();
-        match seen.spec_blocker.take() {
-            Some(failure) if failure.is_failure() => {
-                result.refusals.push(failure.message);
+        if let Some(blocker) = seen.spec_blocker.take() {
+            if blocker.is_failure() {
+                result.refusals.push(blocker.message);
                 return Ok(result);
             }
-            Some(wait) => result
-                .warnings
-                .push(format!("the rollout would wait: {wait}")),
-            None => {}
+            result.warnings = vec![format!("the rollout would wait: {blocker}")];
         }
         let preparation = Preparation {
             engine: &engine,
@@ -143,14 +139,8 @@ impl Preview<'_> {
         if self.instance.spec.depends_on.is_empty() {
             return Ok(Vec::new());
         }
-        let reply = self
-            .storage
-            .client
-            .get(&BundleInstance::url_path(&(), None))
-            .await?;
-        let list = reply
-            .map(|it| it.parse::<ObjectList<BundleInstance>>())
-            .transpose()?;
+        let path = BundleInstance::url_path(&(), None);
+        let list: Option<ObjectList<BundleInstance>> = self.storage.client.get_as(&path).await?;
         Ok(list.into_iter().flatten().map(Arc::new).collect())
     }
 

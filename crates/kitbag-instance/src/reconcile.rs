@@ -4,17 +4,33 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use kitbag_api::BundleInstance;
+use kitbag_api::{BundleInstance, InstanceStatus};
 use kitbag_apply::Engine;
 use kitbag_client::Client;
-use kitbag_lifecycle::{Now, Observation};
-use kitbag_plan::{Event, Mask, Plan};
+use kitbag_lifecycle::{Now, Observation, RENDER_REQUESTED_AT};
+use kitbag_plan::{Event, Mask, Plan, SHARD};
+use serde_json::{Value, json};
 
 use crate::cache::InstanceCache;
-use crate::error::Error;
 use crate::host::Host;
 use crate::prepare::candidate::Candidate;
+use crate::resource;
 use crate::store::secrets::{self, Storage};
+
+/// What ends a reconcile early. A refused rollout is no error; it is a `Blocker` in the status.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Storage(#[from] secrets::Error),
+    #[error(
+        "{0}; restore it, or give the annotation {RENDER_REQUESTED_AT} a new value to render anew"
+    )]
+    Lost(String),
+    #[error(transparent)]
+    Request(#[from] kitbag_client::Error),
+    #[error("it has moved to another shard or been deleted, and the watch has yet to show that")]
+    Outdated,
+}
 
 pub struct Reconcile<'a> {
     pub host: &'a dyn Host,
@@ -42,11 +58,9 @@ impl Reconcile<'_> {
 
     /// Saves the record if it has changed. An instance that has no revision has nothing to save.
     pub async fn save(&mut self) -> Result<(), Error> {
-        if !self.seen.record.revisions.is_empty() {
-            (self
-                .storage
-                .save_record(&self.seen.record, &mut self.cache.saved))
-            .await?;
+        let (record, saved) = (&self.seen.record, &mut self.cache.saved);
+        if !record.revisions.is_empty() {
+            self.storage.save_record(record, saved).await?;
         }
         Ok(())
     }
@@ -56,9 +70,9 @@ impl Reconcile<'_> {
     }
 
     /// Notes what the apply engine has done to objects, and publishes it.
-    pub fn note_objects(&mut self, events: Vec<Event>) {
+    pub fn note_objects(&mut self, events: &mut Vec<Event>) {
         let now = now();
-        for event in events {
+        for event in events.drain(..) {
             tracing::debug!(instance = self.storage.instance, ?event);
             self.host.count(&event);
             self.seen.note_object(event, now);
@@ -82,5 +96,33 @@ impl Reconcile<'_> {
         let config = self.cache.config.as_ref();
         let values = config.map(|(_, config)| config.secret_values.clone());
         engine.masking(Mask::for_plan(plan.clone(), values.unwrap_or_default()))
+    }
+
+    pub fn status(&self) -> InstanceStatus {
+        let (latest, none) = (self.latest(), InstanceStatus::default());
+        self.seen.status(latest.status.as_ref().unwrap_or(&none))
+    }
+
+    /// Writes nothing if the status is as it was.
+    pub async fn write_status(&mut self, status: InstanceStatus) -> Result<(), Error> {
+        let latest = self.latest();
+        if latest.status.as_ref() != Some(&status) {
+            let test = Some(self.same_shard());
+            let written = resource::set_status_if(self.client, &*latest, &status, test).await?;
+            self.cache.written = Some(Arc::new(written));
+            self.seen.note_status(latest.status.as_ref(), &status);
+        }
+        Ok(())
+    }
+
+    /// A JSON patch operation that fails once the instance is another shard's.
+    pub fn same_shard(&self) -> Value {
+        match &self.seen.instance.metadata.labels {
+            None => json!({"op": "test", "path": "/metadata/labels", "value": null}),
+            Some(labels) => {
+                let path = format!("/metadata/labels/{}", SHARD.replace('/', "~1"));
+                json!({"op": "test", "path": path, "value": labels.get(SHARD)})
+            }
+        }
     }
 }

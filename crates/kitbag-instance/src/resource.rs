@@ -43,10 +43,8 @@ pub async fn set_status_if<K: Kind>(
         json!({"op": "test", "path": "/metadata/uid", "value": object.uid()}),
         json!({"op": "add", "path": "/status", "value": status}),
     ]);
-    client
-        .json_patch(&format!("{}/status", path(object)), &patch.collect())
-        .await?
-        .parse()
+    let path = format!("{}/status", path(object));
+    client.json_patch(&path, &patch.collect()).await?.parse()
 }
 
 /// Whether the reply to our last write is newer than what the watch has shown.

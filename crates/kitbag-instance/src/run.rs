@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kitbag_api::{BundleInstance, Reason};
+use kitbag_apply::Access;
 use kitbag_lifecycle::{Blocker, FINALIZER, Observation, Step, decide, has_finalizer};
 use kube::ResourceExt;
 
 use crate::cache::InstanceCache;
 use crate::engine;
-use crate::error::Error;
 use crate::host::Host;
-use crate::reconcile::{Reconcile, now};
+use crate::reconcile::{Error, Reconcile, now};
 use crate::store::secrets::Storage;
 
 /// Returns the delay until the next reconcile, or `None` if only a watch is to cause one.
@@ -61,8 +61,11 @@ impl Reconcile<'_> {
     async fn run(&mut self) -> Result<(), Error> {
         let instance = self.seen.instance.clone();
         let checks = engine::health_checks(&mut self.seen);
-        let engine = engine::new(self.host.cluster(), &instance, &checks);
-        let engine = engine::restrict(engine, &self.seen);
+        let mut engine = engine::new(self.host.cluster(), &instance, &checks);
+        // Suspension does not stop an uninstall.
+        if !self.seen.may_write() && !self.seen.is_deleting() {
+            engine.access = Access::Observe;
+        }
         self.observe(&engine.writer).await?;
         while let Some(step) = decide(&self.seen).filter(|_| !self.cache.is_gone) {
             self.seen.done.push(step);
@@ -70,9 +73,8 @@ impl Reconcile<'_> {
                 Step::Release => self.release().await?,
                 Step::RebuildRecord => self.rebuild_record().await?,
                 Step::ReportLostRecord => {
-                    return Err(Error::Lost(
-                        self.seen.record_loss.take().unwrap_or_default(),
-                    ));
+                    let loss = self.seen.record_loss.take().unwrap_or_default();
+                    return Err(Error::Lost(loss));
                 }
                 Step::ClaimRecord => self.claim_record().await?,
                 Step::AddFinalizer => self.add_finalizer().await?,

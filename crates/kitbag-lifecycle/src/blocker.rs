@@ -14,37 +14,30 @@ const MAX_LISTED: usize = 20;
 pub struct Blocker {
     pub reason: Reason,
     pub message: String,
-    pub severity: Severity,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Severity {
-    /// The blocker is expected to go away by itself.
-    Waiting,
-    /// Someone has to act, so the status says `Degraded`.
-    Failed,
+    is_failure: bool,
 }
 
 impl Blocker {
-    pub fn new(severity: Severity, reason: Reason, message: impl ToString) -> Self {
-        let message = message.to_string();
+    /// Someone has to act, so the status says `Degraded`.
+    pub fn failed(reason: Reason, message: impl ToString) -> Self {
+        Self::new(reason, message, true)
+    }
+
+    /// The blocker is expected to go away by itself.
+    pub fn waiting(reason: Reason, message: impl ToString) -> Self {
+        Self::new(reason, message, false)
+    }
+
+    fn new(reason: Reason, message: impl ToString, is_failure: bool) -> Self {
         Self {
             reason,
-            message,
-            severity,
+            message: message.to_string(),
+            is_failure,
         }
     }
 
-    pub fn failed(reason: Reason, message: impl ToString) -> Self {
-        Self::new(Severity::Failed, reason, message)
-    }
-
-    pub fn waiting(reason: Reason, message: impl ToString) -> Self {
-        Self::new(Severity::Waiting, reason, message)
-    }
-
     pub fn is_failure(&self) -> bool {
-        self.severity == Severity::Failed
+        self.is_failure
     }
 
     /// Sums up obstacles, if there are any. The gravest gives the reason and is listed first.
@@ -68,10 +61,7 @@ impl Blocker {
             Cause::Unhealthy | Cause::NotHealthy => Reason::Unhealthy,
             Cause::Refused | Cause::Transient | Cause::WebhookDown | Cause::Terminating => failure,
         };
-        Some(match waits {
-            true => Self::waiting(reason, message),
-            false => Self::failed(reason, message),
-        })
+        Some(Self::new(reason, message, !waits))
     }
 
     #[must_use]

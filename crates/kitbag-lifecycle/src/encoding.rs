@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use kitbag_plan::Plan;
 
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Fault {
+    /// This gives no detail, because that could quote the content.
+    #[error("it is damaged")]
     Damaged,
-    /// The data has this newer format.
+    #[error("it has format {0}, and this kitbag reads up to {FORMAT}; run a newer kitbag")]
     Newer(u32),
 }
 
@@ -32,27 +34,22 @@ struct Envelope<T> {
 }
 
 pub fn wrap(content: &impl Serialize) -> Result<Vec<u8>, Fault> {
-    serde_json::to_vec(&Envelope {
-        format: FORMAT,
-        content,
-    })
-    .map_err(|_| Fault::Damaged)
+    let format = FORMAT;
+    serde_json::to_vec(&Envelope { format, content }).map_err(|_| Fault::Damaged)
 }
 
 pub fn compress(json: &[u8]) -> Result<Vec<u8>, Fault> {
-    let mut bytes = Vec::new();
-    GzEncoder::new(json, Compression::new(3))
-        .read_to_end(&mut bytes)
-        .map_err(|_| Fault::Damaged)?;
-    Ok(bytes)
+    read_all(GzEncoder::new(json, Compression::new(3)))
 }
 
 pub fn open<T: DeserializeOwned>(compressed: &[u8]) -> Result<T, Fault> {
-    let mut json = Vec::new();
-    GzDecoder::new(compressed)
-        .read_to_end(&mut json)
-        .map_err(|_| Fault::Damaged)?;
-    parse(&json)
+    parse(&read_all(GzDecoder::new(compressed))?)
+}
+
+fn read_all(mut reader: impl Read) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).map_err(|_| Fault::Damaged)?;
+    Ok(bytes)
 }
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {

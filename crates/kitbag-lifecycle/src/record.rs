@@ -140,10 +140,7 @@ pub fn adoption(policy: AdoptionPolicy) -> Adoption {
 impl Record {
     /// Keeps what a status still tells of a lost record, so that the next rollout is an upgrade.
     pub fn from_status(status: &InstanceStatus, inventory: Inventory, now: Timestamp) -> Self {
-        let number = status
-            .revision
-            .and_then(|it| it.try_into().ok())
-            .unwrap_or(0);
+        let number = u32::try_from(status.revision.unwrap_or(0)).unwrap_or(0);
         let revision = Revision {
             number,
             created: now,
@@ -237,11 +234,8 @@ impl Record {
 
     /// The revisions beyond the last ten. One that is in use stays, in place of a newer one.
     pub fn surplus(&self) -> Vec<u32> {
-        let used = [
-            self.active_revision().map(|it| it.number),
-            self.installed,
-            self.healthy,
-        ];
+        let active = self.active_revision().map(|it| it.number);
+        let used = [active, self.installed, self.healthy];
         let numbers = self.revisions.iter().map(|revision| revision.number);
         let unused = numbers.filter(|number| !used.contains(&Some(*number)));
         (unused.take(self.revisions.len().saturating_sub(REVISIONS_KEPT))).collect()

@@ -20,18 +20,14 @@ impl Observation<'_> {
         let version = |revision: &Revision| revision.version.clone();
         let rejected = record.revision(record.rejected.as_ref().map(|rejected| rejected.revision));
         let offered = || self.bundle.as_ref().ok()?.version.clone();
-        let installed = record.revision(record.installed);
+        let (installed, active) = (record.revision(record.installed), record.active_revision());
         InstanceStatus {
             phase: self.phase(),
             observed_generation: self.instance.metadata.generation,
             observed_render_request: self.render_request().cloned(),
             installed_bundle_name: installed.map(|revision| revision.bundle_name.clone()),
-            revision: record
-                .active_revision()
-                .map(|revision| revision.number.into()),
-            target_version: rejected
-                .or(record.active_revision())
-                .map_or_else(offered, version),
+            revision: active.map(|revision| revision.number.into()),
+            target_version: rejected.or(active).map_or_else(offered, version),
             observed_version: record.revision(record.healthy).and_then(version),
             controller_version: Some(env!("CARGO_PKG_VERSION").into()),
             object_count: (record.inventory.entries().count().try_into()).unwrap_or(i64::MAX),

@@ -1,4 +1,4 @@
-//! Moves the active rollout on, and repairs drift.
+//! Moves the active rollout on, repairs drift, and completes the adoption of a Helm release.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,12 +6,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use kitbag_apply::{Engine, Outcome, Pass};
 use kitbag_lifecycle::EventReason;
-use kitbag_plan::Adoption;
+use kitbag_plan::{Address, Adoption};
+use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::Error;
-use crate::reconcile::{Reconcile, now};
+use crate::prepare::candidate::helm_secrets;
+use crate::reconcile::{Error, Reconcile, now};
 use crate::resource;
 
 const QUICK_INSTALL: Duration = Duration::from_secs(2);
@@ -46,20 +47,14 @@ impl Reconcile<'_> {
     async fn advance(&mut self, engine: &Engine<'_>) -> Result<(), Error> {
         let was_rolling = self.seen.record.rolling().is_some();
         let number = self.seen.record.active.as_ref().map_or(0, |it| it.revision);
-        let plan = self
-            .plan(number)
-            .await
-            .map_err(|error| match error.is_loss() {
-                true => Error::Lost(error.to_string()),
-                false => error.into(),
-            })?;
+        let plan = match self.plan(number).await {
+            Err(error) if error.is_loss() => return Err(Error::Lost(error.to_string())),
+            plan => plan?,
+        };
         let (engine, mut obstacles) = (self.masking(engine, &plan), Vec::new());
         while let Some(active) = &mut self.seen.record.active {
-            let mut events = Vec::new();
-            let mut pass = Pass {
-                inventory: &mut self.seen.record.inventory,
-                events: &mut events,
-            };
+            let (inventory, events) = (&mut self.seen.record.inventory, &mut Vec::new());
+            let mut pass = Pass { inventory, events };
             let outcome = engine.advance(&plan, &mut active.rollout, &mut pass).await;
             if engine.owner_check.has_failed() {
                 return Err(Error::Outdated);
@@ -73,10 +68,8 @@ impl Reconcile<'_> {
             match outcome {
                 Outcome::Checkpoint => continue,
                 Outcome::Blocked(found) => obstacles = found,
-                Outcome::Done => self
-                    .cache
-                    .plans
-                    .retain(|kept, _| *kept == number || !was_rolling),
+                Outcome::Done if was_rolling => self.cache.plans.retain(|kept, _| *kept == number),
+                Outcome::Done => {}
             }
             break;
         }
@@ -94,11 +87,8 @@ impl Reconcile<'_> {
             warnings: Arc::default(),
             ..self.masking(engine, &plan)
         };
-        let mut events = Vec::new();
-        let mut pass = Pass {
-            inventory: &mut self.seen.record.inventory,
-            events: &mut events,
-        };
+        let (inventory, events) = (&mut self.seen.record.inventory, &mut Vec::new());
+        let mut pass = Pass { inventory, events };
         engine.repair_previous(&plan, &mut pass).await;
         if engine.owner_check.has_failed() {
             return Err(Error::Outdated);
@@ -106,6 +96,32 @@ impl Reconcile<'_> {
         // Where the failed rollout has read an object's health, its verdict stands.
         events.retain(|event| !self.seen.has_health_of(event));
         self.note_objects(events);
+        self.save().await
+    }
+
+    /// Hides an adopted release from Helm, whose `uninstall` would delete objects that are now ours.
+    /// Helm finds a release's Secrets by their label `owner`. The Secrets stay, with its history.
+    pub async fn retire_helm_release(&mut self, engine: &Engine<'_>) -> Result<(), Error> {
+        let Some(identity) = self.seen.record.release_to_retire().cloned() else {
+            return Ok(());
+        };
+        let patch = json!({"metadata": {"labels": {"owner": "kitbag"}}});
+        for secret in helm_secrets(self.client, &identity).await? {
+            let name = secret.name.unwrap_or_default();
+            let address = Address::core("Secret", &identity.namespace, &name);
+            match engine.writer.merge(&address.path(), &patch).await {
+                Err(error) if error.is_transient() => return Err(error.into()),
+                Err(error) => {
+                    let warning = format!(
+                        "Helm still lists the release, and would delete its objects; delete {}: {error}",
+                        address.id
+                    );
+                    self.seen.warn(EventReason::HelmReleaseKept, &warning);
+                }
+                Ok(_) => {}
+            }
+        }
+        (self.seen.record.helm_release.iter_mut()).for_each(|release| release.retired = true);
         self.save().await
     }
 }

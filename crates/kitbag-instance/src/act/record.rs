@@ -5,8 +5,7 @@ use kitbag_client::MetadataOnly;
 use kitbag_lifecycle::{EventReason, Record};
 use kube::ResourceExt;
 
-use crate::error::Error;
-use crate::reconcile::Reconcile;
+use crate::reconcile::{Error, Reconcile};
 use crate::resource;
 
 impl Reconcile<'_> {
@@ -18,11 +17,8 @@ impl Reconcile<'_> {
         if is_deleting && self.seen.orphans_objects() {
             return Ok(());
         }
-        let inventory = (self
-            .host
-            .cluster()
-            .rebuild_inventory(&self.storage.instance))
-        .await?;
+        let cluster = self.host.cluster();
+        let inventory = cluster.rebuild_inventory(&self.storage.instance).await?;
         let found = inventory.entries().count();
         // A crash between the last two writes of an uninstall leaves this state.
         if is_deleting && found == 0 {
@@ -44,11 +40,8 @@ impl Reconcile<'_> {
         let (settings, record) = (self.seen.settings, &mut self.seen.record);
         if !record.revisions.is_empty() {
             // Our watch may be behind, and the instance may be the other shard's again.
-            let reply = self
-                .client
-                .get(&resource::path(&*self.seen.instance))
-                .await?;
-            let fresh = reply.map(|it| it.parse::<MetadataOnly>()).transpose()?;
+            let path = resource::path(&*self.seen.instance);
+            let fresh: Option<MetadataOnly> = self.client.get_as(&path).await?;
             if !fresh.is_some_and(|fresh| settings.manages(&fresh.metadata)) {
                 return Err(Error::Outdated);
             }

@@ -7,11 +7,10 @@ use std::time::Instant;
 
 use kitbag_api::Reason;
 use kitbag_apply::{Engine, Pass, StuckHook};
-use kitbag_lifecycle::{Blocker, EventReason, LastRefusal, Started, Target};
+use kitbag_lifecycle::{Blocker, EventReason, LastRefusal, Target};
 
-use crate::error::Error;
 use crate::prepare::candidate::Preparation;
-use crate::reconcile::{Reconcile, now};
+use crate::reconcile::{Error, Reconcile, now};
 
 impl Reconcile<'_> {
     pub async fn await_hook(&mut self, engine: &Engine<'_>) {
@@ -24,11 +23,11 @@ impl Reconcile<'_> {
 
     /// Finds the active rollout's hook if its pod cannot start. The blocker is a hook that runs.
     async fn find_stuck_hook(&mut self, engine: &Engine<'_>) -> Result<Option<StuckHook>, Blocker> {
-        let (record, mut events) = (&self.seen.record, Vec::new());
+        let (record, events) = (&self.seen.record, &mut Vec::new());
         let Some(active) = record.rolling() else {
             return Ok(None);
         };
-        let found = (engine.await_hook(&active.rollout, &record.inventory, &mut events)).await;
+        let found = (engine.await_hook(&active.rollout, &record.inventory, events)).await;
         self.note_objects(events);
         // No watch reports that the hook's pod turns out not to start.
         self.seen.retry |= found.is_err();
@@ -51,10 +50,8 @@ impl Reconcile<'_> {
     /// Prepares and checks the target, unless it was refused a moment ago.
     pub async fn prepare(&mut self, engine: &Engine<'_>, target: Target) {
         self.host.subscribe_to_kinds();
-        let key = (
-            self.seen.inputs_of(target),
-            engine.cluster.discovery.changed(),
-        );
+        let kinds_changed = engine.cluster.discovery.changed();
+        let key = (self.seen.inputs_of(target), kinds_changed);
         let (began, mut last) = (Instant::now(), self.cache.refusal.take());
         let preparation = Preparation {
             engine,
@@ -78,10 +75,7 @@ impl Reconcile<'_> {
     }
 
     pub async fn start(&mut self, engine: &Engine<'_>, target: Target) -> Result<(), Error> {
-        let candidate = self
-            .prepared
-            .take()
-            .expect("Start follows a Prepare that has passed");
+        let candidate = self.prepared.take().expect("Prepare has passed");
         if let Err(blocker) = self.cancel_stuck_hook(engine).await {
             self.seen.refuse(blocker);
             return Ok(());
@@ -89,33 +83,23 @@ impl Reconcile<'_> {
         let (rendered, operation) = (candidate.rendered, candidate.operation);
         let (content, record) = (rendered.content, &mut self.seen.record);
         if content.plan.hides_orphaning() {
-            self.storage
-                .store_orphan_marker(&engine.owner_metadata.owner)
-                .await?;
+            let owner = &engine.owner_metadata.owner;
+            self.storage.store_orphan_marker(owner).await?;
         }
         let revision = match target {
             Target::Stored(number, _) => number,
             Target::Render(settings) => {
-                let parts = (self
-                    .storage
-                    .store_revision(&content, record, &mut self.cache.saved))
-                .await?;
+                let saved = &mut self.cache.saved;
+                let parts = self.storage.store_revision(&content, record, saved).await?;
                 let bundle = self.seen.bundle.clone().expect("a render has a Bundle");
                 (self.seen).note_revision(bundle, (settings, parts), rendered.expires, now())
             }
         };
-        let started = Started {
-            revision,
-            plan: &content.plan,
-            operation,
-            helm_release: candidate.helm_release,
-        };
-        self.seen.note_start(&started, now());
-        let (record, mut events) = (&mut self.seen.record, Vec::new());
-        let mut pass = Pass {
-            inventory: &mut record.inventory,
-            events: &mut events,
-        };
+        (self.seen).note_start(revision, &content.plan, operation, now());
+        let record = &mut self.seen.record;
+        record.helm_release = candidate.helm_release;
+        let (inventory, events) = (&mut record.inventory, &mut Vec::new());
+        let mut pass = Pass { inventory, events };
         engine.admit(&content.plan, operation, &candidate.existing, &mut pass);
         self.cache.plans = [(revision, Arc::new(content.plan))].into();
         for surplus in record.surplus() {

@@ -1,15 +1,19 @@
-//! Deletes or releases all that the inventory has, whatever state the last rollout is in.
+//! Deletes or releases all that the inventory has, whatever state the last rollout is in. A
+//! finalizer keeps a deleted instance until that is done.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use kitbag_api::BundleInstance;
 use kitbag_apply::{Deletion, Engine, Outcome, Pass};
-use kitbag_lifecycle::{EventReason, has_finalizer};
+use kitbag_lifecycle::{EventReason, FINALIZER, Record, has_finalizer};
 use kitbag_plan::Plan;
+use kube::ResourceExt;
+use serde_json::json;
 
 use crate::engine::service_account_fault;
-use crate::error::Error;
-use crate::reconcile::{Reconcile, now};
+use crate::reconcile::{Error, Reconcile, now};
+use crate::{crd_removal, resource};
 
 impl Reconcile<'_> {
     /// The garbage collector removes its `orphan` finalizer as soon as it has orphaned the objects.
@@ -29,7 +33,8 @@ impl Reconcile<'_> {
             signs.orphaning.fetch_or(found, Relaxed);
         }
         (self.seen).note_deletion(signs.orphaning.load(Relaxed), self.host, now());
-        self.save().await
+        // An uninstall that is not saved has not started, and so gets no Event yet.
+        self.save().await.inspect_err(|_| self.seen.events.clear())
     }
 
     pub async fn uninstall(&mut self, engine: &Engine<'_>) -> Result<(), Error> {
@@ -51,14 +56,9 @@ impl Reconcile<'_> {
         let plan = self.delete_hooks_plan().await?;
         let engine = self.masking(&engine, &plan);
         while let Some(state) = &mut self.seen.record.deletion {
-            let mut events = Vec::new();
-            let mut pass = Pass {
-                inventory: &mut self.seen.record.inventory,
-                events: &mut events,
-            };
-            let outcome = engine
-                .uninstall(&plan, &mut state.uninstall, &mut pass)
-                .await;
+            let (inventory, events) = (&mut self.seen.record.inventory, &mut Vec::new());
+            let (progress, mut pass) = (&mut state.uninstall, Pass { inventory, events });
+            let outcome = engine.uninstall(&plan, progress, &mut pass).await;
             self.note_objects(events);
             match outcome {
                 Outcome::Checkpoint => self.save().await?,
@@ -85,5 +85,60 @@ impl Reconcile<'_> {
             }
             plan => Ok(plan?),
         }
+    }
+
+    pub async fn add_finalizer(&mut self) -> Result<(), Error> {
+        let instance = self.seen.instance.clone();
+        let finalizers = [instance.finalizers(), &[FINALIZER.into()]].concat();
+        self.set_finalizers(&instance, finalizers).await
+    }
+
+    pub async fn remove_finalizer(&mut self) -> Result<(), Error> {
+        let mut instance = self.seen.instance.clone();
+        if self.seen.must_orphan_unknown_objects()
+            && let Some(reply) =
+                crd_removal::orphan::<BundleInstance>(self.client, &instance.metadata).await?
+        {
+            instance = Arc::new(reply.parse()?);
+        }
+        // This is needed even with no record, because a crash may have left a revision behind.
+        self.storage.delete_all().await?;
+        self.seen.record = Record::default();
+        let others = instance.finalizers().iter().filter(|it| *it != FINALIZER);
+        let others = others.cloned().collect();
+        self.set_finalizers(&instance, others).await?;
+        self.cache.is_gone = true;
+        (self.seen).event(EventReason::DeletionSucceeded, "uninstalled");
+        Ok(())
+    }
+
+    pub async fn release(&mut self) -> Result<(), Error> {
+        crd_removal::release::<BundleInstance>(self.client, &self.seen.instance.metadata).await?;
+        self.cache.is_gone = true;
+        Ok(())
+    }
+
+    async fn set_finalizers(
+        &mut self,
+        instance: &BundleInstance,
+        new: Vec<String>,
+    ) -> Result<(), Error> {
+        // The test keeps others' finalizers safe, and lets changes to the rest of the object pass.
+        let meta = &instance.metadata;
+        let unchanged = match &meta.finalizers {
+            Some(old) => json!({"op": "test", "path": "/metadata/finalizers", "value": old}),
+            None => {
+                json!({"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version})
+            }
+        };
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": meta.uid},
+            unchanged,
+            {"op": "add", "path": "/metadata/finalizers", "value": new},
+        ]);
+        let path = resource::path(instance);
+        let reply = self.client.json_patch(&path, &patch).await?;
+        self.cache.written = Some(Arc::new(reply.parse()?));
+        Ok(())
     }
 }

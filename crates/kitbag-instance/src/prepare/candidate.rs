@@ -51,9 +51,8 @@ impl Preparation<'_> {
     pub async fn candidate(&self, target: Target) -> Result<Candidate, Blocker> {
         match target {
             Target::Stored(number, operation) => {
-                let rendered = self.load(number).await?;
-                self.locate(rendered, operation, self.seen.record.helm_release)
-                    .await
+                let (rendered, release) = (self.load(number).await?, self.seen.record.helm_release);
+                self.locate(rendered, operation, release).await
             }
             Target::Render(_) => self.new_revision().await,
         }
@@ -64,18 +63,11 @@ impl Preparation<'_> {
             true => CrdSafety::Skip,
             false => CrdSafety::Check,
         };
-        let (plan, inventory) = (
-            &candidate.rendered.content.plan,
-            &self.seen.record.inventory,
-        );
-        (self.engine.preflight(
-            plan,
-            candidate.operation,
-            safety,
-            &candidate.existing,
-            inventory,
-        ))
-        .await
+        let (plan, existing) = (&candidate.rendered.content.plan, &candidate.existing);
+        let (operation, inventory) = (candidate.operation, &self.seen.record.inventory);
+        (self.engine)
+            .preflight(plan, operation, safety, existing, inventory)
+            .await
     }
 
     fn blocked(&self, obstacle: Obstacle) -> Blocker {
@@ -89,10 +81,8 @@ impl Preparation<'_> {
         operation: Operation,
         helm_release: Option<HelmRelease>,
     ) -> Result<Candidate, Blocker> {
-        let existing = self
-            .engine
-            .find_existing(&rendered.content.plan, operation)
-            .await;
+        let plan = &rendered.content.plan;
+        let existing = self.engine.find_existing(plan, operation).await;
         Ok(Candidate {
             existing: existing.map_err(|obstacle| self.blocked(obstacle))?,
             rendered,
@@ -108,25 +98,21 @@ impl Preparation<'_> {
             let message = format!("revision {number} is not found; the stored ones are {stored:?}");
             return Err(Blocker::failed(self.seen.refusal_reason(), message));
         };
-        let content = match self.storage.load_revision(revision).await {
-            Ok(content) => content,
-            Err(error) if error.is_transient() => {
-                return Err(Blocker::waiting(Reason::Progressing, error));
-            }
-            Err(error) if error.is_loss() => {
+        let content = self.storage.load_revision(revision).await;
+        let content = content.map_err(|error| match error {
+            _ if error.is_transient() => Blocker::waiting(Reason::Progressing, error),
+            _ if error.is_loss() => {
                 let message = format!(
                     "{error}; restore it, pin another revision, or with none pinned give the annotation \
                      {RENDER_REQUESTED_AT} a new value to render anew"
                 );
-                return Err(Blocker::failed(Reason::StorageFailed, message));
+                Blocker::failed(Reason::StorageFailed, message)
             }
-            Err(error) => return Err(Blocker::failed(Reason::StorageFailed, error)),
-        };
+            _ => Blocker::failed(Reason::StorageFailed, error),
+        })?;
         let kinds = self.engine.cluster.discovery.fresh().await;
-        let checked = content
-            .plan
-            .check_kinds(&*kinds.map_err(render::undiscovered)?);
-        checked.map_err(|error| render::unplannable(self.seen, &error))?;
+        let kinds = kinds.map_err(render::undiscovered)?;
+        (content.plan.check_kinds(&kinds)).map_err(|it| render::unplannable(self.seen, &it))?;
         Ok(Rendered {
             content,
             ..Rendered::default()
@@ -150,10 +136,9 @@ impl Preparation<'_> {
         let installed = record.revision(record.installed);
         let replaces =
             (installed.and_then(|it| it.identity.as_ref())).is_some_and(|it| it != identity);
-        let operation = if replaces {
-            Operation::Install
-        } else {
-            record.next_operation()
+        let operation = match replaces {
+            true => Operation::Install,
+            false => record.next_operation(),
         };
         let mut release = record.helm_release;
         let rendered = render(operation, release).await?;
@@ -174,15 +159,13 @@ impl Preparation<'_> {
         // A second install, or a render in place of a lost revision, must keep the passwords too.
         let status = self.seen.instance.status.as_ref();
         let degraded = status.and_then(|it| ConditionKind::Degraded.holding(&it.conditions));
-        let written = match owes_hooks || degraded.is_some_and(|it| Reason::StorageFailed.is_of(it))
-        {
+        let is_lost = degraded.is_some_and(|it| Reason::StorageFailed.is_of(it));
+        let written = match owes_hooks || is_lost {
             true => &Inventory::default(),
             false => &record.inventory,
         };
-        let plan = &mut candidate.rendered.content.plan;
-        let secrets = engine
-            .existing_secrets(plan, &candidate.existing, written)
-            .await;
+        let (plan, existing) = (&mut candidate.rendered.content.plan, &candidate.existing);
+        let secrets = engine.existing_secrets(plan, existing, written).await;
         let secrets = secrets.map_err(|obstacle| self.blocked(obstacle))?;
         if !secrets.is_empty() {
             let second = render(candidate.operation, release).await?.content.plan;

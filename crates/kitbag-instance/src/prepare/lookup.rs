@@ -60,10 +60,9 @@ impl Cluster for Lookup {
             return Err(format!("{}: not a valid name", address.id));
         }
         let is_list = address.id.name.is_empty();
-        let path = if is_list {
-            address.collection()
-        } else {
-            address.path()
+        let path = match is_list {
+            true => address.collection(),
+            false => address.path(),
         };
         let reading =
             async { tokio::time::timeout_at(deadline.into(), self.client.get(&path)).await };
@@ -79,16 +78,10 @@ impl Cluster for Lookup {
             Ok(Some(reply)) if is_list => {
                 let mut list: Value = reply.parse().map_err(|error| error.to_string())?;
                 // The server leaves apiVersion and kind out of the items of built-in kinds.
-                for item in list["items"]
-                    .as_array_mut()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_object_mut)
-                {
-                    item.extend([
-                        ("apiVersion".into(), api_version.into()),
-                        ("kind".into(), kind.into()),
-                    ]);
+                let items = list["items"].as_array_mut().into_iter().flatten();
+                for item in items.filter_map(Value::as_object_mut) {
+                    item.insert("apiVersion".into(), api_version.into());
+                    item.insert("kind".into(), kind.into());
                 }
                 Ok(Some(list.to_string()))
             }

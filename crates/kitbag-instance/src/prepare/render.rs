@@ -66,10 +66,8 @@ impl Call<'_> {
 
     /// The blocker for a failed job. It hides the secret values that the plugin was given.
     pub fn failure(&self, files: &Files, error: impl Display) -> Blocker {
-        let names = [
-            self.instance.release_name(),
-            &self.instance.spec.install_namespace,
-        ];
+        let namespace = &self.instance.spec.install_namespace;
+        let names = [self.instance.release_name(), namespace];
         let public = files.paths().chain(names).map(Into::into).collect();
         let mask = Mask::for_values(self.secret_values(), public);
         Blocker::failed(Reason::RenderFailed, mask.apply(&error.to_string()))
@@ -114,10 +112,8 @@ pub async fn render(
         plan => plan,
     };
     let mut plan = plan.map_err(|error| unplannable(seen, &error))?;
-    let (values, mut warnings) = (
-        call.secret_values(),
-        [rendered.warnings, draft.warnings].concat(),
-    );
+    let values = call.secret_values();
+    let mut warnings = [rendered.warnings, draft.warnings].concat();
     plan.note_secret_values(&values);
     if !warnings.is_empty() {
         let mask = Mask::for_plan(Arc::new(plan.clone()), values);

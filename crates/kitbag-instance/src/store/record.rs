@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use kitbag_client::MetadataOnly;
 use kitbag_lifecycle::Record;
-use kitbag_lifecycle::encoding::{compress, open, wrap};
+use kitbag_lifecycle::encoding::{Fault, compress, open, wrap};
 use kitbag_plan::Address;
 use kitbag_types::Digest;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ pub struct Saved {
 
 impl Storage<'_> {
     pub async fn load_record(&self) -> Result<Option<(Record, Saved)>, Error> {
-        let address = self.address("record");
+        let address = self.record_address();
         (self.read_record(&address).await).map_err(|cause| failure(&address, cause))
     }
 
@@ -48,14 +48,14 @@ impl Storage<'_> {
         record: &Record,
         saved: &mut Saved,
     ) -> Result<(), Error> {
-        let address = self.address("record");
+        let address = self.record_address();
         (self.write_record(&address, record, saved).await).map_err(|cause| failure(&address, cause))
     }
 
     /// Saves a record in place of one that is missing or damaged.
     pub(crate) async fn overwrite_record(&self, record: &Record) -> Result<Saved, Error> {
         let mut saved = Saved {
-            resource_version: self.version_of(&self.address("record")).await?,
+            resource_version: self.version_of(&self.record_address()).await?,
             ..Saved::default()
         };
         self.save_record(record, &mut saved).await?;
@@ -64,26 +64,20 @@ impl Storage<'_> {
 
     async fn read_record(&self, address: &Address) -> Result<Option<(Record, Saved)>, Cause> {
         let mut failed_at = None;
-        'record: while let Some(reply) = self.client.get(&address.path()).await? {
-            let secret: Secret = reply.parse()?;
-            let (mut data, version) = (
-                secret.data.unwrap_or_default(),
-                secret.metadata.resource_version,
-            );
-            let mut bytes = data.remove(KEY).ok_or(Cause::Damaged)?.0;
-            let rest = data
-                .get(REST_KEY)
-                .map(|it| serde_json::from_slice::<Rest>(&it.0));
-            let rest = rest.transpose().map_err(|_| Cause::Damaged)?;
+        'record: while let Some(secret) = self.client.get_as::<Secret>(&address.path()).await? {
+            let mut data = secret.data.unwrap_or_default();
+            let mut bytes = data.remove(KEY).ok_or(Fault::Damaged)?.0;
+            let rest = data.get(REST_KEY).map(|it| serde_json::from_slice(&it.0));
+            let rest: Option<Rest> = rest.transpose().map_err(|_| Fault::Damaged)?;
+            let version = secret.metadata.resource_version;
             for address in rest.iter().flat_map(|rest| self.rest_parts(rest)) {
                 match self.read(&address).await {
                     // The controller may have saved a newer record, and deleted this one's rest.
-                    Err(Cause::Missing)
-                        if failed_at.replace(version.clone()) != Some(version.clone()) =>
-                    {
+                    Err(Cause::Missing) if failed_at.as_ref() != Some(&version) => {
+                        failed_at = Some(version);
                         continue 'record;
                     }
-                    Err(Cause::Missing) => return Err(Cause::Damaged),
+                    Err(Cause::Missing) => return Err(Fault::Damaged.into()),
                     part => bytes.extend(part?),
                 }
             }
@@ -122,8 +116,8 @@ impl Storage<'_> {
             replacement["metadata"]["resourceVersion"] = version.as_str().into();
             reply = Some(self.client.replace(&address.path(), &replacement).await);
         }
-        let reply = match reply.filter(|it| !matches!(it, Err(error) if error.code() == Some(404)))
-        {
+        reply.take_if(|it| matches!(it, Err(error) if error.code() == Some(404)));
+        let reply = match reply {
             Some(reply) => reply?,
             None => self.client.create(&address.collection(), &secret).await?,
         };
@@ -135,10 +129,8 @@ impl Storage<'_> {
         if let Some(former) = std::mem::replace(saved, now).rest
             && saved.rest.as_ref() != Some(&former)
         {
-            let deleted = self
-                .delete(address, &format!(",{REST_LABEL}={}", former.id))
-                .await;
-            deleted.map_err(|error| error.cause)?;
+            let narrowing = format!(",{REST_LABEL}={}", former.id);
+            (self.delete(address, &narrowing).await).map_err(|error| error.cause)?;
         }
         Ok(())
     }

@@ -7,8 +7,8 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use kitbag_client::{Client, MetadataOnly};
-use kitbag_lifecycle::encoding::{FORMAT, Fault};
-use kitbag_plan::{Address, ObjectId};
+use kitbag_lifecycle::encoding::Fault;
+use kitbag_plan::Address;
 use serde_json::{Value, json};
 
 /// The bytes in one Secret, which holds at most 1 MiB.
@@ -26,7 +26,8 @@ pub struct Error {
 impl Error {
     /// Whether what was stored cannot be had again.
     pub fn is_loss(&self) -> bool {
-        matches!(self.cause, Cause::Missing | Cause::Damaged)
+        use Cause::{Missing, Unreadable};
+        matches!(self.cause, Missing | Unreadable(Fault::Damaged))
     }
 
     pub fn is_transient(&self) -> bool {
@@ -40,20 +41,8 @@ pub enum Cause {
     Request(#[from] kitbag_client::Error),
     #[error("it is missing")]
     Missing,
-    /// This gives no detail, because that could quote the content.
-    #[error("it is damaged")]
-    Damaged,
-    #[error("it has format {0}, and this kitbag reads up to {FORMAT}; run a newer kitbag")]
-    Newer(u32),
-}
-
-impl From<Fault> for Cause {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Damaged => Self::Damaged,
-            Fault::Newer(format) => Self::Newer(format),
-        }
-    }
+    #[error(transparent)]
+    Unreadable(#[from] Fault),
 }
 
 pub fn failure(address: &Address, cause: impl Into<Cause>) -> Error {
@@ -86,24 +75,23 @@ impl Storage<'_> {
         Address::core("Secret", self.namespace, &name)
     }
 
-    pub(crate) fn record_id(&self) -> ObjectId {
-        self.address("record").id
+    pub(crate) fn record_address(&self) -> Address {
+        self.address("record")
     }
 
     pub fn missing_record(&self) -> Error {
-        failure(&self.address("record"), Cause::Missing)
+        failure(&self.record_address(), Cause::Missing)
     }
 
     pub(super) async fn read(&self, address: &Address) -> Result<Vec<u8>, Cause> {
-        let reply = self.client.get(&address.path()).await?;
-        let secret: Secret = reply.ok_or(Cause::Missing)?.parse()?;
-        let bytes = secret.data.unwrap_or_default().remove(KEY);
-        Ok(bytes.ok_or(Cause::Damaged)?.0)
+        let secret: Option<Secret> = self.client.get_as(&address.path()).await?;
+        let data = secret.ok_or(Cause::Missing)?.data;
+        let bytes = data.unwrap_or_default().remove(KEY);
+        Ok(bytes.ok_or(Fault::Damaged)?.0)
     }
 
     pub(super) async fn version_of(&self, address: &Address) -> Result<Option<String>, Error> {
-        let reply = self.client.get(&address.path()).await;
-        let found = reply.and_then(|it| it.map(|reply| reply.parse::<MetadataOnly>()).transpose());
+        let found = self.client.get_as::<MetadataOnly>(&address.path()).await;
         let found = found.map_err(|error| failure(address, error))?;
         Ok(found.and_then(|found| found.metadata.resource_version))
     }
@@ -117,16 +105,14 @@ impl Storage<'_> {
     }
 
     pub(crate) async fn delete_all(&self) -> Result<(), Error> {
-        self.delete(&self.address("record"), "").await
+        self.delete(&self.record_address(), "").await
     }
 
     /// Deletes the instance's Secrets that also match `narrowing`. An error names `example`.
     pub(super) async fn delete(&self, example: &Address, narrowing: &str) -> Result<(), Error> {
         let selector = format!("{INSTANCE}={}{narrowing}", self.instance);
-        let deleted = (self
-            .client
-            .delete_labelled(&example.collection(), &selector))
-        .await;
+        let collection = example.collection();
+        let deleted = self.client.delete_labelled(&collection, &selector).await;
         deleted.map_err(|error| failure(example, error))
     }
 }

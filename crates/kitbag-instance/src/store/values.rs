@@ -102,15 +102,11 @@ impl Storage<'_> {
     /// Any other Secret of the system namespace, such as another instance's, counts as missing.
     pub async fn load_values(&self, name: &str) -> Result<StoredValues, Error> {
         let address = Address::core("Secret", self.namespace, name);
-        let loading = async {
-            if !self.is_values_secret(name) {
-                return Err(Cause::Missing);
-            }
-            Ok(open(&self.read(&address).await?)?)
-        };
-        loading
-            .await
-            .map_err(|cause: Cause| failure(&address, cause))
+        if !self.is_values_secret(name) {
+            return Err(failure(&address, Cause::Missing));
+        }
+        let bytes = (self.read(&address).await).map_err(|cause| failure(&address, cause))?;
+        open(&bytes).map_err(|fault| failure(&address, fault))
     }
 
     /// The names of the instance's values Secrets.

@@ -3,4 +3,3 @@
 pub mod dependencies;
 pub mod next_step;
 pub mod target;
-mod version;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use kitbag_api::{BundleInstance, Reason};
 use kitbag_plan::{Hash, Operation};
 use kube::ResourceExt;
+use semver::Version;
 
 use crate::blocker::Blocker;
 use crate::keys::RENDER_REQUESTED_AT;
@@ -32,10 +33,7 @@ pub(crate) fn pinned(
     now: Timestamp,
 ) -> Result<Option<Target>, Blocker> {
     let record = &seen.record;
-    if record
-        .active_revision()
-        .is_some_and(|active| active.number == number)
-    {
+    if record.active_revision().map(|active| active.number) == Some(number) {
         return Ok(None);
     }
     if (record.revision(Some(number))).is_some_and(|revision| revision.has_expired(now)) {
@@ -60,22 +58,16 @@ pub(crate) fn unpinned(
     let (record, settings) = (&seen.record, settings_hash(&seen.instance, &config.text));
     let has_inputs = |revision: &&Revision| {
         // If the Bundle is gone, a revision is taken to be from the Bundle that had its name.
-        let is_of_bundle = seen.bundle.iter().all(|bundle| {
-            let is_of_class =
-                (revision.identity.iter()).all(|it| it.class == bundle.identity.class);
-            is_of_class && revision.digest == bundle.digest
-        });
-        (revision.bundle_name == seen.instance.spec.bundle_name)
-            && (revision.settings == settings && is_of_bundle)
+        let is_of_class = |class| revision.identity.iter().all(|it| it.class == class);
+        let is_of_bundle = (seen.bundle.iter())
+            .all(|it| revision.digest == it.digest && is_of_class(it.identity.class.as_str()));
+        let has_name = revision.bundle_name == seen.instance.spec.bundle_name;
+        has_name && revision.settings == settings && is_of_bundle
     };
     // A rollout is not interrupted by its own expiry until its objects are in place.
     let is_fresh = |it: &&Revision| !it.has_expired(now) || record.applying() == Some(it.number);
-    if record
-        .active_revision()
-        .filter(has_inputs)
-        .filter(is_fresh)
-        .is_some()
-    {
+    let active = record.active_revision().filter(has_inputs);
+    if active.filter(is_fresh).is_some() {
         return Ok(None);
     }
     let newest = record.revisions.last().filter(has_inputs);
@@ -89,6 +81,34 @@ pub(crate) fn unpinned(
         (None, Ok(_)) => Ok(Some(Target::Render(settings))),
         (None, Err(blocker)) => Err(blocker.clone()),
     }
+}
+
+impl Observation<'_> {
+    /// Refuses a downgrade, unless the spec allows it. Only a new render is checked, and only
+    /// against a healthy revision of the same package.
+    pub fn downgrade(&self, target: Target) -> Option<Blocker> {
+        let (bundle, healthy) = (self.bundle.as_ref().ok()?, self.record.healthy);
+        let (new, healthy) = (&bundle.identity, self.record.revision(healthy)?);
+        let is_same_package = (healthy.identity.iter())
+            .all(|old| old.class == new.class && old.package == new.package);
+        let (from, to) = (healthy.version.as_ref()?, bundle.version.as_ref()?);
+        let is_checked = matches!(target, Target::Render(_)) && !self.instance.spec.allow_downgrade;
+        let message = format!("{to} is a downgrade from {from}; allowDowngrade lets it through");
+        (is_checked && is_same_package && is_downgrade(from, to))
+            .then(|| Blocker::failed(Reason::DowngradeRefused, message))
+    }
+}
+
+/// A tag cannot hold `+`, so registries spell it `_`.
+fn parse_version(text: &str) -> Option<Version> {
+    let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
+    Version::parse(&text.replace('_', "+")).ok()
+}
+
+/// A text that is not a semantic version is never a downgrade.
+fn is_downgrade(from: &str, to: &str) -> bool {
+    let versions = parse_version(from).zip(parse_version(to));
+    versions.is_some_and(|(from, to)| to.cmp_precedence(&from).is_lt())
 }
 
 #[cfg(test)]
@@ -113,5 +133,22 @@ mod tests {
         assert_ne!(hash(named(Some("db")), json!({})), released);
         let requested = json!({RENDER_REQUESTED_AT: "now"});
         assert_eq!(hash(named(None), requested), 6212056169311155036_u64);
+    }
+
+    #[test]
+    fn only_a_lower_semantic_version_is_a_downgrade() {
+        for (from, to, expected) in [
+            ("1.9.5", "1.10.0", false),
+            ("1.10.0", "1.9.5", true),
+            ("v1.10.0", "1.9.5", true),
+            ("1.10.0", "v1.10.0", false),
+            ("1.0.0", "1.0.0-rc.1", true),
+            ("1.0.0+b", "1.0.0_a", false),
+            ("1.0.1_b", "1.0.0+b", true),
+            ("devel", "0.0.1", false),
+            ("1.0.0", "devel", false),
+        ] {
+            assert_eq!(is_downgrade(from, to), expected, "{from} to {to}");
+        }
     }
 }

@@ -2,6 +2,6 @@
 
 mod objects;
 mod recovery;
-pub mod rollout;
+mod rollout;
 mod spec;
 mod uninstall;

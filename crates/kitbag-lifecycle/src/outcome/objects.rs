@@ -23,17 +23,13 @@ impl Observation<'_> {
             ObjectEvent::Waited { id, health } => drop(self.health.insert(id, health)),
             ObjectEvent::Repaired { id, action } => {
                 self.history.count_repair(now);
-                self.event(
-                    EventReason::DriftRepaired,
-                    format!("{id}: {}", action.as_str()),
-                );
+                let message = format!("{id}: {}", action.as_str());
+                self.event(EventReason::DriftRepaired, message);
             }
             ObjectEvent::Pruned { id, result } => match result {
                 Ok(PruneResult::Spared(why)) => {
-                    self.event(
-                        EventReason::Spared,
-                        format!("{id} is spared and released: {why}"),
-                    );
+                    let message = format!("{id} is spared and released: {why}");
+                    self.event(EventReason::Spared, message);
                 }
                 Ok(PruneResult::Deleted) if each_object => {
                     self.event(EventReason::ObjectDeleted, id.to_string());
@@ -43,9 +39,7 @@ impl Observation<'_> {
             ObjectEvent::Applied {
                 id,
                 result: Ok(action),
-            } if each_object => {
-                self.event(EventReason::Object(action), id.to_string());
-            }
+            } if each_object => self.event(EventReason::Object(action), id.to_string()),
             _ => {}
         }
     }

@@ -43,10 +43,7 @@ impl Observation<'_> {
     /// Notes that the reconcile has run all its steps.
     pub fn note_success(&mut self, now: Now) {
         self.history.failing_since = None;
-        let expires = self
-            .record
-            .active_revision()
-            .and_then(|revision| revision.expires);
+        let expires = self.record.active_revision().and_then(|it| it.expires);
         let left = expires.and_then(|at| Duration::try_from(at.duration_since(now.wall)).ok());
         let expiry = left.filter(|_| self.may_roll_out() && !self.is_deleting());
         let pause = self.pause.filter(|_| !self.is_deleting());

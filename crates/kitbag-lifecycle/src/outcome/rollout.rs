@@ -9,20 +9,12 @@ use kitbag_plan::{Hash, Obstacle, Operation, Plan, Rollout, Stage};
 use crate::blocker::Blocker;
 use crate::event::EventReason;
 use crate::observation::{Observation, ResolvedBundle};
-use crate::record::{ActiveRollout, HelmRelease, Rejected, Revision};
+use crate::record::{ActiveRollout, Rejected, Revision};
 use crate::step::Step;
 use crate::timing::Now;
 
 /// However soon a plugin wants its render made again, that is not done before this time has passed.
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(5);
-
-/// A rollout that has passed its checks, and whose revision is stored.
-pub struct Started<'a> {
-    pub revision: u32,
-    pub plan: &'a Plan,
-    pub operation: Operation,
-    pub helm_release: Option<HelmRelease>,
-}
 
 impl Observation<'_> {
     /// Adds a render that has been stored in `parts` Secrets to the record, and returns its number.
@@ -50,22 +42,21 @@ impl Observation<'_> {
     }
 
     /// Makes a rollout the active one. With no target selected, it is the automatic rollback.
-    pub fn note_start(&mut self, started: &Started<'_>, now: Now) {
+    pub fn note_start(&mut self, revision: u32, plan: &Plan, operation: Operation, now: Now) {
         let (record, failure) = (&mut self.record, self.rollout_blocker.take());
         // A crash or a lost reply may have kept an interrupted rollout's writes out of the record.
         if record.applying().is_some() {
             record.inventory.force_reapply();
         }
-        let (revision, run) = (started.revision, record.next_run());
-        let earlier = record.active.take();
+        let (run, earlier) = (record.next_run(), record.active.take());
         let earlier_rollout = earlier.as_ref().map(|earlier| &earlier.rollout);
         record.active = Some(ActiveRollout {
             revision,
             started: now.wall,
-            rollout: Rollout::new(started.plan, started.operation, run, earlier_rollout),
+            rollout: Rollout::new(plan, operation, run, earlier_rollout),
             warnings: Vec::new(),
         });
-        (record.helm_release, record.rejected) = (started.helm_release, None);
+        record.rejected = None;
         if let (None, Some(failure), Some(earlier)) = (self.selected.take(), failure, earlier) {
             let failed = earlier.revision;
             let message = format!(
@@ -81,10 +72,8 @@ impl Observation<'_> {
         self.health.clear();
         // All other steps may have to run again for the new rollout.
         (self.done).retain(|step| matches!(step, Step::AddFinalizer | Step::NoteSpec));
-        self.event(
-            EventReason::Started(started.operation),
-            self.record.describe_active(),
-        );
+        let message = self.record.describe_active();
+        self.event(EventReason::Started(operation), message);
     }
 
     /// Notes how far one pass has taken the active rollout. `is_complete` says that nothing is left.
@@ -108,21 +97,16 @@ impl Observation<'_> {
         };
         let operation = active.rollout.operation;
         // A rollout that may not write cannot run out of time.
-        let started = if self.may_write() {
-            active.started
-        } else {
-            now.wall
-        };
+        let may_write = self.may_write();
+        let started = if may_write { active.started } else { now.wall };
         let (failure, started) = match (active.rollout.stage, operation) {
             (Stage::Done, _) => (Reason::RepairFailed, None),
             (_, Operation::Install) => (Reason::InstallFailed, Some(started)),
             _ => (Reason::UpgradeFailed, Some(started)),
         };
         if was_rolling && started.is_none() {
-            self.event(
-                EventReason::Succeeded(operation),
-                self.record.describe_active(),
-            );
+            let message = self.record.describe_active();
+            self.event(EventReason::Succeeded(operation), message);
         }
         self.rollout_blocker = self.classify(obstacles, failure, started, now);
     }

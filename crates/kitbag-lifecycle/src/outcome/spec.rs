@@ -108,10 +108,8 @@ impl Observation<'_> {
         let rollout = self.record.rolling().map(|active| &active.rollout);
         let is_unnoted = rollout.is_some_and(|it| it.stage == Stage::PostHooks && it.hooks.started);
         if is_unnoted && self.selected.is_some() {
-            self.refuse(Blocker::waiting(
-                Reason::Progressing,
-                "a post-hook has just ended",
-            ));
+            let message = "a post-hook has just ended";
+            self.refuse(Blocker::waiting(Reason::Progressing, message));
         }
     }
 

@@ -25,17 +25,14 @@ impl Observation<'_> {
     /// Starts the uninstall or takes it up again. `orphaned` stands for `--cascade=orphan`.
     pub fn note_deletion(&mut self, orphaned: bool, others: &dyn Instances, now: Now) {
         let is_new_attempt = self.begin_attempt();
-        self.has_started = self.record.deletion.is_none();
-        let mut state = self
-            .record
-            .deletion
-            .take()
-            .unwrap_or_else(|| UninstallState {
-                started: now.wall,
-                orphaned,
-                waiting: false,
-                uninstall: Uninstall::new(self.record.next_run()),
-            });
+        let earlier = self.record.deletion.take();
+        self.has_started = earlier.is_none();
+        let mut state = earlier.unwrap_or_else(|| UninstallState {
+            started: now.wall,
+            orphaned,
+            waiting: false,
+            uninstall: Uninstall::new(self.record.next_run()),
+        });
         if is_new_attempt && state.uninstall.hooks.retry() {
             state.started = now.wall;
         }
@@ -76,9 +73,8 @@ impl Observation<'_> {
         let started = self.record.deletion.as_ref().map(|state| state.started);
         self.rollout_blocker = self.classify(obstacles, Reason::DeletionFailed, started, now);
         let has = |cause| obstacles.iter().any(|obstacle| obstacle.cause == cause);
-        if let Some(Blocker { message, .. }) =
-            self.rollout_blocker.as_mut().filter(|it| it.is_failure())
-        {
+        let failure = self.rollout_blocker.as_mut().filter(|it| it.is_failure());
+        if let Some(Blocker { message, .. }) = failure {
             if has(Cause::HookFailed) || has(Cause::HookRunning) {
                 *message +=
                     &format!("; the annotation {SKIP_HOOKS}: \"true\" would go on without hooks");

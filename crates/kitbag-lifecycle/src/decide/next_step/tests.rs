@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::fixtures::{at, installed, observed};
 use crate::record::{HelmRelease, Record, Rejected};
-use crate::{RENDER_REQUESTED_AT, Settings, Started};
+use crate::{RENDER_REQUESTED_AT, Settings};
 
 /// What goes wrong in the pretended cluster.
 #[derive(Clone, Copy, PartialEq)]
@@ -88,13 +88,7 @@ fn start(seen: &mut Observation<'_>, target: Target) {
             (number, seen.record.next_operation())
         }
     };
-    let started = Started {
-        revision,
-        plan: &Plan::default(),
-        operation,
-        helm_release: None,
-    };
-    seen.note_start(&started, at(10));
+    seen.note_start(revision, &Plan::default(), operation, at(10));
 }
 
 fn spec(fields: Value) -> Value {

@@ -57,8 +57,7 @@ pub async fn merged(
 async fn read(reader: &Client, address: &Address, key: &str) -> Result<Value, Blocker> {
     let about = |why: &dyn Display| format!("configFrom {}: {why}", address.id);
     let failed = |why: &dyn Display| Blocker::failed(Reason::RenderFailed, about(why));
-    let reply = reader.get(&address.path()).await;
-    let object: Value = match reply.and_then(|it| it.map(|reply| reply.parse()).transpose()) {
+    let object: Value = match reader.get_as(&address.path()).await {
         Ok(object) => object.ok_or_else(|| failed(&"not found"))?,
         Err(error) if error.is_transient() => {
             return Err(Blocker::waiting(Reason::Progressing, about(&error)));

@@ -7,10 +7,8 @@ use kitbag_client::Client;
 use kitbag_lifecycle::{Blocker, Config, FINALIZER, Record, has_finalizer};
 use kube::ResourceExt;
 
-use super::config;
-use crate::error::Error;
-use crate::reconcile::{Reconcile, now};
-use crate::{crd_removal, resource};
+use crate::reconcile::{Error, Reconcile, now};
+use crate::{config, crd_removal, resource};
 
 impl Reconcile<'_> {
     /// `reader` has the rights with which `configFrom` is read.
@@ -23,8 +21,8 @@ impl Reconcile<'_> {
         }
         if self.seen.is_deleting() && !self.cache.crd_stays && !self.cache.is_gone {
             let is_terminating = crd_removal::is_under_way::<BundleInstance>(self.client).await?;
-            (self.seen.crd_is_terminating, self.cache.crd_stays) =
-                (is_terminating, !is_terminating);
+            self.seen.crd_is_terminating = is_terminating;
+            self.cache.crd_stays = !is_terminating;
         }
         if self.cache.is_gone || self.seen.crd_is_terminating {
             // If the next step fails, the next reconcile must read the instance again.
@@ -49,11 +47,8 @@ impl Reconcile<'_> {
 
     /// A write whose reply was lost may have taken effect, and the watch may not show it yet.
     async fn read_instance(&mut self) -> Result<(), Error> {
-        let reply = self
-            .client
-            .get(&resource::path(&*self.seen.instance))
-            .await?;
-        let found = reply.map(|it| it.parse::<BundleInstance>()).transpose()?;
+        let path = resource::path(&*self.seen.instance);
+        let found: Option<BundleInstance> = self.client.get_as(&path).await?;
         match found.filter(|found| found.uid() == self.seen.instance.uid()) {
             None => self.cache.is_gone = true,
             Some(found) if !self.seen.settings.manages(&found.metadata) => {
@@ -71,10 +66,8 @@ impl Reconcile<'_> {
         let (instance, status) = (&self.seen.instance, self.seen.instance.status.as_ref());
         // A new instance has a record only if that was restored from a backup before it.
         let is_new = status.is_none() && !has_finalizer(instance, FINALIZER);
-        if is_new
-            && (self.host.cluster().existence_index)
-                .lacked(&self.storage.record_id(), &instance.metadata)
-        {
+        let index = &self.host.cluster().existence_index;
+        if is_new && index.lacked(&self.storage.record_address().id, &instance.metadata) {
             return Ok(Record::default());
         }
         let had_record = status.is_some_and(|status| status.revision.is_some());
@@ -93,28 +86,23 @@ impl Reconcile<'_> {
 
     /// The config's sources are read again only when they or the spec have changed.
     async fn config(&mut self, reader: &Client) -> Result<Arc<Config>, Blocker> {
-        let (spec, generation) = (
-            &self.seen.instance.spec,
-            self.seen.instance.metadata.generation,
-        );
+        let spec = &self.seen.instance.spec;
+        let generation = self.seen.instance.metadata.generation;
         let mut is_unchanged = true;
         for (address, _) in config::sources(spec) {
             is_unchanged &= self.host.subscribe_to_config(&address.id);
         }
         let config = match self.cache.config.take() {
             Some((read_for, config)) if is_unchanged && read_for == generation => config,
-            _ => match config::merged(spec, reader, &self.storage).await {
-                Ok(config) => Arc::new(config),
-                Err(blocker) => {
-                    self.seen.retry = true;
-                    return Err(match self.seen.history.retrying_for(now()) {
-                        Some(time) if time >= spec.timeout() => {
-                            Blocker::failed(Reason::RenderFailed, blocker)
-                        }
-                        _ => blocker,
-                    });
-                }
-            },
+            _ => {
+                let merged = config::merged(spec, reader, &self.storage).await;
+                self.seen.retry |= merged.is_err();
+                let is_late = self.seen.history.retrying_for(now()) >= Some(spec.timeout());
+                Arc::new(merged.map_err(|blocker| match is_late {
+                    true => Blocker::failed(Reason::RenderFailed, blocker),
+                    false => blocker,
+                })?)
+            }
         };
         self.cache.config = Some((generation, config.clone()));
         Ok(config)
