@@ -29,8 +29,11 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let mut charts = script("compare-helm");
     charts.arg("--helm").arg(tools::path("helm")?);
-    let mut installs = Command::new(tests);
+    // The installs yield the CPU to the scripts, because a chart that generates RSA keys could
+    // otherwise run past the render's time limit in a debug build.
+    let mut installs = Command::new("nice");
     installs
+        .arg(tests)
         .arg("--nocapture")
         .env("KITBAG_CORPUS", shared.join("corpus"));
 
