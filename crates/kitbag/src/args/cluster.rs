@@ -1,10 +1,13 @@
-//! The flags that choose a cluster, and the connection to it.
+//! The flags that choose a cluster and an installation on it, and the connection to them.
 
 use anyhow::{Context, Result};
 use kitbag_client::Client;
 use kube::config::KubeConfigOptions;
 
+use super::parse;
 use crate::installation::Installation;
+use crate::output::stdout::Output;
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
@@ -13,12 +16,8 @@ pub struct ClusterArgs {
     context: Option<String>,
 
     /// The namespace in which the controller stores revisions and reads pull secrets
-    #[arg(
-        long,
-        value_name = "NAME",
-        default_value = "kitbag-system",
-        help_heading = "Cluster"
-    )]
+    #[arg(long, value_name = "NAME", default_value = "kitbag-system")]
+    #[arg(help_heading = "Cluster")]
     pub system_namespace: String,
 }
 
@@ -63,5 +62,25 @@ impl ClusterArgs {
             ..Default::default()
         };
         Ok(kube::Config::from_kubeconfig(&options).await?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct InstallationArgs {
+    /// The name of the installation
+    #[arg(value_parser = parse::name)]
+    pub name: String,
+
+    #[command(flatten)]
+    pub output: Output,
+
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+impl InstallationArgs {
+    /// Connects to the cluster and runs `command`. The installation need not exist.
+    pub fn run<T>(&self, command: impl AsyncFnOnce(&Installation) -> Result<T>) -> Result<T> {
+        block_on(async { command(&self.cluster.installation(&self.name).await?).await })
     }
 }

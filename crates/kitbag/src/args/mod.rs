@@ -2,10 +2,7 @@
 
 pub mod cluster;
 pub mod fetch;
-pub mod installation;
 pub mod parse;
 pub mod plugin;
-pub mod plugin_file;
-pub mod render;
 pub mod source;
 pub mod values;

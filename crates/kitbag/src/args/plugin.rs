@@ -1,13 +1,69 @@
-//! The flags that choose the plugin of a command that runs one on this machine.
+//! The flags that choose a plugin and limit its renders, and the loading of that plugin.
+//!
+//! The runtime alone decides what loads. This module only rewords its errors for a plugin's author.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use kitbag_render::{Plugin, Runtime};
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use kitbag_render::{Limits, Plugin, Runtime};
+use kitbag_source::{Credentials, World};
+use kitbag_types::Size;
+use wasmparser::{Parser, Payload};
 
-use super::plugin_file::{PluginFile, is_oci};
-use super::render::RenderArgs;
+use super::fetch::FetchArgs;
+use super::parse;
+use crate::runtime::block_on;
+
+#[derive(clap::Args)]
+pub struct RenderArgs {
+    #[command(flatten)]
+    pub fetch: FetchArgs,
+
+    #[command(flatten)]
+    pub limits: RenderLimits,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct RenderLimits {
+    /// The maximum size of a plugin's file
+    #[arg(long, value_name = "SIZE", default_value = "64Mi")]
+    pub max_plugin_size: Size,
+
+    /// The time limit of a render, including the plugin's calls to kitbag
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse::duration)]
+    render_timeout: Duration,
+
+    /// The maximum memory that a plugin may use in a render
+    #[arg(long, value_name = "SIZE", default_value = "512Mi")]
+    max_render_memory: Size,
+
+    /// The maximum size of a render's output
+    #[arg(long, value_name = "SIZE", default_value = "64Mi")]
+    max_output_size: Size,
+
+    /// The maximum number of objects in a render's output
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    max_output_objects: usize,
+}
+
+impl RenderArgs {
+    pub fn runtime(&self) -> Result<Runtime, kitbag_render::Error> {
+        let limits = Limits {
+            component: self.limits.max_plugin_size,
+            time: self.limits.render_timeout,
+            memory: self.limits.max_render_memory,
+            output: self.limits.max_output_size,
+            objects: self.limits.max_output_objects,
+        };
+        Runtime::new(self.fetch.cache_dir().as_deref(), limits)
+    }
+}
 
 #[derive(clap::Args)]
 pub struct PluginArgs {
@@ -21,7 +77,6 @@ pub struct PluginArgs {
 }
 
 impl PluginArgs {
-    /// Whether the plugin comes from a registry.
     pub fn is_pulled(&self) -> bool {
         self.plugin.as_deref().is_some_and(is_oci)
     }
@@ -34,12 +89,127 @@ impl PluginArgs {
         let Some(class) = &self.provisioner else {
             return Ok(None);
         };
+        let known = Vec::from_iter(kitbag_render::builtin_names()).join(", ");
         let plugin = runtime.builtin(class).with_context(|| {
-            let known = kitbag_render::builtin_names()
-                .collect::<Vec<_>>()
-                .join(", ");
             format!("unknown provisioner class {class:?}; the built-in ones are {known}")
         })?;
         Ok(Some(plugin?))
+    }
+}
+
+const EXPORTS: [&str; 2] = ["inspect", "render"];
+const INTERFACES: [&str; 6] = ["bundle", "cluster", "expiry", "instance", "system", "types"];
+const WASI_PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
+
+pub fn is_oci(path: &Path) -> bool {
+    path.to_string_lossy().starts_with("oci://")
+}
+
+pub struct PluginFile {
+    /// The path or reference, which messages quote.
+    origin: String,
+    pub bytes: Bytes,
+}
+
+impl PluginFile {
+    /// Reads a file, or pulls `oci://REF`.
+    pub fn read(path: &Path, args: &RenderArgs) -> Result<Self> {
+        let (origin, limit) = (path.display().to_string(), args.limits.max_plugin_size);
+        let bytes = if is_oci(path) {
+            let fetcher = args.fetch.fetcher()?;
+            block_on(fetcher.pull_component(&origin, None, &Credentials::Docker, limit))?.wasm
+        } else {
+            let mut bytes = Vec::new();
+            // One byte past the limit is enough for the runtime to refuse it.
+            File::open(path)
+                .and_then(|file| file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes))
+                .with_context(|| format!("load {origin}"))?;
+            bytes.into()
+        };
+        Ok(Self { origin, bytes })
+    }
+
+    pub fn load(&self, runtime: &Runtime) -> Result<Arc<Plugin>> {
+        (runtime.load(&self.bytes).map_err(|it| self.explain(it)))
+            .with_context(|| format!("load {}", self.origin))
+    }
+
+    /// Lists the component's own imports and exports, without those of nested components.
+    pub fn world(&self) -> Result<World> {
+        let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+        for payload in Parser::new(0).parse_all(&self.bytes) {
+            match payload? {
+                Payload::Version { .. } => depth += 1,
+                Payload::End(_) => depth -= 1,
+                Payload::ComponentImportSection(section) if depth == 1 => {
+                    for import in section {
+                        imports.push(import?.name.name.to_owned());
+                    }
+                }
+                Payload::ComponentExportSection(section) if depth == 1 => {
+                    for export in section {
+                        exports.push(export?.name.name.to_owned());
+                    }
+                }
+                _ => {}
+            }
+        }
+        // An import without a package name is only a type, which the host need not provide.
+        imports.retain(|name| name.contains(':'));
+        Ok(World { exports, imports })
+    }
+
+    fn explain(&self, error: kitbag_render::Error) -> anyhow::Error {
+        let invalid = |why| kitbag_render::Error::Compile(String::from(why)).into();
+        match error {
+            kitbag_render::Error::Compile(_) if Parser::is_core_wasm(&self.bytes) => invalid(
+                "it is a core module; build it with `kitbag plugin build`, or wrap it with `wasm-tools component new`",
+            ),
+            kitbag_render::Error::Compile(_) if !self.bytes.starts_with(b"\0asm") => {
+                invalid("it is not WebAssembly")
+            }
+            kitbag_render::Error::Link(_) => match self.world().map(|world| mismatches(&world)) {
+                Ok(mismatches) if !mismatches.is_empty() => anyhow!(
+                    "the plugin does not fit the kitbag:provisioner world:\n  {}",
+                    mismatches.join("\n  ")
+                ),
+                _ => error.into(),
+            },
+            _ => error.into(),
+        }
+    }
+}
+
+/// Lists every wrong import and missing export. The runtime reports only the first, but it also
+/// checks their types.
+fn mismatches(world: &World) -> Vec<String> {
+    let mut mismatches: Vec<_> = (world.imports.iter())
+        .filter_map(|name| Some(format!("it imports {name}, {}", why_not_offered(name)?)))
+        .collect();
+    for export in EXPORTS {
+        if !world.exports.iter().any(|name| name == export) {
+            mismatches.push(format!("it does not export the function `{export}`"));
+        }
+    }
+    let mut foreign = world.exports.clone();
+    foreign.retain(|name| name.contains(':') && !name.starts_with("kitbag:provisioner/"));
+    if !mismatches.is_empty() {
+        let describe = |name| format!("it exports {name}, which is of another world");
+        mismatches.extend(foreign.iter().map(describe));
+    }
+    mismatches
+}
+
+fn why_not_offered(import: &str) -> Option<&'static str> {
+    let (name, version) = import.split_once('@').unwrap_or((import, ""));
+    let (package, interface) = name.split_once('/').unwrap_or((name, ""));
+    let is_wasi = (package.strip_prefix("wasi:")).is_some_and(|p| WASI_PACKAGES.contains(&p));
+    if package == "kitbag:provisioner" {
+        let is_offered = INTERFACES.contains(&interface) && version.starts_with("1.");
+        (!is_offered).then_some("which this version of kitbag does not offer")
+    } else if is_wasi {
+        (!version.starts_with("0.2.")).then_some("but only WASI 0.2 is offered")
+    } else {
+        Some("which is not offered: a plugin has its bundle and config, and no network")
     }
 }

@@ -14,6 +14,9 @@ use kitbag_types::Digest;
 /// The keys that ssh tries by default.
 const SSH_KEYS: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
 const SSH_URL: &str = "a git repository over SSH: ssh://USER@HOST/PATH or USER@HOST:PATH";
+const NOT_A_REGISTRY: &str = "an https:// or http:// URL; a registry takes `docker login`";
+const NOT_SSH: &str =
+    "an https:// or http:// URL; over SSH the user is the URL's, as in ssh://USER@HOST/PATH";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sources")]
@@ -71,8 +74,8 @@ impl SourceArgs {
     /// Returns the source that `text` and the flags name, or `None` for a path on this machine.
     pub fn source(&self, text: &str) -> Result<Option<Source>> {
         let kind = self.kind(text)?;
-        let git = self.git(text);
-        let is_ssh = kind == Some(SourceKind::Git) && !is_web(&git.repository);
+        let repository = text.strip_prefix("git+").unwrap_or(text);
+        let is_ssh = kind == Some(SourceKind::Git) && !is_web(repository);
         self.refuse_unused_flags(kind, is_ssh)?;
         let Some(kind) = kind else { return Ok(None) };
         let insecure = self.insecure_skip_tls_verify.then_some(true);
@@ -100,7 +103,18 @@ impl SourceArgs {
                     auth,
                 });
             }
-            SourceKind::Git => source.git = Some(GitSource { auth, ..git }),
+            SourceKind::Git => {
+                source.git = Some(GitSource {
+                    repository: repository.to_owned(),
+                    directory: self.directory.clone(),
+                    reference: GitRef {
+                        branch: self.branch.clone(),
+                        tag: self.tag.clone(),
+                        commit: self.commit.clone(),
+                    },
+                    auth,
+                });
+            }
             _ => {
                 source.image = Some(ImageSource {
                     reference: self.reference(text)?,
@@ -204,16 +218,8 @@ impl SourceArgs {
             (ssh, is_ssh, SSH_URL),
             (digest, is(&[Http]), "an archive's URL"),
             (version, is(&[Helm, Image]), "--repo URL or oci://REF"),
-            (
-                credentials,
-                is(&[Git, Helm, Http]),
-                "an https:// or http:// URL; a registry takes `docker login`",
-            ),
-            (
-                username,
-                !is_ssh,
-                "an https:// or http:// URL; over SSH the user is the URL's, as in ssh://USER@HOST/PATH",
-            ),
+            (credentials, is(&[Git, Helm, Http]), NOT_A_REGISTRY),
+            (username, !is_ssh, NOT_SSH),
         ] {
             if let Some(flag) = flag.filter(|_| !applies) {
                 bail!("{flag} needs {needed}");
@@ -233,19 +239,6 @@ impl SourceArgs {
             "give a tag or a digest in oci://REF, or --version, but not both"
         );
         Ok(format!("{reference}:{version}"))
-    }
-
-    fn git(&self, text: &str) -> GitSource {
-        GitSource {
-            repository: text.strip_prefix("git+").unwrap_or(text).to_owned(),
-            directory: self.directory.clone(),
-            reference: GitRef {
-                branch: self.branch.clone(),
-                tag: self.tag.clone(),
-                commit: self.commit.clone(),
-            },
-            auth: None,
-        }
     }
 }
 

@@ -13,12 +13,8 @@ use super::source::is_web;
 #[command(next_help_heading = "Values")]
 pub struct ValuesArgs {
     /// A YAML or JSON file of values, or - for standard input; later files win
-    #[arg(
-        short = 'f',
-        long = "values",
-        value_name = "FILE",
-        value_delimiter = ','
-    )]
+    #[arg(short = 'f', long = "values", value_name = "FILE")]
+    #[arg(value_delimiter = ',')]
     files: Vec<PathBuf>,
 
     /// Set JSON values: a.b=[1,2],c={"d":true} or a whole object
@@ -73,11 +69,10 @@ impl ValuesArgs {
 }
 
 fn read(file: &Path) -> Result<serde_json::Value> {
-    let mut content = Vec::new();
-    if file == "-" {
-        io::stdin().read_to_end(&mut content)?;
-    } else {
-        content = std::fs::read(file)?;
+    if file != "-" {
+        return Ok(kitbag_values::parse(&std::fs::read(file)?)?);
     }
+    let mut content = Vec::new();
+    io::stdin().read_to_end(&mut content)?;
     Ok(kitbag_values::parse(&content)?)
 }

@@ -11,8 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::cluster::ClusterArgs;
 use crate::args::parse::{dns_label, duration};
-use crate::args::render::RenderArgs;
-use crate::output::log;
+use crate::args::plugin::RenderArgs;
+use crate::output::stderr::log_filter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -95,19 +95,15 @@ async fn run_until_stopped(args: Args) -> Result<()> {
 
 fn init_logging(format: LogFormat) {
     let logger = tracing_subscriber::fmt()
-        .with_env_filter(log::filter())
+        .with_env_filter(log_filter())
         .with_writer(io::stderr)
         .with_target(false);
-    match format {
-        LogFormat::Json => logger
-            .json()
-            .flatten_event(true)
-            .with_span_list(false)
-            .init(),
-        LogFormat::Text => logger
-            .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-            .init(),
+    if format == LogFormat::Json {
+        let logger = logger.json().flatten_event(true);
+        return logger.with_span_list(false).init();
     }
+    let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    logger.with_ansi(is_coloured).init();
 }
 
 fn addresses(text: &str) -> Result<Addresses, String> {

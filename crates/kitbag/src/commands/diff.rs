@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use kitbag_instance::PreviewResult;
 
-use crate::args::installation::InstallationArgs;
+use crate::args::cluster::InstallationArgs;
 use crate::install_request::flags::InstallRequest;
 use crate::install_request::prepare::{Prepared, prepare};
 use crate::output::{changes, stderr};

@@ -1,7 +1,6 @@
 //! `kitbag install` writes a Secret of values, a Bundle and a BundleInstance, waits for the
 //! rollout, and deletes the Secrets and Bundles that are no longer used.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,10 +9,11 @@ use kitbag_apply::{Change, Effect};
 use kitbag_lifecycle::Record;
 use serde_json::{Value, json};
 
-use crate::args::installation::InstallationArgs;
+use crate::args::cluster::InstallationArgs;
 use crate::install_request::flags::InstallRequest;
 use crate::install_request::pending::PendingInstall;
 use crate::install_request::prepare::{Prepared, prepare};
+use crate::install_request::replacement::installed_ids;
 use crate::install_request::resolve::resolve;
 use crate::installation::wait::Wait;
 use crate::installation::{Installation, api};
@@ -78,7 +78,7 @@ pub fn run(args: &Args) -> Result<()> {
             installation.delete_unused_bundles(&record).await?;
             // If neither spec has a status yet, the controller may be rendering the previous one,
             // and that revision would need the previous Secret.
-            let previous = (pending.existing.instance.as_ref())
+            let previous = (pending.instance.as_ref())
                 .filter(|it| current_status(it).is_none() && current_status(&instance).is_none());
             let specs: Vec<_> = previous.into_iter().chain([&instance]).collect();
             delete_unused_values(installation, &earlier_secrets?, &specs, &record).await
@@ -173,12 +173,8 @@ async fn announce_removals(
 
 /// Names the objects that have left the inventory. This replaces a preview that failed.
 fn report_removals(pending: &PendingInstall<'_>, after: &Record) {
-    let ids = |record: &Record| -> BTreeSet<_> {
-        let entries = record.inventory.entries().filter(|entry| !entry.hook);
-        entries.map(|entry| entry.address.id.clone()).collect()
-    };
-    let before = pending.record().map(ids).unwrap_or_default();
-    for id in before.difference(&ids(after)) {
+    let before = pending.record().map(installed_ids).unwrap_or_default();
+    for id in before.difference(&installed_ids(after)) {
         stderr::note(&format!("{id} has been deleted or spared"));
     }
 }

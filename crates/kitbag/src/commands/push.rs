@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use kitbag_bundle::Files;
 use kitbag_source::Credentials;
 
-use crate::args::plugin::PluginArgs;
-use crate::args::render::RenderArgs;
+use crate::args::plugin::{PluginArgs, RenderArgs};
 use crate::output::stdout::Output;
 use crate::runtime::block_on;
 

@@ -8,8 +8,7 @@ use anyhow::{Context, Result, ensure};
 use kitbag_render::{Object, Offline, Request};
 use kitbag_yaml::printable_json;
 
-use crate::args::plugin::PluginArgs;
-use crate::args::render::RenderArgs;
+use crate::args::plugin::{PluginArgs, RenderArgs};
 use crate::args::source::SourceArgs;
 use crate::args::values::ValuesArgs;
 use crate::output::stderr;
@@ -70,10 +69,8 @@ pub fn run(args: Args) -> Result<()> {
         args.source != Path::new("-") || !args.values.reads_stdin(),
         "standard input can hold the bundle or values, but not both"
     );
-    let (remote, fetch) = (
-        args.server.source(&args.source.to_string_lossy())?,
-        &args.render.fetch,
-    );
+    let remote = args.server.source(&args.source.to_string_lossy())?;
+    let fetch = &args.render.fetch;
     if remote.is_none() && !args.plugin.is_pulled() {
         fetch.refuse_verify_key()?;
     }

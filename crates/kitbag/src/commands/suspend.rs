@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::args::installation::InstallationArgs;
+use crate::args::cluster::InstallationArgs;
 use crate::installation::wait::Wait;
 use crate::summary;
 

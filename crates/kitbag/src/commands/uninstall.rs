@@ -10,7 +10,7 @@ use kitbag_lifecycle::Record;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::args::installation::InstallationArgs;
+use crate::args::cluster::InstallationArgs;
 use crate::installation::wait::{Wait, until_ended};
 use crate::installation::{Installation, api};
 use crate::output::changes::list;
@@ -75,25 +75,21 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Deletes the instance and any BundleDeployment that owns it. Returns whether the instance is gone.
-async fn delete(
-    installation: &Installation,
-    instance: &BundleInstance,
-    wait: bool,
-) -> Result<bool> {
-    let had_owner = installation.delete_owner(instance).await?;
-    let (path, options) = (installation.path(), api::delete_options(instance.uid()));
-    installation.client.delete(&path, &options).await?;
-    let deleting = installation.refresh(instance).await?;
+async fn delete(target: &Installation, instance: &BundleInstance, wait: bool) -> Result<bool> {
+    let had_owner = target.delete_owner(instance).await?;
+    let (path, options) = (target.path(), api::delete_options(instance.uid()));
+    target.client.delete(&path, &options).await?;
+    let deleting = target.refresh(instance).await?;
     if !wait {
         return Ok(deleting.is_none());
     }
     if let Some(deleting) = deleting
-        && let Some(stuck) = until_ended(installation, &deleting).await?
+        && let Some(stuck) = until_ended(target, &deleting).await?
     {
         bail!(summary::message(&stuck));
     }
     if had_owner {
-        installation.wait_for_owner_deletion(instance).await?;
+        target.wait_for_owner_deletion(instance).await?;
     }
     Ok(true)
 }
@@ -111,9 +107,7 @@ fn confirm(name: &str) -> Result<()> {
     stderr::print(|_| format!("Uninstall {name}? [y/N] "));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    ensure!(
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-        "cancelled; nothing was changed"
-    );
+    let is_yes = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    ensure!(is_yes, "cancelled; nothing was changed");
     Ok(())
 }

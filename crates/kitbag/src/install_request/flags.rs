@@ -3,7 +3,7 @@
 use kitbag_api::{AdoptionPolicy, DeletionPolicy};
 
 use crate::args::parse;
-use crate::args::render::RenderArgs;
+use crate::args::plugin::RenderArgs;
 use crate::args::source::SourceArgs;
 use crate::args::values::ValuesArgs;
 

@@ -3,10 +3,8 @@
 //! Both commands start at [`prepare::prepare`], so they agree on the namespace, on the values and
 //! on what is refused.
 
-mod bundle;
 pub mod flags;
-mod last_values;
 pub mod pending;
 pub mod prepare;
-mod replacement;
+pub mod replacement;
 pub mod resolve;

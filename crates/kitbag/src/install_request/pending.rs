@@ -10,12 +10,15 @@ use serde_json::{Value, json};
 
 use super::flags::InstallRequest;
 use super::resolve::Resolved;
-use crate::installation::{Existing, Installation, api};
+use crate::installation::{Installation, api};
 
 pub struct PendingInstall<'a> {
     pub installation: &'a Installation,
     pub request: &'a InstallRequest,
-    pub existing: Existing,
+    /// The instance that the cluster has before the command changes it.
+    pub instance: Option<BundleInstance>,
+    /// An unreadable record does not stop an install, which may be what repairs it.
+    pub record: Result<Record>,
     pub resolved: Resolved,
     /// The given values and any last values that are kept. They override `configFrom`.
     pub values: StoredValues,
@@ -24,12 +27,12 @@ pub struct PendingInstall<'a> {
 impl PendingInstall<'_> {
     /// Returns the existing record, unless it could not be read.
     pub fn record(&self) -> Option<&Record> {
-        self.existing.record.as_ref().ok()
+        self.record.as_ref().ok()
     }
 
     /// Returns the instance as the request would leave it, but without its values.
     pub fn requested_instance(&self) -> Result<BundleInstance> {
-        let mut instance = match &self.existing.instance {
+        let mut instance = match &self.instance {
             Some(instance) => json!(instance),
             None => api::blank_instance(&self.installation.name),
         };
@@ -42,7 +45,7 @@ impl PendingInstall<'_> {
         if self.values.is_empty() {
             return Ok(None);
         }
-        let (storage, instance) = (self.installation.storage(), &self.existing.instance);
+        let (storage, instance) = (self.installation.storage(), &self.instance);
         let of_spec = (instance.as_ref()).and_then(|it| it.spec.values_secret_name.clone());
         let of_revision =
             (self.record()).and_then(|it| it.active_revision()?.values_secret.clone());
@@ -60,9 +63,8 @@ impl PendingInstall<'_> {
 
     /// Creates or updates the instance. `client` may be one for dry runs.
     pub async fn write(&self, client: &Client) -> Result<BundleInstance> {
-        let (seen, edit) = (self.existing.instance.as_ref(), |it: &mut _| {
-            self.resolved.edit(it)
-        });
+        let seen = self.instance.as_ref();
+        let edit = |instance: &mut _| self.resolved.edit(instance);
         let written = self.installation.write(client, seen, edit).await?;
         // The API server drops the fields that an older CRD lacks, which would change the render.
         let stored = json!(written.spec);
@@ -78,7 +80,7 @@ impl PendingInstall<'_> {
 
     /// Works out what the rollout would do. `instance` is the result of a dry run of [`Self::write`].
     pub async fn preview(&self, mut instance: BundleInstance) -> Result<PreviewResult> {
-        let record = self.existing.record.as_ref();
+        let record = self.record.as_ref();
         self.values.put_inline(&mut instance.spec);
         let preview = Preview {
             instance: &instance,

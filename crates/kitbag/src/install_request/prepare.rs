@@ -1,16 +1,19 @@
 //! Checks a request against the existing installation, and chooses its namespace and its values.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use kitbag_api::{BundleInstance, InstancePhase, InstanceSpec};
+use kitbag_instance::{Storage, StoredValues};
+use kitbag_plan::Hash;
 use serde_json::Value;
 
 use super::flags::InstallRequest;
-use super::last_values;
 use super::pending::PendingInstall;
-use super::replacement;
+use super::replacement::{self, other_context};
 use super::resolve::resolve;
 use crate::args::cluster::ClusterArgs;
-use crate::installation::{Existing, Installation};
+use crate::installation::Installation;
 use crate::output::stderr;
+use crate::summary;
 
 pub enum Prepared<'a> {
     Accepted(Box<PendingInstall<'a>>),
@@ -40,17 +43,14 @@ pub async fn prepare<'a>(
         match &instance {
             None => resolved.fields["installNamespace"] = namespace.into(),
             Some(it) if it.spec.install_namespace == namespace => {}
-            Some(it) => {
-                return Ok(Prepared::Refused(replacement::other_context(
-                    it, &namespace,
-                )));
-            }
+            Some(it) => return Ok(Prepared::Refused(other_context(it, &namespace))),
         }
     }
     let mut pending = PendingInstall {
         installation,
         request,
-        existing: Existing { instance, record },
+        instance,
+        record,
         values: resolved.values.clone(),
         resolved,
     };
@@ -72,7 +72,7 @@ pub async fn prepare<'a>(
 async fn keep_last_values(pending: &mut PendingInstall<'_>) -> Result<()> {
     let request = pending.request;
     if request.reuse_values || (pending.values.is_empty() && !request.reset_values) {
-        let mut values = last_values::find(pending).await?;
+        let mut values = last_values(pending).await?;
         values.merge(pending.values.clone());
         pending.values = values;
     }
@@ -82,8 +82,86 @@ async fn keep_last_values(pending: &mut PendingInstall<'_>) -> Result<()> {
 /// Another package must not get the last values. They mean nothing to it, and may hold passwords.
 fn drop_last_values(pending: &mut PendingInstall<'_>) {
     pending.values = pending.resolved.values.clone();
-    if (pending.existing.instance.as_ref()).is_some_and(|it| !it.spec.config_from.is_empty()) {
+    if (pending.instance.as_ref()).is_some_and(|it| !it.spec.config_from.is_empty()) {
         pending.resolved.fields["configFrom"] = Value::Null;
         stderr::note("configFrom is dropped because the package changes; --reuse-values keeps it");
+    }
+}
+
+/// Finds the values that `install` keeps when it is given none. They are those of the instance's
+/// spec. If that spec was refused or rolled back, they are those of the active revision, as in Helm.
+async fn last_values(pending: &PendingInstall<'_>) -> Result<StoredValues> {
+    let storage = &pending.installation.storage();
+    // The requested instance stands in for one that was removed and has left its record.
+    let requested = pending.requested_instance()?;
+    let instance = pending.instance.as_ref().unwrap_or(&requested);
+    let spec = &instance.spec;
+    let pinned = spec.pinned_revision.map(i32::unsigned_abs);
+    let record = match &pending.record {
+        Ok(record) => record,
+        Err(error) if pinned.is_some() => bail!("{error:#}"),
+        Err(_) => return of_spec(storage, spec).await,
+    };
+    let status = summary::current_status(instance).filter(|_| !spec.suspend);
+    let was_refused = status.is_some_and(|status| status.phase == InstancePhase::Error);
+    let is_superseded = pending.instance.is_none()
+        || pinned.is_some()
+        || (status.is_some() && record.rejected.is_some());
+    let active = record.revision(pinned).or(record.active_revision());
+    let Some(active) = active.filter(|_| is_superseded || was_refused) else {
+        return of_spec(storage, spec).await;
+    };
+    let (number, secret) = (active.number, active.values_secret.as_deref());
+    match of_revision(storage, instance, secret, active.settings).await? {
+        Some(values) => {
+            if of_spec(storage, spec).await.ok().as_ref() != Some(&values) {
+                stderr::note(&format!(
+                    "the last values are those of revision {number}, which is served"
+                ));
+            }
+            Ok(values)
+        }
+        None if is_superseded => bail!(
+            "revision {number} is served, and the values that it was rendered from are not stored"
+        ),
+        None => of_spec(storage, spec).await,
+    }
+}
+
+async fn of_spec(storage: &Storage<'_>, spec: &InstanceSpec) -> Result<StoredValues> {
+    let mut values = match &spec.values_secret_name {
+        Some(name) => storage.load_values(name).await?,
+        None => StoredValues::default(),
+    };
+    if let Some(config) = spec.config.clone() {
+        let integers = spec.config_integers.clone();
+        values.merge(StoredValues { config, integers });
+    }
+    Ok(values)
+}
+
+/// Returns `None` if the revision was rendered from a `spec.config` that has changed since.
+async fn of_revision(
+    storage: &Storage<'_>,
+    instance: &BundleInstance,
+    secret: Option<&str>,
+    settings: Hash,
+) -> Result<Option<StoredValues>> {
+    let spec = &instance.spec;
+    match secret {
+        Some(_) if secret == spec.values_secret_name.as_deref() => {
+            of_spec(storage, spec).await.map(Some)
+        }
+        Some(name) => Ok(Some(storage.load_values(name).await?)),
+        // Without a Secret, only the revision's settings hash can confirm a guess.
+        None => {
+            let candidates = of_spec(storage, spec).await.into_iter();
+            for values in candidates.chain([StoredValues::default()]) {
+                if storage.gives_settings(instance, &values, settings).await {
+                    return Ok(Some(values));
+                }
+            }
+            Ok(None)
+        }
     }
 }

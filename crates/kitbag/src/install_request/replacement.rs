@@ -15,8 +15,8 @@ use kitbag_render::{Offline, Request};
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::bundle::{class_of, source_of};
 use super::pending::PendingInstall;
+use super::resolve::{class_of, source_of};
 
 /// Words the refusal of a request without `-n` whose kubeconfig context is for another namespace.
 /// Helm would make a second release there, so upgrading the first would surprise the user.
@@ -61,7 +61,7 @@ enum Package {
 pub async fn compare(pending: &PendingInstall<'_>) -> Result<Comparison> {
     let asked = pending.requested_instance()?;
     // An instance that was removed without an uninstall is known only by its objects.
-    let current = pending.existing.instance.as_ref().unwrap_or(&asked);
+    let current = pending.instance.as_ref().unwrap_or(&asked);
     let (name, release) = (asked.name_any(), asked.release_name());
     let (package, objects) = match compare_content(pending, current).await {
         Err(_) if pending.request.replace => (None, None),
@@ -70,16 +70,12 @@ pub async fn compare(pending: &PendingInstall<'_>) -> Result<Comparison> {
         })?,
     };
     let is_other_package = package.is_some();
-    let (from, to) = (
-        &current.spec.install_namespace,
-        &asked.spec.install_namespace,
-    );
-    let namespace = Difference::between("namespace", from, to);
+    let from = &current.spec.install_namespace;
+    let namespace = Difference::between("namespace", from, &asked.spec.install_namespace);
     let release_name = Difference::between("release name", current.release_name(), release);
-    let differences = [namespace, release_name, package, objects]
-        .into_iter()
-        .flatten();
-    let (has, wants): (Vec<_>, Vec<_>) = differences.map(|it| (it.current, it.asked)).unzip();
+    let differences = [namespace, release_name, package, objects].into_iter();
+    let phrases = differences.flatten().map(|it| (it.current, it.asked));
+    let (has, wants): (Vec<_>, Vec<_>) = phrases.unzip();
     let (has, wants) = (has.join(" and "), wants.join(" and "));
     let refusal = (!has.is_empty()).then(|| {
         format!(
@@ -102,7 +98,7 @@ async fn compare_content(
 ) -> Result<(Option<Difference>, Option<Difference>)> {
     let record = pending.record();
     let active = record.and_then(Record::active_revision);
-    let has_instance = pending.existing.instance.is_some();
+    let has_instance = pending.instance.is_some();
     if !has_instance && active.is_none() {
         return Ok((None, None));
     }
@@ -162,10 +158,7 @@ async fn compare_objects(
     current: &BundleInstance,
     bundle: &Value,
 ) -> Result<Option<Difference>> {
-    let installed = pending
-        .record()
-        .map(distinctive_objects)
-        .unwrap_or_default();
+    let installed = (pending.record().map(distinctive_objects)).unwrap_or_default();
     let Some(example) = installed.first() else {
         return Ok(None);
     };
@@ -207,15 +200,17 @@ fn repository(source: &Source) -> (Option<&str>, Option<&str>) {
 /// Returns the namespaced objects, or the cluster-scoped ones if there are no others. Unrelated
 /// bundles may share a Namespace or a CRD.
 fn distinctive_objects(record: &Record) -> BTreeSet<&ObjectId> {
-    let entries = record.inventory.entries().filter(|entry| !entry.hook);
-    let (namespaced, others): (BTreeSet<_>, _) = entries
-        .map(|entry| &entry.address.id)
-        .partition(|id| !id.namespace.is_empty());
-    if namespaced.is_empty() {
-        others
-    } else {
-        namespaced
+    let mut ids = installed_ids(record);
+    if ids.iter().any(|id| !id.namespace.is_empty()) {
+        ids.retain(|id| !id.namespace.is_empty());
     }
+    ids
+}
+
+/// Returns the objects in the inventory, without the hooks.
+pub fn installed_ids(record: &Record) -> BTreeSet<&ObjectId> {
+    let entries = record.inventory.entries().filter(|entry| !entry.hook);
+    entries.map(|entry| &entry.address.id).collect()
 }
 
 /// Renders the request with the namespace and release name of `current`, and looks for an installed
@@ -225,10 +220,8 @@ async fn keeps_any(
     current: &BundleInstance,
     installed: &BTreeSet<&ObjectId>,
 ) -> Result<bool> {
-    let (input, namespace) = (
-        pending.preview_input().await?,
-        &current.spec.install_namespace,
-    );
+    let input = pending.preview_input().await?;
+    let namespace = &current.spec.install_namespace;
     let version = pending.installation.client.kube().apiserver_version().await;
     let rendered = input.plugin.render(Request {
         files: input.files,
@@ -243,9 +236,7 @@ async fn keeps_any(
         }),
     });
     // The cause is left out, since it may quote the values.
-    let rendered = rendered
-        .ok()
-        .context("the bundle does not render on this machine")?;
+    let rendered = (rendered.ok()).context("the bundle does not render on this machine")?;
     Ok(rendered.objects.iter().any(|object| {
         let object: Value = serde_json::from_str(&object.json).unwrap_or_default();
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);

@@ -1,17 +1,22 @@
 //! Fetches the source of a request, and works out the Bundle and the spec fields that it asks for.
+//! No secret may get into the Bundle, because many users can read it.
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use kitbag_api::{BundleSpec, Source};
 use kitbag_instance::StoredValues;
 use kitbag_render::{Plugin, builtin_name};
 use kitbag_source::Pulled;
+use kitbag_types::Digest;
 use kitbag_values::numbers;
 use serde_json::{Value, json};
 
-use super::bundle::BundleRequest;
 use super::flags::InstallRequest;
 use crate::args::parse;
+use crate::args::source::{is_ssh, is_web};
+use crate::installation::api::{self, INSTALLED_FOR};
+use crate::output::stderr;
 
 /// A request whose source has been fetched and inspected.
 pub struct Resolved {
@@ -102,4 +107,201 @@ fn remove_inline_values(instance: &mut Value) -> bool {
     };
     spec.remove("configIntegers");
     spec.remove("config").is_some()
+}
+
+/// The parts of a Bundle that are known before its source is fetched.
+struct BundleRequest<'a> {
+    source: Source,
+    pull_secret: Option<&'a str>,
+    verify_secret: Option<&'a str>,
+    /// The installation's Bundle, or null if it has none.
+    current: &'a Value,
+}
+
+impl<'a> BundleRequest<'a> {
+    /// Fails if the controller could not fetch the source, or if its URL may hold a secret.
+    fn new(request: &'a InstallRequest, current: &'a Value) -> Result<Self> {
+        let source = request.server.source(&request.source)?.with_context(|| {
+            format!("the controller fetches bundles from a server; put {0} in a registry with `kitbag push {0} oci://REF` and name that, or name a chart's repository with --repo", request.source)
+        })?;
+        ensure!(
+            !(source.url()).is_some_and(|url| is_web(url) && authority(url).contains('@')),
+            "a login in the URL would be stored in the Bundle for all to read; give --username and --password, and --pull-secret for the controller"
+        );
+        ensure!(
+            source.image.is_some() || request.verify_secret.as_ref().is_none_or(String::is_empty),
+            "--verify-secret needs oci://REF, since only images are signed"
+        );
+
+        // The current pull secret is kept only for the same server. Docker credentials name their
+        // own hosts, but a plain user name and password would be sent to any.
+        let before = source_of(current);
+        let is_same_server = (before.as_ref())
+            .is_some_and(|before| before.url().map(authority) == source.url().map(authority));
+        let kept = pull_secret_of(current).filter(|_| is_same_server);
+        let pull_secret = given_or_kept(request.pull_secret.as_deref(), kept);
+        ensure!(
+            pull_secret.is_some() || !is_ssh(&source),
+            "the controller needs its own key for SSH; give --pull-secret, a Secret in the system namespace with ssh-privatekey and ssh-knownhosts"
+        );
+        if pull_secret.is_none() && request.server.has_credentials() {
+            stderr::warning(
+                "--username and --password apply only to this command; if the server requires credentials, give the controller its own with --pull-secret",
+            );
+        }
+
+        // A query often holds a token. One that the current Bundle has is already readable.
+        let asked = query(&source);
+        ensure!(
+            request.public_query || asked.is_none() || asked == before.as_ref().and_then(query),
+            "the URL's query would be stored in the Bundle for all to read; if it holds no token, give --public-query; otherwise log in with --username and --password, and --pull-secret for the controller, or put the bundle in a registry with `kitbag push`"
+        );
+        let kept_keys = current["spec"]["verify"]["secretName"].as_str();
+        Ok(Self {
+            source,
+            pull_secret,
+            verify_secret: given_or_kept(request.verify_secret.as_deref(), kept_keys),
+            current,
+        })
+    }
+
+    /// Returns a Bundle that is pinned to what was pulled, and named after a hash of its spec.
+    fn build(&self, installation: &str, class: &str, pulled: &Pulled) -> Value {
+        // A git source holds either a commit or a tag, and the tag gives the bundle its version.
+        // The commit is then hashed into the name, so that a moved tag gets another Bundle.
+        let (source, commit) = match self.source.git_tag() {
+            Some(_) => (self.source.clone(), pulled.revision.as_str()),
+            None => (self.source.clone().pinned(&pulled.revision), ""),
+        };
+        let hash_of = |spec: &Value| Digest::of(format!("{spec}{commit}").as_bytes()).hex();
+        let spec = self.spec(class, source);
+        let name = format!("{installation}-{}", &hash_of(&spec)[..10]);
+        let metadata = json!({"name": name, "labels": {INSTALLED_FOR: installation}});
+        let (new, current) = (api::object("Bundle", metadata, spec), self.current);
+
+        // An equal Bundle is reused, because a new one would be rendered with new random values.
+        if current["status"]["digest"] == pulled.digest.to_string()
+            && class_of(current) == Some(class)
+            && current["spec"]["verify"] == new["spec"]["verify"]
+            && is_same_source(current, &new, &pulled.revision)
+        {
+            let metadata = json!({"name": current["metadata"]["name"]});
+            return api::object("Bundle", metadata, current["spec"].clone());
+        }
+        new
+    }
+
+    fn spec(&self, class: &str, mut source: Source) -> Value {
+        // No flag sets a registry's CA certificate, so it is kept while the registry is the same.
+        if let Some(image) = &mut source.image
+            && let Some(before) = source_of(self.current).and_then(|it| it.image)
+            && image.reference.split('/').next() == before.reference.split('/').next()
+        {
+            image.certificate_data = before.certificate_data;
+        }
+        let mut spec = json!({"provisionerClassName": class, "source": source});
+        if let Some(secret) = self.pull_secret {
+            let kind = json!(source.kind);
+            let fields = &mut spec["source"][kind.as_str().unwrap_or_default()];
+            match source.image {
+                Some(_) => fields["pullSecret"] = secret.into(),
+                None => fields["auth"]["secret"] = json!({"name": secret}),
+            }
+        }
+        if let Some(secret) = self.verify_secret {
+            spec["verify"] = json!({"secretName": secret});
+        }
+        spec
+    }
+}
+
+/// Chooses the name of a Secret. A flag with an empty name removes the Secret that was kept.
+fn given_or_kept<'a>(given: Option<&'a str>, kept: Option<&'a str>) -> Option<&'a str> {
+    given.or(kept).filter(|name| !name.is_empty())
+}
+
+pub fn source_of(bundle: &Value) -> Option<Source> {
+    let spec = serde_json::from_value::<BundleSpec>(bundle["spec"].clone()).ok()?;
+    Some(spec.source())
+}
+
+/// Returns a Bundle's class, by its short name if it is built in.
+pub fn class_of(bundle: &Value) -> Option<&str> {
+    let class = bundle["spec"]["provisionerClassName"].as_str()?;
+    Some(builtin_name(class).unwrap_or(class))
+}
+
+fn pull_secret_of(bundle: &Value) -> Option<&str> {
+    let source = &bundle["spec"]["source"];
+    let fields = &source[source["type"].as_str()?];
+    (fields["pullSecret"].as_str()).or(fields["auth"]["secret"]["name"].as_str())
+}
+
+/// Whether two Bundles fetch `revision` from the same place in the same way. The names of images
+/// are not compared, because the same digest under another name is the same image.
+fn is_same_source(one: &Value, other: &Value, revision: &str) -> bool {
+    (source_of(one).zip(source_of(other))).is_some_and(|(one, other)| {
+        if let Some((a, b)) = one.image.as_ref().zip(other.image.as_ref()) {
+            return a.pull_secret == b.pull_secret && one.is_insecure() == other.is_insecure();
+        }
+        one.git_tag() == other.git_tag() && one.pinned(revision) == other.pinned(revision)
+    })
+}
+
+fn query(source: &Source) -> Option<&str> {
+    Some(source.url()?.split_once('?')?.1)
+}
+
+/// Returns a URL up to its path: the scheme, any credentials, the host and the port.
+fn authority(url: &str) -> &str {
+    let start = url.find("://").map_or(0, |at| at + 3);
+    let end = url[start..].find(['/', '?', '#']);
+    end.map_or(url, |end| &url[..start + end])
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        request: InstallRequest,
+    }
+
+    /// These names are stored in clusters and in the output of `install --dry-run`.
+    #[test]
+    fn generated_bundle_names_never_change() {
+        let pulled = Pulled {
+            digest: Digest::of(b""),
+            revision: "r1".into(),
+            version: None,
+            files: Default::default(),
+        };
+        for (flags, name) in [
+            ("oci://a.test/b:1", "shop-36c7460355"),
+            (
+                "oci://a.test/b:1 --pull-secret p --verify-secret v",
+                "shop-c1b7f84cf2",
+            ),
+            ("b --repo https://a.test", "shop-1d9656bf58"),
+            (
+                "https://a.test/b.tgz --pull-secret p --insecure-skip-tls-verify",
+                "shop-1ea72ecd0c",
+            ),
+            (
+                "https://a.test/b.git --branch main --directory d",
+                "shop-8b02b568e6",
+            ),
+            ("https://a.test/b.git --tag v1", "shop-172fa34f49"),
+        ] {
+            let request =
+                Command::parse_from(["install"].into_iter().chain(flags.split(' '))).request;
+            let bundle = BundleRequest::new(&request, &Value::Null).unwrap();
+            let bundle = bundle.build("shop", "helm", &pulled);
+            assert_eq!(bundle["metadata"]["name"], name, "{flags}");
+        }
+    }
 }

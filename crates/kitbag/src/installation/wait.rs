@@ -6,9 +6,7 @@ use anyhow::{Result, bail, ensure};
 use kitbag_api::{BundleInstance, ConditionKind, Reason};
 use serde_json::{Value, json};
 
-use super::api::HOW_TO_START;
-use super::handle::Installation;
-use super::probe::is_controller_running;
+use super::api::{self, BUNDLES, HOW_TO_START, INSTALLED_FOR, Installation};
 use crate::output::instance::{headline, object_tree};
 use crate::output::progress::RolloutProgress;
 use crate::output::stderr::or_warn;
@@ -18,6 +16,7 @@ use crate::summary::{self, condition, is_true};
 
 /// How long a new spec may go without a status before the command probes for a controller.
 const PROBE_AFTER: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(12);
 /// This is added to the instance's timeout, which starts only after the pull and the render.
 const EXTRA_TIME: Duration = Duration::from_secs(150);
 /// How long reads of the instance may fail before the command gives up.
@@ -65,12 +64,8 @@ impl Wait {
             let mut text = headline(&instance, style) + &object_tree(&instance, usize::MAX, style);
             if let Some(notes) = &notes {
                 text += "\n";
-                text.extend(
-                    notes
-                        .trim_end()
-                        .lines()
-                        .map(|it| style.line(Tone::Plain, it)),
-                );
+                let lines = notes.trim_end().lines();
+                text.extend(lines.map(|line| style.line(Tone::Plain, line)));
             }
             text
         })?;
@@ -82,15 +77,12 @@ impl Wait {
     }
 }
 
-async fn read_notes(
-    installation: &Installation,
-    instance: &BundleInstance,
-) -> Result<Option<String>> {
-    let record = installation.record(Some(instance)).await?;
+async fn read_notes(of: &Installation, instance: &BundleInstance) -> Result<Option<String>> {
+    let record = of.record(Some(instance)).await?;
     let Some(active) = record.active_revision() else {
         return Ok(None);
     };
-    let notes = installation.storage().load_revision(active).await?.notes;
+    let notes = of.storage().load_revision(active).await?.notes;
     Ok(notes.filter(|notes| !notes.trim().is_empty()))
 }
 
@@ -161,4 +153,32 @@ fn has_ended(instance: &BundleInstance) -> bool {
             || Reason::StorageFailed.is_of(degraded)
     });
     is_true(instance, ConditionKind::Ready) || has_failed || instance.spec.suspend
+}
+
+/// Creates a Bundle and waits for its status. Nothing simpler works: a controller writes nothing
+/// while it renders, and has no Lease without `--leader-elect`. But it gives a new Bundle a status
+/// at once, and pulls nothing if the Bundle's class is unknown.
+async fn is_controller_running(installation: &Installation) -> bool {
+    let probe = api::object(
+        "Bundle",
+        json!({"generateName": "kitbag-probe-", "labels": {INSTALLED_FOR: installation.name}}),
+        json!({"provisionerClassName": "core.rukpak.io/probe", "image": "localhost/probe"}),
+    );
+    let created = installation.client.create(BUNDLES, &probe).await;
+    // A user who may not create Bundles cannot find out, and goes on waiting.
+    let Ok(created) = created.and_then(|reply| reply.parse::<Value>()) else {
+        return true;
+    };
+    let name = created["metadata"]["name"].as_str().unwrap_or_default();
+    let is_unanswered = |probe: Value| !probe.is_null() && probe["status"].is_null();
+    let answered = async {
+        while installation.bundle(name).await.is_ok_and(is_unanswered) {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    };
+    let answered = tokio::time::timeout(PROBE_TIMEOUT, answered).await.is_ok();
+    // If this fails, the probe is deleted later with the installation's other unused Bundles.
+    let path = format!("{BUNDLES}/{name}");
+    installation.client.delete(&path, &json!({})).await.ok();
+    answered
 }

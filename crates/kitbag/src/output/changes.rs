@@ -61,9 +61,8 @@ fn hunks(change: &Change, style: Style) -> String {
         }
         String::from_utf8_lossy(&text).into_owned()
     });
-    let diff = TextDiff::configure()
-        .timeout(DIFF_TIMEOUT)
-        .diff_lines(&before, &after);
+    let mut config = TextDiff::configure();
+    let diff = config.timeout(DIFF_TIMEOUT).diff_lines(&before, &after);
     let mut text = String::new();
     for hunk in diff.unified_diff().iter_hunks() {
         text += &style.line(Tone::Note, &hunk.header().to_string());

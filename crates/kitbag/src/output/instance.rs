@@ -15,17 +15,11 @@ pub fn state(instance: &BundleInstance) -> Cell {
         _ if is_true(instance, ConditionKind::Ready) => (Tone::Good, "Ready"),
         Some(InstancePhase::Error) => (Tone::Bad, "Failed"),
         _ if is_true(instance, ConditionKind::Degraded) => (Tone::Bad, "Degraded"),
-        None | Some(InstancePhase::Pending) => (Tone::Busy, "Pending"),
-        Some(InstancePhase::Deploying) => (Tone::Busy, "Deploying"),
-        Some(InstancePhase::Upgrading) => (Tone::Busy, "Upgrading"),
         Some(InstancePhase::Deployed) => (Tone::Busy, "Waiting"),
-        Some(InstancePhase::Deleting) => (Tone::Busy, "Deleting"),
+        phase => (Tone::Busy, phase.unwrap_or(InstancePhase::Pending).as_str()),
     };
-    let suspended = if instance.spec.suspend {
-        ", suspended"
-    } else {
-        ""
-    };
+    let is_suspended = instance.spec.suspend;
+    let suspended = if is_suspended { ", suspended" } else { "" };
     let pinned = instance.spec.pinned_revision.map_or("", |_| ", pinned");
     (tone, format!("{word}{suspended}{pinned}"))
 }

@@ -2,7 +2,6 @@
 
 pub mod changes;
 pub mod instance;
-pub mod log;
 pub mod progress;
 pub mod stderr;
 pub mod stdout;

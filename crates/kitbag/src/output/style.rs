@@ -84,12 +84,10 @@ impl Style {
     pub fn columns<const N: usize>(self, rows: impl IntoIterator<Item = [Cell; N]>) -> String {
         let paint = |row: [Cell; N]| row.map(|(tone, text)| self.paint(tone, &text));
         let rows: Vec<_> = rows.into_iter().map(paint).collect();
-        let widest = |column: usize| {
-            rows.iter()
-                .map(|row| measure_text_width(&row[column]))
-                .max()
-        };
-        let widths: [_; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+        let widths: [_; N] = std::array::from_fn(|column| {
+            let widths = rows.iter().map(|row| measure_text_width(&row[column]));
+            widths.max().unwrap_or(0)
+        });
         let line = |row: &[String; N]| {
             let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
             let padded = cells.map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None));

@@ -6,10 +6,11 @@ use anyhow::{Result, anyhow};
 use clap::{Args as _, Command};
 use serde_json::{Value, json};
 
-use super::metadata::{NAME, labels, metadata};
 use crate::args::parse::dns_label;
 use crate::commands::controller;
 
+/// An object has this name if it is the only one of its kind.
+pub const NAME: &str = "kitbag";
 pub const PORT: u16 = 8080;
 pub const PORT_NAME: &str = "metrics";
 /// This label tells a shard's Pods from those of the other controllers.
@@ -149,11 +150,18 @@ impl Options {
         parsed.map_err(|error| {
             let text = error.to_string();
             let cause = text.split("\n\n").next().unwrap_or_default();
-            anyhow!(
-                "the controller's flags: {}",
-                cause.trim_start_matches("error: ")
-            )
+            let cause = cause.trim_start_matches("error: ");
+            anyhow!("the controller's flags: {cause}")
         })?;
         Ok(arguments)
     }
+}
+
+/// These labels must never change: they select the Pods, and a Deployment's selector is immutable.
+pub fn labels() -> Value {
+    json!({"app.kubernetes.io/name": NAME})
+}
+
+pub fn metadata(namespace: &str, name: &str) -> Value {
+    json!({"name": name, "namespace": namespace, "labels": labels()})
 }

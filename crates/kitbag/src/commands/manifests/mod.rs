@@ -1,7 +1,6 @@
 //! `kitbag manifests` prints the CRDs and the objects that run the controller.
 
 mod deployment;
-mod metadata;
 mod monitoring;
 
 use anyhow::Result;

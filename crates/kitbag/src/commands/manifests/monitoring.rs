@@ -3,8 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::deployment::{PORT, PORT_NAME};
-use super::metadata::{NAME, labels, metadata};
+use super::deployment::{NAME, PORT, PORT_NAME, labels, metadata};
 use crate::args::parse::dns_label;
 
 /// Prometheus takes the `job` label from the Service's name.
@@ -15,26 +14,22 @@ const RUNBOOKS: &str = "docs/runbooks/%s.md";
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(next_help_heading = "Monitoring")]
 pub struct Options {
     /// Add a metrics Service, a ServiceMonitor, alerts, and the permissions that Prometheus needs
-    #[arg(long, help_heading = "Monitoring")]
+    #[arg(long)]
     monitoring: bool,
 
     /// The ServiceAccount that Prometheus runs as
-    #[arg(long, value_name = "NS/NAME", default_value = "monitoring/prometheus-k8s", value_parser = account, requires = "monitoring", help_heading = "Monitoring")]
+    #[arg(long, value_name = "NS/NAME", default_value = "monitoring/prometheus-k8s", value_parser = account, requires = "monitoring")]
     prometheus_service_account: (String, String),
 
     /// A label by which Prometheus selects ServiceMonitors and rules; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label, requires = "monitoring", help_heading = "Monitoring")]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label, requires = "monitoring")]
     prometheus_label: Vec<(String, String)>,
 
     /// Each alert's runbook_url, with one %s for its name [default: docs/runbooks/%s.md]
-    #[arg(
-        long,
-        value_name = "URL",
-        env = "RUNBOOK_URL_TEMPLATE",
-        help_heading = "Monitoring"
-    )]
+    #[arg(long, value_name = "URL", env = "RUNBOOK_URL_TEMPLATE")]
     runbook_url_template: Option<String>,
 }
 
@@ -104,7 +99,8 @@ impl Options {
         for (key, value) in &self.prometheus_label {
             selected["labels"][key] = value.as_str().into();
         }
-        let [role, binding] = self.rbac(namespace);
+        let (home, account) = &self.prometheus_service_account;
+        let read = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get", "list", "watch"]});
         Ok(vec![
             json!({
                 "apiVersion": "v1",
@@ -112,28 +108,7 @@ impl Options {
                 "metadata": metadata(namespace, SERVICE),
                 "spec": {"selector": labels(), "ports": [{"name": PORT_NAME, "port": PORT, "targetPort": PORT_NAME}]},
             }),
-            role,
-            binding,
-            json!({
-                "apiVersion": "monitoring.coreos.com/v1",
-                "kind": "ServiceMonitor",
-                "metadata": selected,
-                "spec": {"selector": {"matchLabels": labels()}, "endpoints": [{"port": PORT_NAME, "interval": "30s"}]},
-            }),
-            json!({
-                "apiVersion": "monitoring.coreos.com/v1",
-                "kind": "PrometheusRule",
-                "metadata": selected,
-                "spec": {"groups": [{"name": NAME, "rules": self.rules(namespace, shards)?}]},
-            }),
-        ])
-    }
-
-    /// Returns the Role and RoleBinding that let Prometheus discover the controller's Pods.
-    fn rbac(&self, namespace: &str) -> [Value; 2] {
-        let (home, account) = &self.prometheus_service_account;
-        let read = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get", "list", "watch"]});
-        [
+            // The Role and its RoleBinding let Prometheus discover the controller's Pods.
             json!({
                 "apiVersion": "rbac.authorization.k8s.io/v1",
                 "kind": "Role",
@@ -147,7 +122,19 @@ impl Options {
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ROLE},
                 "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": home}],
             }),
-        ]
+            json!({
+                "apiVersion": "monitoring.coreos.com/v1",
+                "kind": "ServiceMonitor",
+                "metadata": selected,
+                "spec": {"selector": {"matchLabels": labels()}, "endpoints": [{"port": PORT_NAME, "interval": "30s"}]},
+            }),
+            json!({
+                "apiVersion": "monitoring.coreos.com/v1",
+                "kind": "PrometheusRule",
+                "metadata": selected,
+                "spec": {"groups": [{"name": NAME, "rules": self.rules(namespace, shards)?}]},
+            }),
+        ])
     }
 
     fn rules(&self, namespace: &str, shards: &[String]) -> Result<Value> {

@@ -7,8 +7,7 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::args::plugin_file::PluginFile;
-use crate::args::render::RenderArgs;
+use crate::args::plugin::{PluginFile, RenderArgs};
 use crate::output::stdout;
 
 const TARGET: &str = "wasm32-unknown-unknown";
@@ -39,10 +38,8 @@ pub fn run(args: &Args) -> Result<()> {
     } else if dir.join("app.py").is_file() {
         build_python(dir, &output)?;
     } else {
-        bail!(
-            "{} has neither a Cargo.toml nor an app.py; `kitbag plugin new` makes a project",
-            dir.display()
-        );
+        let dir = dir.display();
+        bail!("{dir} has neither a Cargo.toml nor an app.py; `kitbag plugin new` makes a project");
     }
     PluginFile::read(&output, render)?.load(&render.runtime()?)?;
     stdout::print_line(&output.to_string_lossy())
@@ -61,10 +58,8 @@ fn build_rust(dir: &Path) -> Result<PathBuf> {
     cargo.args(["build", "--release", "--lib", "--target", TARGET]);
     cargo.arg("--message-format=json-render-diagnostics");
     // This linker comes with Rust, and wraps the module as a component.
-    cargo.env(
-        "CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_LINKER",
-        "wasm-component-ld",
-    );
+    let linker = "wasm-component-ld";
+    cargo.env("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_LINKER", linker);
     let messages = run_in(dir, &mut cargo, GET_RUST)?;
     // The project's own library is built last.
     let artifact = (messages.lines().rev())
@@ -96,10 +91,7 @@ fn run_in(dir: &Path, tool: &mut Command, how_to_get: &str) -> Result<String> {
         }
         output => output.with_context(|| format!("run {name}"))?,
     };
-    ensure!(
-        output.status.success(),
-        "{name} ended with {}",
-        output.status
-    );
+    let status = output.status;
+    ensure!(status.success(), "{name} ended with {status}");
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -1,12 +1,11 @@
 //! `kitbag plugin` takes a provisioner plugin from an empty directory to a cluster.
 
 mod build;
-mod check;
-mod class;
-mod install;
-mod list;
+mod classes;
+mod component;
 mod new;
-mod push;
+
+use crate::args::cluster::ClusterArgs;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -15,22 +14,22 @@ pub enum Command {
     /// Build a Rust or Python project into a WASM component
     Build(build::Args),
     /// Check that a component can run as a plugin, and show what it imports
-    Check(check::Args),
+    Check(component::CheckArgs),
     /// Push a plugin to a registry, as a Wasm OCI artifact
-    Push(push::Args),
+    Push(component::PushArgs),
     /// Create or update a ProvisionerClass, and wait until it is ready
-    Install(install::Args),
+    Install(classes::InstallArgs),
     /// List the provisioner classes of a cluster
-    List(list::Args),
+    List(ClusterArgs),
 }
 
 pub fn run(command: &Command) -> anyhow::Result<()> {
     match command {
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
-        Command::Check(args) => check::run(args),
-        Command::Push(args) => push::run(args),
-        Command::Install(args) => install::run(args),
-        Command::List(args) => list::run(args),
+        Command::Check(args) => component::check(args),
+        Command::Push(args) => component::push(args),
+        Command::Install(args) => classes::install(args),
+        Command::List(args) => classes::list(args),
     }
 }

@@ -3,10 +3,12 @@
 //! A Rust project gets a copy of the SDK, so it builds even if no registry has this version of it.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+
+use crate::output::stdout::print_line;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,11 +47,8 @@ pub fn run(Args { dir, lang }: &Args) -> Result<()> {
     let name = project_name(dir)?;
     // A fresh clone counts as empty, because no file of the project goes into its .git.
     let mut present = fs::read_dir(dir).into_iter().flatten().flatten();
-    ensure!(
-        present.all(|entry| entry.file_name() == ".git"),
-        "{} is not empty",
-        dir.display()
-    );
+    let is_empty = present.all(|entry| entry.file_name() == ".git");
+    ensure!(is_empty, "{} is not empty", dir.display());
     let (template, wit) = match lang {
         Language::Rust => (RUST, "kitbag-sdk/wit/provisioner.wit"),
         Language::Python => (PYTHON, "wit/provisioner.wit"),
@@ -65,27 +64,17 @@ pub fn run(Args { dir, lang }: &Args) -> Result<()> {
             write(&dir.join("kitbag-sdk").join(entry.path()?), entry)?;
         }
     }
-    let readme = dir.join("README.md");
-    Ok(writeln!(
-        io::stdout(),
-        "made {name}; {} has the next steps",
-        readme.display()
-    )?)
+    let readme = dir.join("README.md").display().to_string();
+    print_line(&format!("made {name}; {readme} has the next steps"))
 }
 
 /// Returns the directory's name in a form that suits a crate, an image and a ProvisionerClass alike.
 fn project_name(dir: &Path) -> Result<String> {
     let dir = path::absolute(dir)?;
-    let directory = dir
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_ascii_lowercase();
+    let directory = dir.file_name().unwrap_or_default().to_string_lossy();
     let words = directory.split(|c: char| !c.is_ascii_alphanumeric());
-    let name = words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-");
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let name = words.join("-").to_ascii_lowercase();
     let is_taken = ["kitbag-sdk", "kitbag-yaml"].contains(&name.as_str());
     let is_usable = name.starts_with(|c: char| c.is_ascii_lowercase()) && !is_taken;
     Ok(if is_usable { name } else { "plugin".to_owned() })

@@ -1,29 +1,34 @@
-//! `kitbag plugin install` points a ProvisionerClass at an image, and waits for the controller.
+//! `kitbag plugin install` points a ProvisionerClass at an image, and `kitbag plugin list` prints
+//! the built-in classes and the cluster's.
 //!
-//! Only the fields that the flags name are changed, so that an upgrade never drops a class's
+//! An install changes only the fields that its flags name, so that an upgrade never drops a class's
 //! signature check.
 
+use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use kitbag_api::{ProvisionerClass, Reason};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kitbag_api::{ConditionKind, ProvisionerClass, Reason};
 use kitbag_render::builtin_name;
 use kitbag_source::Credentials;
-use kube::Api;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::class::{explain, ready};
 use crate::args::cluster::ClusterArgs;
 use crate::args::fetch::FetchArgs;
 use crate::args::parse::{duration, oci_reference};
 use crate::output::stdout;
+use crate::output::style::{Style, Tone};
 use crate::runtime::block_on;
+
+type Classes = Api<ProvisionerClass>;
 
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InstallArgs {
     /// The class's name, which Bundles give as provisionerClassName
     name: String,
 
@@ -58,7 +63,7 @@ pub struct Args {
     fetch: FetchArgs,
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn install(args: &InstallArgs) -> Result<()> {
     let name = &args.name;
     ensure!(
         builtin_name(name).is_none(),
@@ -66,7 +71,7 @@ pub fn run(args: &Args) -> Result<()> {
     );
     let install = async {
         let image = args.pinned_image().await?;
-        let classes = Api::all(args.cluster.connect(None).await?);
+        let classes = Classes::all(args.cluster.connect(None).await?);
         let generation = write(&classes, name, args.spec(&image)).await;
         let generation = generation.with_context(|| format!("write ProvisionerClass {name}"))?;
         if args.no_wait {
@@ -82,7 +87,7 @@ pub fn run(args: &Args) -> Result<()> {
     stdout::print_line(&block_on(install)?)
 }
 
-impl Args {
+impl InstallArgs {
     /// Adds the digest to the image. The controller resolves a tag only once, so it would not
     /// notice that the tag was pushed again.
     async fn pinned_image(&self) -> Result<String> {
@@ -91,9 +96,7 @@ impl Args {
         if image.contains('@') && !self.fetch.has_verify_key() {
             return Ok(image.clone());
         }
-        let digest = fetcher
-            .resolve_component(image, &Credentials::Docker)
-            .await?;
+        let digest = (fetcher.resolve_component(image, &Credentials::Docker)).await?;
         let tagged = image.split('@').next().unwrap_or(image);
         Ok(format!("{tagged}@{digest}"))
     }
@@ -114,7 +117,7 @@ impl Args {
 }
 
 /// Returns the generation that was written.
-async fn write(classes: &Api<ProvisionerClass>, name: &str, spec: Value) -> Result<Option<i64>> {
+async fn write(classes: &Classes, name: &str, spec: Value) -> Result<Option<i64>> {
     let class = ProvisionerClass::new(name, serde_json::from_value(spec.clone())?);
     // Try to create first, so that the server validates the name before it is put into a URL.
     let written = match classes.create(&PostParams::default(), &class).await {
@@ -127,22 +130,56 @@ async fn write(classes: &Api<ProvisionerClass>, name: &str, spec: Value) -> Resu
     Ok(written.map_err(explain)?.metadata.generation)
 }
 
-async fn loaded(
-    classes: &Api<ProvisionerClass>,
-    name: &str,
-    generation: Option<i64>,
-) -> Result<()> {
+async fn loaded(classes: &Classes, name: &str, generation: Option<i64>) -> Result<()> {
     loop {
         let class = classes.get(name).await.map_err(explain)?;
         match ready(&class).filter(|ready| ready.observed_generation >= generation) {
             Some(ready) if ready.status == "True" => return Ok(()),
             Some(ready) if Reason::LoadFailed.is_of(ready) => {
-                bail!(
-                    "the controller cannot load {name}, and will keep trying: {}",
-                    ready.message
-                )
+                let why = &ready.message;
+                bail!("the controller cannot load {name}, and will keep trying: {why}")
             }
             _ => tokio::time::sleep(POLL).await,
         }
+    }
+}
+
+pub fn list(cluster: &ClusterArgs) -> Result<()> {
+    let classes = block_on(async {
+        let classes = Classes::all(cluster.connect(None).await?);
+        let listed = classes.list(&ListParams::default()).await.map_err(explain);
+        listed.context("list the ProvisionerClasses")
+    })?;
+    let builtin = |name| [name, "True", "true", "built in", ""].map(String::from);
+    let rows = (kitbag_render::builtin_names().map(builtin))
+        .chain(classes.iter().map(row))
+        .map(|row| row.map(|text| (Tone::Plain, text)));
+    let headings = ["NAME", "READY", "LOOKUP", "IMAGE", "MESSAGE"];
+    stdout::print(Style::of(&io::stdout()).table(headings, rows))
+}
+
+fn row(class: &ProvisionerClass) -> [String; 5] {
+    let ready = ready(class).filter(|ready| ready.observed_generation == class.metadata.generation);
+    [
+        class.name_any(),
+        ready.map_or("Unknown", |ready| &ready.status).into(),
+        class.spec.permissions.lookup.to_string(),
+        class.spec.image.clone(),
+        ready.map_or("", |ready| &ready.message).into(),
+    ]
+}
+
+fn ready(class: &ProvisionerClass) -> Option<&Condition> {
+    ConditionKind::Ready.find(&class.status.as_ref()?.conditions)
+}
+
+/// Reduces an error to the API server's message, or says what to do if the CRD is missing.
+fn explain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) if status.code == 404 && status.reason != "NotFound" => {
+            anyhow!("the cluster has no such kind; apply the output of `kitbag manifests`")
+        }
+        kube::Error::Api(status) => anyhow!(status.message),
+        other => other.into(),
     }
 }

@@ -1,11 +1,12 @@
-//! `kitbag history` lists the stored revisions of an installation.
+//! `kitbag history` lists the stored revisions of an installation, and `kitbag rollback` pins one.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use kitbag_api::{BundleInstance, InstancePhase};
 use kitbag_lifecycle::Record;
 use serde_json::json;
 
-use crate::args::installation::InstallationArgs;
+use crate::args::cluster::InstallationArgs;
+use crate::installation::wait::Wait;
 use crate::output::instance::{age, or_dash};
 use crate::output::style::Tone;
 
@@ -13,12 +14,12 @@ use crate::output::style::Tone;
 #[command(after_help = "Examples:
   kitbag history shop
   kitbag history shop -o json")]
-pub struct Args {
+pub struct History {
     #[command(flatten)]
     target: InstallationArgs,
 }
 
-pub fn run(Args { target }: &Args) -> Result<()> {
+pub fn history(History { target }: &History) -> Result<()> {
     target.run(async |installation| {
         let instance = installation.get().await?;
         let record = installation.record(Some(&instance)).await?;
@@ -48,9 +49,7 @@ pub fn run(Args { target }: &Args) -> Result<()> {
 
 fn state(instance: &BundleInstance, record: &Record, number: u32) -> (Tone, &'static str) {
     let has_failed = (instance.status.as_ref()).is_some_and(|it| it.phase == InstancePhase::Error);
-    let is_active = record
-        .active_revision()
-        .is_some_and(|it| it.number == number);
+    let is_active = record.active_revision().map(|it| it.number) == Some(number);
     let was_rejected = (record.rejected.as_ref()).is_some_and(|it| it.revision == number);
     match record.rolling() {
         Some(_) if is_active && has_failed => (Tone::Bad, "Failed"),
@@ -60,4 +59,45 @@ fn state(instance: &BundleInstance, record: &Record, number: u32) -> (Tone, &'st
         _ if record.healthy == Some(number) => (Tone::Plain, "LastHealthy"),
         _ => (Tone::Faint, "Superseded"),
     }
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The installation stays pinned to the revision until the next `kitbag install`.
+
+Examples:
+  kitbag rollback shop
+  kitbag rollback shop 3"
+)]
+pub struct Rollback {
+    #[command(flatten)]
+    target: InstallationArgs,
+
+    /// A revision that `kitbag history` lists [default: the one before the active revision]
+    revision: Option<u32>,
+
+    #[command(flatten)]
+    wait: Wait,
+}
+
+pub fn rollback(args: &Rollback) -> Result<()> {
+    let (output, wait) = (&args.target.output, &args.wait);
+    args.target.run(async |installation| {
+        let (name, instance) = (&installation.name, installation.get().await?);
+        let is_deleting = instance.metadata.deletion_timestamp.is_some();
+        ensure!(!is_deleting, "{name} is being uninstalled");
+        let record = installation.record(Some(&instance)).await?;
+        let stored: Vec<_> = record.revisions.iter().map(|it| it.number).collect();
+        let active = record.active_revision().map_or(0, |it| it.number);
+        let previous = stored.iter().copied().rfind(|number| *number < active);
+        let number = args.revision.or(previous);
+        let number = number.with_context(|| format!("{name} has no earlier revision"))?;
+        ensure!(
+            stored.contains(&number),
+            "{name} has no revision {number}; the stored ones are {stored:?}"
+        );
+        let spec = json!({"pinnedRevision": number});
+        let written = installation.patch(&instance, spec).await?;
+        (wait.for_rollout(installation, &written, output, json!({}))).await
+    })
 }
