@@ -56,18 +56,15 @@ impl Conditions {
     /// Sets a condition whose reason is copied from a condition of another object.
     pub fn say(&mut self, kind: ConditionKind, holds: bool, reason: &str, message: &str) {
         let status = if holds { "True" } else { "False" };
-        let same = kind
-            .find(&self.all)
-            .filter(|previous| previous.status == status);
+        let same = kind.find(&self.all).filter(|it| it.status == status);
+        let since = same.map_or(&self.now, |it| &it.last_transition_time);
         let condition = Condition {
             type_: kind.as_str().into(),
             status: status.into(),
             reason: reason.into(),
             message: shorten(message, MAX_MESSAGE),
             observed_generation: self.generation,
-            last_transition_time: same
-                .map_or(&self.now, |it| &it.last_transition_time)
-                .clone(),
+            last_transition_time: since.clone(),
         };
         match (self.all.iter_mut()).find(|previous| previous.type_ == kind.as_str()) {
             Some(previous) => *previous = condition,
@@ -89,21 +86,15 @@ impl Conditions {
 /// because the API server names the field first and the fault last.
 pub fn shorten(text: &str, limit: usize) -> String {
     const GAP: &str = " ... ";
-    let words = text
-        .split(|c: char| c.is_control() || c == ' ')
-        .filter(|word| !word.is_empty());
-    let line = words.collect::<Vec<_>>().join(" ");
+    let words = text.split(|c: char| c.is_control() || c == ' ');
+    let line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
     if line.len() <= limit {
         return line;
     }
     let tail = limit / 4;
     let head = &line[..line.floor_char_boundary(limit - tail - GAP.len())];
-    [
-        head,
-        GAP,
-        &line[line.ceil_char_boundary(line.len() - tail)..],
-    ]
-    .concat()
+    let tail = &line[line.ceil_char_boundary(line.len() - tail)..];
+    format!("{head}{GAP}{tail}")
 }
 
 #[cfg(test)]

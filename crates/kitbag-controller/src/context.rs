@@ -43,10 +43,8 @@ impl Context {
     }
 
     pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, fetch::Error> {
-        (self
-            .metrics
-            .time_pull(self.provisioners.sources.pull(bundle)))
-        .await
+        let pulling = self.provisioners.sources.pull(bundle);
+        self.metrics.time_pull(pulling).await
     }
 
     /// Returns the Secrets that hold an instance's stored state.

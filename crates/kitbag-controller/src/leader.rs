@@ -14,7 +14,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use kitbag_client::{Client, WritePermit};
+use kitbag_client::{Client, Error, WritePermit};
 
 const NAME: &str = "kitbag";
 
@@ -89,11 +89,8 @@ impl Lease {
         }
     }
 
-    async fn try_acquire(
-        &self,
-        seen: &mut Option<OtherHolder>,
-    ) -> Result<bool, kitbag_client::Error> {
-        let Some(reply) = self.client.get(&self.path()).await? else {
+    async fn try_acquire(&self, seen: &mut Option<OtherHolder>) -> Result<bool, Error> {
+        let Some(lease) = self.client.get_as::<api::Lease>(&self.path()).await? else {
             // The holder of a deleted Lease goes on writing until it notices.
             if (seen.as_mut()).is_some_and(|seen| seen.may_lead(None, self.duration)) {
                 return Ok(false);
@@ -101,7 +98,6 @@ impl Lease {
             let lease = self.claim(api::Lease::default(), 0);
             return (self.client.create(&self.collection, &lease).await).map(|_| true);
         };
-        let lease: api::Lease = reply.parse()?;
         let spec = lease.spec.clone().unwrap_or_default();
         let holder = spec.holder_identity.unwrap_or_default();
         // The Lease already names this controller if the reply to an earlier claim was lost.
@@ -170,7 +166,7 @@ impl Lease {
     }
 
     /// Sets a field of the spec if this controller holds the Lease, and returns whether it does.
-    async fn set_if_ours(&self, field: &str, value: Value) -> Result<bool, kitbag_client::Error> {
+    async fn set_if_ours(&self, field: &str, value: Value) -> Result<bool, Error> {
         let patch = json!([
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "add", "path": format!("/spec/{field}"), "value": value},

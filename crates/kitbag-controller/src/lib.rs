@@ -14,7 +14,6 @@ mod queue;
 mod reconcilers;
 mod resource;
 mod server;
-mod tasks;
 mod telemetry;
 
 pub use self::process::{Error, Process};

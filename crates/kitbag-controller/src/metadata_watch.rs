@@ -12,7 +12,7 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, P
 use kube::runtime::watcher::{Config, Event};
 use kube::runtime::{WatchStreamExt, watcher};
 
-use crate::compat::rukpak;
+use crate::compat::rukpak::cluster::wait_for_own_crd;
 use crate::context::Context;
 use crate::queue::Topic;
 use crate::reconcilers::class;
@@ -55,15 +55,11 @@ async fn watch(
     crds: &TerminatingCrds,
     kind: ApiResource,
 ) {
-    let (kind, client, names) = (
-        &kind,
-        &context.cluster.client,
-        &context.cluster.existence_index,
-    );
+    let (kind, client) = (&kind, &context.cluster.client);
+    let names = &context.cluster.existence_index;
     match (kind.kind.as_str(), &context.settings.shard) {
         ("BundleDeployment", None) => {
-            rukpak::wait_for_own_crd(client, || components.replace(kind, Labelled::default()))
-                .await;
+            wait_for_own_crd(client, || components.replace(kind, Labelled::default())).await;
         }
         ("CustomResourceDefinition" | "APIService", _) | (_, None) => {}
         ("Secret" | "ConfigMap", Some(_)) => {

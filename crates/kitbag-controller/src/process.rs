@@ -2,19 +2,31 @@
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
-use tokio::net::TcpListener;
-use tokio::time::{Instant, sleep, timeout};
-
-use crate::leader::{self, Lease};
-use crate::server::{self, Readiness};
-use crate::tasks;
+use kitbag_apply::Cluster;
 use kitbag_client::{Client, WritePermit};
 use kitbag_lifecycle::{SHORTEST_RETRY, Settings};
 use kitbag_render::Runtime;
 use kitbag_source::Fetcher;
+use kube::runtime::reflector;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::context::Context;
+use crate::fetch::{SharedPulls, Sources, SystemNamespace};
+use crate::leader::{self, Lease};
+use crate::metadata_watch::{self, KINDS};
+use crate::provisioners::Provisioners;
+use crate::queue::{Queue, Subscriptions};
+use crate::reconcilers::{bundle, class, crd_removal, deployment, instance, operator};
+use crate::server::{self, Readiness};
+use crate::telemetry::{Metrics, Recorder};
 
 /// Draining writes and releasing the Lease each get this long. Together they fit in a Pod's default
 /// grace period of 30 s.
@@ -54,15 +66,13 @@ impl Process {
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let (readiness, permit) = (Readiness::default(), WritePermit::default());
         let namespace = self.settings.system_namespace.clone();
-        let (lease_client, shard) = (
-            Client::new(self.client.clone()),
-            self.settings.shard.as_deref(),
-        );
+        let lease_client = Client::new(self.client.clone());
+        let shard = self.settings.shard.as_deref();
         let lease =
             (self.lease_duration).map(|time| Lease::new(lease_client, &namespace, shard, time));
         let client = Client::new(self.client).with_permit(permit.clone());
         let (metrics, reconciling) =
-            tasks::prepare(client.clone(), self.images, self.runtime, self.settings);
+            prepare_tasks(client.clone(), self.images, self.runtime, self.settings);
         if let Some(addresses) = &self.addresses {
             let listener = TcpListener::bind(&addresses[..]).await;
             let listener = listener.map_err(Error::Listen)?;
@@ -127,4 +137,71 @@ async fn wait_for_crds(client: &Client) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// Connects the stores, queues and reconcilers. The future runs them as tasks once it is polled, and
+/// may be dropped at any point. It ends only if one of its tasks dies, and then says why.
+fn prepare_tasks(
+    client: Client,
+    fetcher: Fetcher,
+    runtime: Runtime,
+    settings: Settings,
+) -> (Arc<Metrics>, impl Future<Output = String>) {
+    let (bundles, bundle_writer) = reflector::store();
+    let (instances, instance_writer) = reflector::store();
+    let (classes, class_writer) = reflector::store();
+    let (deployments, deployment_writer) = reflector::store();
+    let (class_queue, class_wakeups) = Queue::new();
+    let (deployment_queue, deployment_wakeups) = Queue::new();
+    let (instance_queue, instance_wakeups) = Queue::new();
+    let (operator_queue, operator_wakeups) = Queue::new();
+    let (events, posting) = Recorder::new(client.clone());
+    let shard = settings.shard.clone();
+    let metrics = Arc::new(Metrics::new(shard.clone(), instances.clone(), deployments));
+    let system = SystemNamespace {
+        client: client.clone(),
+        name: settings.system_namespace.clone(),
+    };
+    let (scope, queue) = (kitbag_instance::scope(shard), instance_queue.clone());
+    let context = Arc::new(Context {
+        provisioners: Provisioners::new(classes, Sources { system, fetcher }, runtime),
+        cluster: Cluster::new(client.clone(), scope, move |name| queue.push(name)),
+        reads_config: watch::Sender::new(false),
+        last_outage: Mutex::default(),
+        pulls: SharedPulls::default(),
+        instance_subscriptions: Subscriptions::new(instance_queue),
+        deployment_subscriptions: Subscriptions::new(deployment_queue),
+        metrics: metrics.clone(),
+        class_queue,
+        settings,
+        bundles,
+        instances,
+        events,
+    });
+    let running = async move {
+        let components = Arc::new(operator::Components::new(operator_queue));
+        let crds = Arc::new(crd_removal::TerminatingCrds::default());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(posting);
+        let watching = metadata_watch::run(context.clone(), components.clone(), crds.clone());
+        tasks.spawn(watching);
+        tasks.spawn(class::run(context.clone(), class_writer, class_wakeups));
+        if context.settings.shard.is_some() {
+            tasks.spawn(bundle::watch_only(context.clone(), bundle_writer));
+        } else {
+            let operators =
+                operator::run(client.clone(), components, KINDS.len(), operator_wakeups);
+            tasks.spawn(operators);
+            tasks.spawn(crd_removal::run(client, crds));
+            tasks.spawn(bundle::run(context.clone(), bundle_writer));
+            let deployments =
+                deployment::run(context.clone(), deployment_writer, deployment_wakeups);
+            tasks.spawn(deployments);
+        }
+        tasks.spawn(instance::run(context, instance_writer, instance_wakeups));
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");
+        let ended = tasks.join_next().await.and_then(Result::err);
+        ended.map_or("its input closed".into(), |error| error.to_string())
+    };
+    (metrics, running)
 }

@@ -1,9 +1,176 @@
 //! Fetches bundles and plugins, with the credentials and keys that the system namespace holds.
 
-mod shared_pulls;
-mod sources;
-mod system_namespace;
+pub mod system_namespace;
 
-pub use self::shared_pulls::SharedPulls;
-pub use self::sources::{PluginImage, Sources};
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use kitbag_api::{Authorization, Bundle, Source, Verify, given};
+use kitbag_bundle::Files;
+use kitbag_instance::remote_of;
+use kitbag_lifecycle::Blocker;
+use kitbag_source::{Access, Component, Fetcher, Pin, Pulled, Remote};
+use kitbag_types::{Digest, Size};
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
 pub use self::system_namespace::{Error, SystemNamespace};
+use crate::compat::rukpak::cluster::default_pull_secrets;
+
+/// Where a plugin's image is, and whose signature it needs.
+pub struct PluginImage<'a> {
+    pub reference: &'a str,
+    /// A digest overrides the reference's tag.
+    pub digest: Option<Digest>,
+    pub pull_secret: Option<&'a str>,
+    pub verify: Option<&'a Verify>,
+}
+
+pub struct Sources {
+    pub system: SystemNamespace,
+    pub fetcher: Fetcher,
+}
+
+impl Sources {
+    /// Pulls a Bundle's files. If its status has a digest, they are the files with that digest.
+    pub async fn pull(&self, bundle: &Bundle) -> Result<Pulled, Error> {
+        let (source, pin) = (bundle.spec.source(), &pin(bundle));
+        let fetcher = &self.verifying(bundle.spec.verify.as_ref()).await?;
+        let fetch = |remote: Remote, access| async move {
+            remote.fetch(fetcher, &access, pin.as_ref()).await
+        };
+        if let Some(pulled) = self.ask(&source, fetch).await? {
+            return Ok(pulled);
+        }
+        let digest = pin.as_ref().map(|pin| &pin.digest);
+        if let Some(digest) = digest
+            && let Some(cached) = fetcher.assembled(digest).await?
+        {
+            return Ok(cached);
+        }
+        let mut directories = Vec::new();
+        for map in source.config_maps.iter().flatten() {
+            directories.push(self.system.config_map_files(map).await?);
+        }
+        Ok((fetcher.assemble(&source.to_string(), directories, digest)).await?)
+    }
+
+    /// Returns the revision to which the source now resolves, or `None` for ConfigMaps.
+    pub async fn resolve(&self, source: &Source) -> Result<Option<String>, Error> {
+        let resolve =
+            |remote: Remote, access| async move { remote.resolve(&self.fetcher, &access).await };
+        self.ask(source, resolve).await
+    }
+
+    /// Lists the tags of an image or a git repository, or the versions of a chart.
+    pub async fn versions(&self, source: &Source) -> Result<Vec<String>, Error> {
+        let list =
+            |remote: Remote, access| async move { remote.versions(&self.fetcher, &access).await };
+        self.ask(source, list).await?.ok_or(Error::NoVersions)
+    }
+
+    pub async fn pull_plugin(
+        &self,
+        image: &PluginImage<'_>,
+        limit: Size,
+    ) -> Result<Component, Error> {
+        let credentials = self.system.registry_credentials(image.pull_secret).await?;
+        let (fetcher, digest) = (self.verifying(image.verify).await?, image.digest.as_ref());
+        Ok((fetcher.pull_component(image.reference, digest, &credentials, limit)).await?)
+    }
+
+    async fn verifying(&self, verify: Option<&Verify>) -> Result<Fetcher, Error> {
+        let fetcher = self.fetcher.clone();
+        Ok(match verify {
+            Some(it) => fetcher.requiring(self.system.signature_keys(&it.secret_name).await?),
+            None => fetcher,
+        })
+    }
+
+    /// Makes a request to the source's server. It returns `None` for ConfigMaps, which have none.
+    ///
+    /// The pull secrets of the ServiceAccount `default` are read only after a registry's refusal, so
+    /// that a public image costs no request to the API server.
+    async fn ask<T, F>(
+        &self,
+        source: &Source,
+        request: impl Fn(Remote, Access) -> F,
+    ) -> Result<Option<T>, Error>
+    where
+        F: Future<Output = Result<T, kitbag_source::Error>>,
+    {
+        let image = source.image.as_ref();
+        let pull_secret = image.and_then(|image| given(&image.pull_secret));
+        let credentials = self.system.registry_credentials(pull_secret).await?;
+        let Some(remote) = remote_of(source, credentials) else {
+            return Ok(None);
+        };
+        let access = self.access_to(source).await?;
+        let (mut error, image) = match (request(remote, access.clone()).await, image) {
+            (Err(error), Some(image)) if pull_secret.is_none() && error.may_need_credentials() => {
+                (Error::from(error), image)
+            }
+            (outcome, _) => return Ok(Some(outcome?)),
+        };
+        for (name, credentials) in default_pull_secrets(&self.system, &image.reference).await? {
+            let remote = Remote::Image {
+                reference: image.reference.clone(),
+                credentials,
+            };
+            let failure = match request(remote, access.clone()).await {
+                Ok(answer) => return Ok(Some(answer)),
+                Err(failure) => failure,
+            };
+            let is_refusal = failure.may_need_credentials();
+            error = Error::DefaultSecret(format!("{}/{name}", self.system.name), failure);
+            if !is_refusal {
+                break;
+            }
+        }
+        Err(error)
+    }
+
+    async fn access_to(&self, source: &Source) -> Result<Access, Error> {
+        let mut access = match source.auth().and_then(Authorization::secret_name) {
+            Some(name) => self.system.auth_secret(name).await?,
+            None => Access::default(),
+        };
+        access.insecure = source.is_insecure();
+        if let Some(pem) = (source.image.as_ref()).and_then(|it| given(&it.certificate_data)) {
+            access.authorities =
+                kitbag_source::parse_authorities(pem.as_bytes(), "certificateData")?;
+        }
+        Ok(access)
+    }
+}
+
+fn pin(bundle: &Bundle) -> Option<Pin> {
+    let status = bundle.status.as_ref()?;
+    let resolved = status.resolved_source.as_ref();
+    let commit = resolved.and_then(|it| it.git.as_ref()?.reference.commit.clone());
+    Some(Pin {
+        digest: status.digest.as_ref()?.parse().ok()?,
+        revision: commit.or_else(|| resolved?.helm.as_ref()?.version.clone()),
+    })
+}
+
+/// A failure is shared too. Otherwise one instance after another would wait for a registry that hangs.
+pub type Pull = OnceCell<Result<Arc<Files>, Blocker>>;
+
+/// Lets instances that render one Bundle at the same time share one pull and one copy of its files.
+/// The key is the uid of the Bundle.
+#[derive(Default)]
+pub struct SharedPulls(Mutex<HashMap<Option<String>, Weak<Pull>>>);
+
+impl SharedPulls {
+    /// All callers get the same pull, for as long as any of them holds it.
+    pub fn of(&self, bundle: &Bundle) -> Arc<Pull> {
+        let mut pulls = self.0.lock();
+        pulls.retain(|_, pull| pull.strong_count() > 0);
+        let shared = pulls.entry(bundle.uid()).or_default();
+        let pull = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&pull);
+        pull
+    }
+}

@@ -8,7 +8,6 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::DeserializeOwned;
 
-use crate::resource;
 use kitbag_api::ConfigMapSource;
 use kitbag_bundle::snapshot::Directory;
 use kitbag_client::Client;
@@ -55,7 +54,7 @@ impl SystemNamespace {
         shown: &str,
     ) -> Result<T, Error> {
         let path = Address::core(kind, &self.name, name).path();
-        (resource::read(&self.client, &path).await)
+        (self.client.get_as(&path).await)
             .map_err(|error| Error::Read(shown.into(), error))?
             .ok_or_else(|| Error::Missing(shown.into()))
     }

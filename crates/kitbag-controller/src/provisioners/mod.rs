@@ -158,10 +158,8 @@ impl Provisioners {
     /// A shard never writes a class's status, so its instances report why it cannot load a plugin.
     pub fn set_failure(&self, class: &ProvisionerClass, error: Option<&Error>) {
         let mut failures = self.failures.lock();
-        match error {
-            Some(error) => {
-                failures.insert(class.uid(), format!("this shard cannot load it: {error}"))
-            }
+        match error.map(|error| format!("this shard cannot load it: {error}")) {
+            Some(why) => failures.insert(class.uid(), why),
             None => failures.remove(&class.uid()),
         };
     }
@@ -187,10 +185,8 @@ impl Provisioners {
     ) -> Result<Digest, Error> {
         let present = self.loaded.borrow().get(&class.uid()).cloned();
         let same = (present.clone()).filter(|it| Some(&it.digest) == image.digest.as_ref());
-        let pull = || {
-            self.sources
-                .pull_plugin(image, self.runtime.limits().component)
-        };
+        let limit = self.runtime.limits().component;
+        let pull = || self.sources.pull_plugin(image, limit);
         let (digest, plugin) = match same {
             Some(same) if image.verify.is_none() => (same.digest, same.plugin),
             Some(same) => {
@@ -268,18 +264,15 @@ impl Provisioners {
         let plugin = loaded.plugin.within(limits.timeout(), limits.memory());
         let call = move || heap::trimming(|| work(&plugin));
         let outcome = tokio::task::spawn_blocking(call).await?;
-        outcome.map_err(|error| {
-            let is_own_limit = match *error.cause() {
-                kitbag_render::Error::Timeout(time) => limits.timeout() == Some(time),
-                kitbag_render::Error::Memory(size) => limits.memory() == Some(size),
-                _ => false,
-            };
-            if is_own_limit {
-                Error::ClassLimit(class.name_any(), error)
-            } else {
-                error.into()
-            }
-        })
+        let is_own_limit = |error: &kitbag_render::Error| match *error.cause() {
+            kitbag_render::Error::Timeout(time) => limits.timeout() == Some(time),
+            kitbag_render::Error::Memory(size) => limits.memory() == Some(size),
+            _ => false,
+        };
+        match outcome {
+            Err(error) if is_own_limit(&error) => Err(Error::ClassLimit(class.name_any(), error)),
+            outcome => Ok(outcome?),
+        }
     }
 
     /// Explains why a class has no plugin to run.

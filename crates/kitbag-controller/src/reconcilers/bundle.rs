@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::provisioners::{Class, Error};
-use crate::queue::{self, Change, Queue, Topic};
+use crate::queue::{self, Queue, Topic};
 use crate::resource;
 use crate::telemetry::EventType;
-use kitbag_api::{
-    Bundle, BundleInfo, BundlePhase, BundleStatus, ConditionKind, Conditions, shorten,
-};
+use kitbag_api::ConditionKind::Unpacked;
+use kitbag_api::{Bundle, BundleInfo, BundlePhase, BundleStatus, Conditions, Reason, shorten};
+use kitbag_lifecycle::Blocker;
 use kitbag_render::builtin_name;
 
 /// A registry that hangs occupies a worker until the pull's deadline.
@@ -40,10 +40,9 @@ pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
     context.provisioners.started().await;
     let (queue, wakeups) = Queue::new();
     let attempts = Arc::new(AttemptsByUid::default());
-    let watching = queue::watch(&context.cluster.client, writer, |change| {
-        let (Change::Applied(bundle) | Change::Deleted(bundle)) = change;
+    let watching = queue::watch(&context.cluster.client, writer, |bundle, change| {
         context.notify(&Topic::Bundle(bundle.name_any()));
-        if matches!(change, Change::Deleted(_)) || is_unpacked(bundle) {
+        if change.is_deleted || is_unpacked(bundle) {
             attempts.lock().remove(&bundle.uid());
         } else if !attempts.lock().contains_key(&bundle.uid()) {
             // Only a timer starts later attempts, so that a status write does not cause one.
@@ -70,11 +69,22 @@ pub async fn run(context: Arc<Context>, writer: Writer<Bundle>) {
 
 /// A shard only watches Bundles. The controller without a shard unpacks them.
 pub async fn watch_only(context: Arc<Context>, writer: Writer<Bundle>) {
-    queue::watch(&context.cluster.client, writer, |change| {
-        let (Change::Applied(bundle) | Change::Deleted(bundle)) = change;
-        context.notify(&Topic::Bundle(bundle.name_any()));
-    })
-    .await;
+    let notify = |bundle: &Bundle, _| context.notify(&Topic::Bundle(bundle.name_any()));
+    queue::watch(&context.cluster.client, writer, notify).await;
+}
+
+/// Explains why a Bundle that is not unpacked cannot be installed.
+pub fn not_unpacked(bundle: &Bundle) -> Blocker {
+    let (name, status) = (bundle.name_any(), bundle.status.as_ref());
+    let Some(status) = status.filter(|status| status.phase == BundlePhase::Failing) else {
+        let message = format!("Bundle {name:?} is not unpacked yet");
+        return Blocker::waiting(Reason::UnpackPending, message);
+    };
+    let why = Unpacked
+        .find(&status.conditions)
+        .map_or("", |it| &it.message);
+    let message = format!("Bundle {name:?} cannot be unpacked: {why}");
+    Blocker::failed(Reason::BundleLoadFailed, message)
 }
 
 fn is_unpacked(bundle: &Bundle) -> bool {
@@ -172,16 +182,11 @@ async fn write_status(
     let (previous, phase) = (bundle.status.clone().unwrap_or_default(), status.phase);
     let mut conditions = Conditions::after(&previous.conditions, bundle.metadata.generation);
     let is_unpacked = phase == BundlePhase::Unpacked;
-    conditions.set(
-        ConditionKind::Unpacked,
-        is_unpacked,
-        phase.reason(),
-        message,
-    );
+    conditions.set(Unpacked, is_unpacked, phase.reason(), message);
     status.conditions = conditions.finish();
     if status != previous {
-        *bundle =
-            Arc::new(resource::set_status(&context.cluster.client, &**bundle, &status).await?);
+        let client = &context.cluster.client;
+        *bundle = Arc::new(resource::set_status(client, &**bundle, &status).await?);
         if phase == BundlePhase::Failing && previous.phase != phase {
             (context.events).record(&**bundle, EventType::Warning, "UnpackFailed", message);
         }

@@ -17,10 +17,11 @@ use parking_lot::Mutex;
 use crate::context::Context;
 use crate::fetch::PluginImage;
 use crate::provisioners::{Error, digest_of};
-use crate::queue::{self, Change, Topic, Wakeups};
+use crate::queue::{self, Topic, Wakeups};
 use crate::resource;
 use crate::telemetry::EventType;
 use kitbag_api::{ClassStatus, ConditionKind, Conditions, ProvisionerClass, Reason};
+use kitbag_client::Error as ApiError;
 use kitbag_lifecycle::retry_delay;
 use kitbag_types::Digest;
 
@@ -41,8 +42,7 @@ struct Attempts {
 
 pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>, wakeups: Wakeups) {
     let attempts = Arc::new(AttemptsByUid::default());
-    let watching = queue::watch(&context.cluster.client, writer, |change| {
-        let (Change::Applied(class) | Change::Deleted(class)) = change;
+    let watching = queue::watch(&context.cluster.client, writer, |class, change| {
         let mut attempts = attempts.lock();
         let digest = digest_of(class).filter(|_| context.settings.shard.is_some());
         let inputs = (class.metadata.generation, digest.cloned());
@@ -50,7 +50,7 @@ pub async fn run(context: Arc<Context>, writer: Writer<ProvisionerClass>, wakeup
         if class.spec.verify.is_some() {
             context.reads_config.send_replace(true);
         }
-        if matches!(change, Change::Deleted(_)) {
+        if change.is_deleted {
             attempts.remove(&class.uid());
             context.provisioners.set_failure(class, None);
         } else if known.is_none_or(|known| known.inputs != inputs) {
@@ -101,7 +101,7 @@ async fn reconcile(
     let Some(attempt) = attempts.lock().get(&stored.uid()).cloned() else {
         return Action::await_change();
     };
-    let began = Instant::now();
+    let (began, name) = (Instant::now(), stored.name_any());
     let mut class = resource::newest(stored, attempt.written);
     let outcome = match context.settings.shard {
         Some(_) => Ok(load_from_status(&context, &class).await),
@@ -113,9 +113,7 @@ async fn reconcile(
     match outcome {
         Ok(Reason::Loaded) => return Action::await_change(),
         Ok(_) => {}
-        Err(error) => {
-            tracing::warn!(class = class.name_any(), %error, "could not write the status");
-        }
+        Err(error) => tracing::warn!(class = name, %error, "could not write the status"),
     }
     // A component that fails late in its compile must not keep a core busy.
     let pause =
@@ -124,10 +122,7 @@ async fn reconcile(
 }
 
 /// Returns the reason of the Ready condition.
-async fn load(
-    context: &Context,
-    class: &mut Arc<ProvisionerClass>,
-) -> Result<Reason, kitbag_client::Error> {
+async fn load(context: &Context, class: &mut Arc<ProvisionerClass>) -> Result<Reason, ApiError> {
     let mut status = class.status.clone().unwrap_or_default();
     if class.status.is_none() {
         let message = format!("pulling and compiling {}", class.spec.image);
@@ -203,7 +198,7 @@ async fn write_status(
     mut status: ClassStatus,
     reason: Reason,
     message: &str,
-) -> Result<(), kitbag_client::Error> {
+) -> Result<(), ApiError> {
     let previous = class.status.clone().unwrap_or_default();
     let mut conditions = Conditions::after(&previous.conditions, class.metadata.generation);
     let is_ready = reason == Reason::Loaded;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 
-use crate::queue::{self, Change, Queue, Wakeups};
+use crate::queue::{self, Queue, Wakeups};
 use crate::resource;
 use kitbag_api::{ComponentRef, Operator, OperatorStatus};
 use kitbag_client::Client;
@@ -31,10 +31,8 @@ impl Labelled {
     pub fn set(&mut self, kind: &ApiResource, meta: &ObjectMeta) -> BTreeSet<String> {
         let keys = meta.labels.iter().flat_map(BTreeMap::keys);
         let names = keys.filter_map(|key| key.strip_prefix(Operator::LABEL_PREFIX));
-        let operators: BTreeSet<_> = names
-            .filter(|it| is_valid_name(it))
-            .map(Into::into)
-            .collect();
+        let valid = names.filter(|name| is_valid_name(name));
+        let operators: BTreeSet<_> = valid.map(Into::into).collect();
         let reference = ComponentRef {
             kind: kind.kind.clone(),
             namespace: meta.namespace.clone(),
@@ -108,8 +106,7 @@ impl Components {
 /// components at each start.
 pub async fn run(client: Client, components: Arc<Components>, kind_count: usize, wakeups: Wakeups) {
     let (store, writer) = reflector::store();
-    let watching = queue::watch(&client, writer, |change: Change<Operator>| {
-        let (Change::Applied(operator) | Change::Deleted(operator)) = change;
+    let watching = queue::watch(&client, writer, |operator: &Operator, _| {
         components.queue.push(&operator.name_any());
     });
     let working = async {
@@ -126,20 +123,15 @@ pub async fn run(client: Client, components: Arc<Components>, kind_count: usize,
 }
 
 /// kube's controller is not used, because it reconciles only objects that exist.
-async fn work(
-    client: &Client,
-    store: &Store<Operator>,
-    components: &Components,
-    mut wakeups: Wakeups,
-) {
+async fn work(client: &Client, store: &Store<Operator>, index: &Components, mut wakeups: Wakeups) {
     while let Some(first) = wakeups.next().await {
         tokio::time::sleep(DEBOUNCE).await;
         let names = std::iter::from_fn(|| wakeups.try_recv().ok()).chain([first]);
         let mut failed = false;
-        for (name, refs) in components.of(names) {
+        for (name, refs) in index.of(names) {
             if let Err(error) = reconcile(client, store, &name, refs).await {
                 tracing::warn!(operator = name, %error, "could not update an Operator");
-                components.queue.push(&name);
+                index.queue.push(&name);
                 failed |= !error.is_race();
             }
         }

@@ -17,19 +17,10 @@ use kitbag_client::Client;
 /// The API server's limit for an Event's message, in bytes.
 const MAX_MESSAGE: usize = 1024;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize)]
 pub enum EventType {
     Normal,
     Warning,
-}
-
-impl EventType {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Normal => "Normal",
-            Self::Warning => "Warning",
-        }
-    }
 }
 
 pub struct Recorder(mpsc::UnboundedSender<Value>);
@@ -52,11 +43,8 @@ impl Recorder {
 
     /// Logs the Event, and queues it for posting.
     pub fn record<K: Kind>(&self, about: &K, level: EventType, reason: &str, message: &str) {
-        let (kind, name, message) = (
-            K::kind(&()),
-            about.name_any(),
-            shorten(message, MAX_MESSAGE),
-        );
+        let (kind, name) = (K::kind(&()), about.name_any());
+        let message = shorten(message, MAX_MESSAGE);
         match level {
             EventType::Normal => tracing::info!(%kind, %name, %reason, "{message}"),
             EventType::Warning => tracing::warn!(%kind, %name, %reason, "{message}"),
@@ -69,7 +57,7 @@ impl Recorder {
             // Names sort by time. The timestamps below have only whole seconds.
             "metadata": {"name": format!("{stem}.{:x}", now.as_nanosecond())},
             "involvedObject": about.object_ref(&()),
-            "type": level.as_str(),
+            "type": level,
             "reason": reason,
             "message": message,
             "source": {"component": "kitbag"},
@@ -84,10 +72,12 @@ impl Recorder {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::EventType::{Normal, Warning};
 
     #[test]
     fn event_types_have_the_names_that_kubernetes_uses() {
-        assert_eq!([Normal.as_str(), Warning.as_str()], ["Normal", "Warning"]);
+        assert_eq!(json!([Normal, Warning]), json!(["Normal", "Warning"]));
     }
 }

@@ -161,10 +161,7 @@ impl Metrics {
                 ("name", &instance.name_any()),
                 ("install_namespace", &instance.spec.install_namespace),
             ]);
-            let conditions = instance
-                .status
-                .as_ref()
-                .map_or(&[][..], |it| &it.conditions);
+            let conditions = (instance.status.as_ref()).map_or(&[][..], |it| &it.conditions);
             let is_current = |it| is_true_for(instance.metadata.generation, it);
             ready(&labels, Ready.find(conditions).is_some_and(is_current));
             degraded(&labels, Degraded.holding(conditions).is_some());
@@ -175,10 +172,9 @@ impl Metrics {
         let resolved = gauge("deployment_resolved", "1 if the last poll gave a version");
         for deployment in self.deployments.state() {
             let labels = labels(&[("name", &deployment.name_any())]);
+            let conditions = (deployment.status.as_ref()).map_or(&[][..], |it| &it.conditions);
             for (set, kind) in [(&ready, Ready), (&resolved, Resolved)] {
-                if let Some(it) =
-                    (deployment.status.as_ref()).and_then(|it| kind.find(&it.conditions))
-                {
+                if let Some(it) = kind.find(conditions) {
                     set(&labels, is_true_for(deployment.metadata.generation, it));
                 }
             }

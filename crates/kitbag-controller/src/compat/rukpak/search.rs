@@ -98,10 +98,8 @@ pub async fn objects_of(client: &Client, kinds: Vec<Resource>) -> Findings {
     let selector = &format!("{OWNER_KIND}={KIND}");
     let lists = stream::iter(kinds).map(|kind| async move {
         let in_all_namespaces = kind.address("", "").collection();
-        (
-            client.select_metadata(&in_all_namespaces, selector).await,
-            kind,
-        )
+        let listed = client.select_metadata(&in_all_namespaces, selector).await;
+        (listed, kind)
     });
     let mut findings = Findings::default();
     for (listed, kind) in lists.buffered(CONCURRENT_LISTS).collect::<Vec<_>>().await {

@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 
 use super::search::{self, Findings, Searches};
 use crate::context::Context;
+use crate::reconcilers::deployment::error::{Error, during};
 use crate::resource;
 use crate::telemetry::EventType;
 use kitbag_api::BundleDeployment;
@@ -31,27 +32,6 @@ use kitbag_render::builtin_name;
 
 /// The Secrets of rukpak's release get this annotation once the deployment owns no other object.
 const TAKEN_OVER: &str = "core.rukpak.io/taken-over";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the deployment has been deleted meanwhile")]
-    Gone,
-    #[error("{0}: {1}")]
-    Request(&'static str, kitbag_client::Error),
-    #[error("{0}")]
-    Unfinished(String),
-}
-
-impl Error {
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Gone)
-            || matches!(self, Self::Request(_, cause) if cause.is_transient())
-    }
-}
-
-fn during(step: &'static str) -> impl Fn(kitbag_client::Error) -> Error {
-    move |error| Error::Request(step, error)
-}
 
 /// The progress of the takeover of one deployment.
 pub enum Takeover {
@@ -127,7 +107,7 @@ impl Migration {
                 let mut unlisted = findings.unlisted.iter();
                 if let Some((_, why)) = unlisted.find(|(it, _)| matches!(&*it.group, "" | "apps")) {
                     *state = Takeover::default();
-                    return Err(Error::Unfinished(why.clone()));
+                    return Err(Error::Takeover(why.clone()));
                 }
                 if !has_instance {
                     self.complete_spec(deployment, &findings, &releases).await?;
@@ -149,13 +129,8 @@ impl Migration {
         };
         let why = format!("objects may still have rukpak's ownerReference: {why}");
         if state.obstacle().is_none() {
-            let events = &self.context.events;
-            events.record(
-                &**deployment,
-                EventType::Warning,
-                "TakeoverUnfinished",
-                &why,
-            );
+            let (events, about) = (&self.context.events, &**deployment);
+            events.record(about, EventType::Warning, "TakeoverUnfinished", &why);
         }
         let mut kinds: Vec<_> = failures.into_iter().map(|(kind, _)| kind).collect();
         kinds.dedup();
@@ -208,7 +183,7 @@ impl Migration {
         // The API server fills in the defaults at each read, but gives them no field manager.
         let path = resource::path(&**deployment);
         let live = client.get_metadata(&path).await;
-        let live = (live.map_err(during("read the BundleDeployment"))?).ok_or(Error::Gone)?;
+        let live = (live.map_err(during("read the BundleDeployment"))?).ok_or(Error::Stale)?;
         let is_default = |field: &str, default: &str| {
             let mut entries = live.managed_fields.iter().flatten();
             (deployment.spec.instance.get(field)).is_none_or(|value| value == default)

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::resource::{self, Kind};
 use crate::telemetry::EventType;
 use kitbag_api::{BundleDeployment, BundleInstance};
-use kitbag_client::Client;
+use kitbag_client::{Client, Error as ApiError};
 use kitbag_lifecycle::Blocker;
 use kitbag_plan::Hash;
 
@@ -62,11 +62,8 @@ impl<'a> Actor<'a> {
             Step::CreateBundle(bundle) => {
                 // The Bundles show a `--cascade=orphan` too, but someone may delete them.
                 let owner = deployment.owner_ref(&()).unwrap_or_default();
-                (self
-                    .context
-                    .store(&self.seen.name)
-                    .store_orphan_marker(&owner))
-                .await?;
+                let store = self.context.store(&self.seen.name);
+                store.store_orphan_marker(&owner).await?;
                 self.check_unchanged().await?;
                 let created = resource::create(self.client, &json!(bundle)).await;
                 self.seen.bundle = Some(created.map_err(during("create the Bundle"))?);
@@ -137,11 +134,8 @@ impl<'a> Actor<'a> {
         let written = resource::set_status(self.client, &*self.seen.deployment, &status).await;
         self.seen.deployment = Arc::new(written.map_err(during("write the status"))?);
         if let Some(failure) = failure {
-            self.event(
-                EventType::Warning,
-                failure.reason.as_str(),
-                &failure.message,
-            );
+            let reason = failure.reason.as_str();
+            self.event(EventType::Warning, reason, &failure.message);
         }
         Ok(())
     }
@@ -155,20 +149,15 @@ impl<'a> Actor<'a> {
     /// watches may deliver their changes in either order.
     async fn check_unchanged(&self) -> Result<(), Error> {
         let path = resource::path(&*self.seen.deployment);
-        let live = resource::read::<BundleDeployment>(self.client, &path).await;
+        let live = self.client.get_as::<BundleDeployment>(&path).await;
         let live = live.map_err(during("read the BundleDeployment"))?;
         let version = live.and_then(|live| live.resource_version());
-        (version == self.seen.deployment.resource_version())
-            .then_some(())
-            .ok_or(Error::Stale)
+        let is_unchanged = version == self.seen.deployment.resource_version();
+        is_unchanged.then_some(()).ok_or(Error::Stale)
     }
 
     /// Merges into an object's metadata, unless the object has changed since it was read.
-    async fn patch<K: Kind>(
-        &self,
-        object: &K,
-        mut metadata: Value,
-    ) -> Result<Arc<K>, kitbag_client::Error> {
+    async fn patch<K: Kind>(&self, object: &K, mut metadata: Value) -> Result<Arc<K>, ApiError> {
         metadata["resourceVersion"] = json!(object.resource_version());
         let (path, patch) = (resource::path(object), json!({"metadata": metadata}));
         self.client.merge(&path, &patch).await?.parse()
@@ -179,11 +168,7 @@ impl<'a> Actor<'a> {
         deleted.await.map_err(during("delete the BundleInstance"))
     }
 
-    async fn delete(
-        &self,
-        object: &impl Kind,
-        mut options: Value,
-    ) -> Result<(), kitbag_client::Error> {
+    async fn delete(&self, object: &impl Kind, mut options: Value) -> Result<(), ApiError> {
         options["preconditions"] = json!({"uid": object.uid()});
         (self.client.delete(&resource::path(object), &options).await).map(drop)
     }

@@ -1,7 +1,5 @@
 //! The errors that end a reconcile of a deployment early.
 
-use crate::compat::rukpak;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the deployment has changed meanwhile")]
@@ -12,8 +10,8 @@ pub enum Error {
     Storage(#[from] kitbag_instance::StoreError),
     #[error("the spec does not fit a BundleInstance: {0}")]
     Spec(#[from] serde_json::Error),
-    #[error(transparent)]
-    Takeover(#[from] rukpak::Error),
+    #[error("{0}")]
+    Takeover(String),
 }
 
 impl Error {
@@ -22,8 +20,7 @@ impl Error {
         match self {
             Self::Stale | Self::Storage(_) => true,
             Self::Request(_, cause) => cause.is_transient(),
-            Self::Takeover(error) => error.is_transient(),
-            Self::Spec(_) => false,
+            Self::Spec(_) | Self::Takeover(_) => false,
         }
     }
 }

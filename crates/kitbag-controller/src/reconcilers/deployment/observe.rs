@@ -23,7 +23,7 @@ async fn find<K: Kind>(
         return Ok(Some(found));
     }
     let path = format!("{}/{name}", K::url_path(&(), None));
-    resource::read(&context.cluster.client, &path).await
+    context.cluster.client.get_as(&path).await
 }
 
 /// Finds the instance with the deployment's name. `written` is the reply to the last write of it.
@@ -44,9 +44,7 @@ pub async fn instance(
 
 pub fn bundles_of_instance(context: &Context, seen: &mut Observation) {
     let get = |name: &String| resource::get(&context.bundles, name);
-    let installed = seen
-        .last_status()
-        .and_then(|it| it.installed_bundle_name.as_ref());
+    let installed = (seen.last_status()).and_then(|it| it.installed_bundle_name.as_ref());
     seen.installed_bundle = installed.and_then(get);
     let named = (seen.instance.as_ref()).and_then(|it| get(&it.spec.bundle_name));
     seen.instance_bundle = named.filter(|bundle| seen.manages(bundle));
@@ -96,7 +94,7 @@ pub async fn dependents(context: &Context, seen: &Observation) -> Result<Deletio
     }
     let (collection, label) = (Bundle::url_path(&(), None), BundleDeployment::LABEL);
     let path = format!("{collection}?labelSelector={label}%3D{}", seen.name);
-    let list = resource::read::<List>(&context.cluster.client, &path).await;
+    let list = context.cluster.client.get_as::<List>(&path).await;
     let list = list.and_then(|list| list.ok_or(kitbag_client::Error::NotServed));
     let bundles = list.map_err(during("list the Bundles"))?.items;
     let (store, uid) = (context.store(&seen.name), seen.deployment.uid());

@@ -11,7 +11,6 @@ use tokio::task::JoinSet;
 
 use super::decide::query::{Answer, Query};
 use crate::context::Context;
-use crate::queue::Queue;
 use kitbag_api::Reason;
 use kitbag_lifecycle::Blocker;
 use kitbag_plan::Hash;
@@ -22,7 +21,6 @@ const SOONEST_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Polls {
     context: Arc<Context>,
-    queue: Queue,
     slots: Semaphore,
 }
 
@@ -34,12 +32,9 @@ pub struct Poller {
 }
 
 impl Polls {
-    pub fn new(context: Arc<Context>, queue: Queue) -> Arc<Self> {
-        Arc::new(Self {
-            context,
-            queue,
-            slots: Semaphore::new(CONCURRENT_POLLS),
-        })
+    pub fn new(context: Arc<Context>) -> Arc<Self> {
+        let slots = Semaphore::new(CONCURRENT_POLLS);
+        Arc::new(Self { context, slots })
     }
 
     /// Starts, replaces or stops the poller to fit the query, and returns its answer if it has one.
@@ -59,6 +54,7 @@ impl Polls {
         let (key, answer) = (query.key, Arc::<Mutex<Option<Answer>>>::default());
         let (latest, mut task) = (answer.clone(), JoinSet::new());
         task.spawn(async move {
+            let subscriptions = &self.context.deployment_subscriptions;
             let mut failing_since = Instant::now();
             loop {
                 let answer = Box::pin(self.poll(&query)).await;
@@ -71,7 +67,7 @@ impl Polls {
                     pause.min(query.interval)
                 };
                 if latest.lock().replace(answer.clone()) != Some(answer) {
-                    self.queue.push(&deployment);
+                    subscriptions.queue.push(&deployment);
                 }
                 tokio::time::sleep(pause).await;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
-use kitbag_api::{Bundle, BundleInstance, BundlePhase, ConditionKind, Reason};
+use kitbag_api::{Bundle, BundleInstance, BundlePhase, Reason};
 use kitbag_apply::Cluster;
 use kitbag_instance::{Call, Host, Output, Renderer};
 use kitbag_lifecycle::record::Identity;
@@ -17,6 +17,7 @@ use kube::ResourceExt;
 use crate::context::Context;
 use crate::provisioners::{Class, Error};
 use crate::queue::Topic;
+use crate::reconcilers::bundle::not_unpacked;
 use crate::resource;
 use crate::telemetry::EventType;
 
@@ -64,10 +65,8 @@ fn find_source(
         })
     };
     let class = &bundle.spec.provisioner_class_name;
-    let (found, asked) = (
-        find(class)?,
-        spec.provisioner_class_name.as_ref().unwrap_or(class),
-    );
+    let found = find(class)?;
+    let asked = spec.provisioner_class_name.as_ref().unwrap_or(class);
     if found.name() != find(asked)?.name() {
         let message =
             format!("provisionerClassName is {asked:?}, but that of Bundle {name:?} is {class:?}");
@@ -87,7 +86,7 @@ impl Host for InstanceHost<'_> {
 
     fn bundle(&self) -> Result<ResolvedBundle, Blocker> {
         let (bundle, class) = self.source.clone()?;
-        let (name, status) = (bundle.name_any(), bundle.status.clone().unwrap_or_default());
+        let status = bundle.status.clone().unwrap_or_default();
         let (package, version) =
             (status.info.map(|it| (it.package, it.version))).unwrap_or_default();
         match (status.phase, status.digest) {
@@ -97,16 +96,7 @@ impl Host for InstanceHost<'_> {
                 identity: Identity::new(self.instance, class.name(), package),
                 class_version: class.version(),
             }),
-            (BundlePhase::Failing, _) => {
-                let unpacked = ConditionKind::Unpacked.find(&status.conditions);
-                let why = unpacked.map_or("", |condition| &condition.message);
-                let message = format!("Bundle {name:?} cannot be unpacked: {why}");
-                Err(Blocker::failed(Reason::BundleLoadFailed, message))
-            }
-            _ => {
-                let message = format!("Bundle {name:?} is not unpacked yet");
-                Err(Blocker::waiting(Reason::UnpackPending, message))
-            }
+            _ => Err(not_unpacked(&bundle)),
         }
     }
 
@@ -170,10 +160,8 @@ impl Renderer for InstanceHost<'_> {
             let files = pull.get_or_init(pulling).await.clone()?;
             let calling = provisioners.call(&class, call.job(files.clone()));
             let (metrics, name) = (&self.context.metrics, class.name());
-            let output = metrics
-                .time_render(&name, calling, Error::is_deferred)
-                .await;
-            output.map_err(|error| match error {
+            let timed = metrics.time_render(&name, calling, Error::is_deferred);
+            timed.await.map_err(|error| match error {
                 _ if error.is_deferred() => Blocker::waiting(Reason::ProvisionerBusy, error),
                 _ => call.failure(&files, error),
             })

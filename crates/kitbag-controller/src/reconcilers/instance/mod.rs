@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::host::InstanceHost;
 use crate::context::Context;
-use crate::queue::{self, Change, Queue, Topic, Wakeups};
+use crate::queue::{self, Topic, Wakeups};
 use crate::resource;
 use kitbag_api::BundleInstance;
 use kitbag_plan::{Hash, Inventory};
@@ -50,12 +50,7 @@ impl Tracked {
     }
 }
 
-pub async fn run(
-    context: Arc<Context>,
-    writer: Writer<BundleInstance>,
-    queue: Queue,
-    wakeups: Wakeups,
-) {
+pub async fn run(context: Arc<Context>, writer: Writer<BundleInstance>, wakeups: Wakeups) {
     // Until the first list of Bundles arrives, every instance would report that its Bundle is missing.
     if context.bundles.wait_until_ready().await.is_err() {
         return;
@@ -64,12 +59,11 @@ pub async fn run(
     let tracked = Mutex::new(HashMap::<String, Tracked>::new());
     let on_outage = || *context.last_outage.lock() = Some(Timestamp::now());
     let client = &context.cluster.client;
-    let watching = queue::watch_with_outages(client, writer, on_outage, |change, is_listed| {
-        let (Change::Applied(instance) | Change::Deleted(instance)) = change;
+    let watching = queue::watch_with_outages(client, writer, on_outage, |instance, change| {
         let (name, meta) = (instance.name_any(), &instance.metadata);
         context.notify(&Topic::Instance(name.clone()));
         let is_managed = context.settings.manages(meta);
-        if !is_managed || matches!(change, Change::Deleted(_)) {
+        if !is_managed || change.is_deleted {
             if let Some(former) = tracked.lock().remove(&name) {
                 forget(&context, &name);
                 if !is_managed {
@@ -79,20 +73,16 @@ pub async fn run(
             return;
         }
         let has = |finalizer| has_finalizer(instance, finalizer);
-        let inputs = (
-            meta.generation,
-            &meta.labels,
-            &meta.annotations,
-            &meta.deletion_timestamp,
-            has("orphan"),
-        );
+        let (generation, deleted) = (meta.generation, &meta.deletion_timestamp);
+        let (labels, annotations) = (&meta.labels, &meta.annotations);
+        let inputs = (generation, labels, annotations, deleted, has("orphan"));
         let inputs = Some(Hash::of(&inputs));
         let mut tracked = tracked.lock();
         let tracked = tracked.entry(name.clone()).or_insert_with(Tracked::new);
         if let Ok(mut cache) = tracked.cache.try_lock() {
             cache.catch_up(instance);
         }
-        let is_deleting = meta.deletion_timestamp.is_some();
+        let (is_deleting, is_listed) = (meta.deletion_timestamp.is_some(), change.is_listed);
         let was_present = tracked.inputs.is_some() && !tracked.is_deleting;
         tracked.is_deleting = is_deleting;
         (tracked.deletion.orphaning).fetch_or(has("orphan"), Ordering::Relaxed);
@@ -104,7 +94,7 @@ pub async fn run(
             || !has(FINALIZER)
             || (is_listed && is_deleting)
         {
-            queue.push(&name);
+            context.instance_subscriptions.queue.push(&name);
         }
     });
     let store = context.instances.clone();

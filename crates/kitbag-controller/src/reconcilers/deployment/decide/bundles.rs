@@ -4,18 +4,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kube::{Resource, ResourceExt};
-use serde_json::{Value, json};
-
-use super::observation::Observation;
-use super::step::Step;
 use kitbag_api::{
-    Bundle, BundleDeployment, BundleInstance, BundlePhase, BundleSpec, ConditionKind,
-    InstancePhase, Reason, Source,
+    Bundle, BundleDeployment, BundleInstance, BundleSpec, InstancePhase, Reason, Source,
 };
 use kitbag_lifecycle::Blocker;
 use kitbag_render::builtin_name;
 use kitbag_types::Digest;
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::model::{Observation, Step};
+use crate::reconcilers::bundle::not_unpacked;
 
 /// Returns the Bundle that the chosen source needs. There is none while the instance's name is taken.
 pub fn wanted(seen: &Observation, source: Result<Source, Blocker>) -> Result<Bundle, Blocker> {
@@ -51,10 +50,7 @@ pub fn wanted(seen: &Observation, source: Result<Source, Blocker>) -> Result<Bun
 
 /// Whether a Bundle already holds the chosen revision, as it does when `spec.follow` is first set.
 fn has_resolved_to(bundle: &Bundle, wanted: &BundleSpec, pinned: &Source) -> bool {
-    let resolved = bundle
-        .status
-        .as_ref()
-        .and_then(|it| it.resolved_source.as_ref());
+    let resolved = (bundle.status.as_ref()).and_then(|it| it.resolved_source.as_ref());
     resolved == Some(&pinned.clone().redacted())
         && differ_only_in_revision(&bundle.spec, wanted)
         && bundle.spec.source().git_tag() == wanted.source().git_tag()
@@ -118,22 +114,6 @@ fn content(bundle: &Bundle) -> Option<(&String, Option<&String>)> {
     let status = bundle.status.as_ref()?;
     let version = status.info.as_ref().and_then(|info| info.version.as_ref());
     Some((status.digest.as_ref()?, version))
-}
-
-/// Explains that a Bundle has no content, in the words that an instance uses.
-fn not_unpacked(bundle: &Bundle) -> Blocker {
-    let name = bundle.name_any();
-    let failing = (bundle.status.as_ref()).filter(|status| status.phase == BundlePhase::Failing);
-    match failing.and_then(|status| ConditionKind::Unpacked.find(&status.conditions)) {
-        Some(unpacked) => Blocker::failed(
-            Reason::BundleLoadFailed,
-            format!("Bundle {name:?} cannot be unpacked: {}", unpacked.message),
-        ),
-        None => Blocker::waiting(
-            Reason::UnpackPending,
-            format!("Bundle {name:?} is not unpacked yet"),
-        ),
-    }
 }
 
 /// Returns the Bundles that an instance names in its spec and its status.

@@ -6,14 +6,13 @@
 
 use std::sync::Arc;
 
+use kitbag_api::Bundle;
+use kitbag_lifecycle::FINALIZER;
 use kube::ResourceExt;
 
 use super::instance;
-use super::observation::Observation;
-use super::step::Step;
-use crate::compat::rukpak;
-use kitbag_api::Bundle;
-use kitbag_lifecycle::FINALIZER;
+use super::model::{Observation, Step};
+use crate::compat::rukpak::spec::RUKPAK_FINALIZERS;
 
 /// What is known about the way in which a deployment was deleted.
 #[derive(Default)]
@@ -40,7 +39,7 @@ pub fn remove_finalizers(seen: &Observation) -> Option<Step> {
 fn set_finalizers(seen: &Observation, own: Option<&str>) -> Option<Step> {
     let present = seen.deployment.finalizers();
     let mut wanted = present.to_vec();
-    wanted.retain(|name| name != FINALIZER && !rukpak::FINALIZERS.contains(&name.as_str()));
+    wanted.retain(|name| name != FINALIZER && !RUKPAK_FINALIZERS.contains(&name.as_str()));
     wanted.extend(own.map(Into::into));
     let differs = wanted.len() != present.len() || wanted.iter().any(|it| !present.contains(it));
     differs.then_some(Step::SetFinalizers(wanted))

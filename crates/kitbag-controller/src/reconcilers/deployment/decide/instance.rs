@@ -1,17 +1,16 @@
 //! Decides what to write to a deployment's BundleInstance: its spec, labels and annotations.
 
-use kube::ResourceExt;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-
-use super::observation::Observation;
-use super::query::invalid_spec;
-use super::step::Step;
-use crate::compat::rukpak;
 use kitbag_api::{BundleDeployment, BundleInstance, DeletionPolicy, DeploymentSpec, InstanceSpec};
 use kitbag_lifecycle::{Blocker, RENDER_REQUESTED_AT, SKIP_HOOKS, is_passed_on};
 use kitbag_plan::Hash;
 use kitbag_render::builtin_name;
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::model::{Observation, Step};
+use super::query::invalid_spec;
+use crate::compat::rukpak::spec::unwrap_values;
 
 /// The fields on which a render depends. During a deletion, only the other fields reach the instance.
 const RENDER_INPUTS: [&str; 7] = [
@@ -38,7 +37,7 @@ pub fn render_inputs(spec: &DeploymentSpec, bundle_name: &str) -> Result<Fields,
     if let Some(config) = fields.get_mut("config")
         && builtin_name(&spec.provisioner_class_name) == Some("helm")
     {
-        rukpak::unwrap_values(config).map_err(invalid_spec)?;
+        unwrap_values(config).map_err(invalid_spec)?;
     }
     Ok(fields)
 }
@@ -122,11 +121,8 @@ fn while_blocked(present: &BundleInstance, asked: &InstanceSpec) -> BundleInstan
 fn is_equal_once_stored(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Object(a), Value::Object(b)) => {
-            let has = |(key, a)| {
-                b.get::<String>(key)
-                    .is_some_and(|b| is_equal_once_stored(a, b))
-            };
-            a.len() == b.len() && a.iter().all(has)
+            let has = |key: &str, a| b.get(key).is_some_and(|b| is_equal_once_stored(a, b));
+            a.len() == b.len() && a.iter().all(|(key, a)| has(key, a))
         }
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_equal_once_stored(a, b))

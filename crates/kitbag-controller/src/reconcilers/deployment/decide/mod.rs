@@ -3,14 +3,11 @@
 pub mod bundles;
 pub mod deletion;
 pub mod instance;
-mod observation;
+mod model;
 pub mod query;
 pub mod status;
-mod step;
 #[cfg(test)]
 mod tests;
 pub mod version;
-mod withdrawn_version;
 
-pub use self::observation::Observation;
-pub use self::step::Step;
+pub use self::model::{Observation, Step};

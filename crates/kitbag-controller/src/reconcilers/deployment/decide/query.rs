@@ -64,10 +64,8 @@ impl Query {
             return Ok(None);
         };
         let source = &self.source;
-        let message = match (
-            range.newest(listed.iter().map(String::as_str)),
-            listed.len(),
-        ) {
+        let newest = range.newest(listed.iter().map(String::as_str));
+        let message = match (newest, listed.len()) {
             (Some(newest), _) => return Ok(Some(newest)),
             (None, 0) => format!("{source} lists no versions"),
             (None, count) => format!("{source} lists {count} versions, and none is in {text:?}"),

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::observation::Observation;
+use super::model::Observation;
 use super::version::describe;
 use kitbag_api::ConditionKind::{
     Available, Degraded, HasValidBundle, Healthy, Installed, Ready, Resolved, Unpacked,
@@ -124,11 +124,7 @@ fn set_installed(
             _ => Reason::InstallFailed,
         };
         conditions.set(Installed, false, reason, message);
-    } else if Installed
-        .holding(previous)
-        .and(instance_is(Installed))
-        .is_none()
-    {
+    } else if Installed.holding(previous).is_none() || instance_is(Installed).is_none() {
         let (reason, message) = why_not_ready(seen, blocker).unwrap_or_default();
         conditions.say(Installed, false, reason, message);
     }
@@ -139,12 +135,10 @@ fn is_applied(seen: &Observation, status: &InstanceStatus) -> bool {
     let Some((instance, ready)) = seen.instance.as_ref().zip(Ready.find(&status.conditions)) else {
         return false;
     };
+    let is_in_doubt = [InstancePhase::Upgrading, InstancePhase::Error].contains(&status.phase);
     let is_active_revision_applied = match &seen.record {
         Some(record) => record.installed == record.active_revision().map(|it| it.number),
-        None => !matches!(
-            status.phase,
-            InstancePhase::Upgrading | InstancePhase::Error
-        ),
+        None => !is_in_doubt,
     };
     // With no rollout in progress, Progressing means that the next one has yet to start.
     let awaits_rollout =

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::deletion::DeletionState;
-use super::observation::Following;
+use super::model::Following;
 use super::{Observation, Step, bundles, deletion, instance, status, version};
 use kitbag_api::{Bundle, BundleInstance, Followed, Reason};
 use kitbag_lifecycle::{Blocker, FINALIZER, Record};

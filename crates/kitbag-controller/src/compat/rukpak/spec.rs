@@ -1,6 +1,12 @@
-//! rukpak takes a chart's values as YAML in the string `config.values`.
+//! The parts of a BundleDeployment that only rukpak has: its finalizers and its form of values.
 
 use serde_json::{Map, Value};
+
+/// kitbag removes these finalizers from a deployment, because rukpak is no longer there to do so.
+pub const RUKPAK_FINALIZERS: [&str; 2] = [
+    "core.rukpak.io/delete-cached-bundle",
+    "core.rukpak.io/cleanup-unpack-cache",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -16,7 +22,8 @@ pub enum Error {
     Yaml(#[from] kitbag_values::Error),
 }
 
-/// Replaces a config in rukpak's form with the values that it holds, and leaves any other as it is.
+/// rukpak takes a chart's values as YAML in the string `config.values`. This replaces such a config
+/// with the values that it holds, and leaves any other as it is.
 pub fn unwrap_values(config: &mut Value) -> Result<(), Error> {
     // A lone mapping is Flux's spelling, or a lost `|`. The chart would not see the values in it, so
     // it would render its defaults, and all other objects would be pruned.

@@ -1,15 +1,15 @@
-//! What a reconcile knows about one deployment, as plain data.
+//! The input and the output of every decision about a deployment, as plain data.
 
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::ResourceExt;
-
 use kitbag_api::{
     Bundle, BundleDeployment, BundleInstance, DeploymentStatus, Followed, InstancePhase,
     InstanceStatus,
 };
 use kitbag_lifecycle::{Blocker, RENDER_REQUESTED_AT, Record};
+use kitbag_plan::Hash;
+use kube::ResourceExt;
 
 /// The objects include the replies to this reconcile's own writes.
 pub struct Observation {
@@ -98,4 +98,27 @@ impl Observation {
     pub fn is_owner(&self, reference: &OwnerReference) -> bool {
         Some(&reference.uid) == self.deployment.metadata.uid.as_ref()
     }
+}
+
+/// A change that a decision asks for.
+pub enum Step {
+    SetFinalizers(Vec<String>),
+    CreateBundle(Box<Bundle>),
+    /// Takes an existing Bundle as the one that the spec asks for. This needs no request.
+    UseBundle(Arc<Bundle>),
+    /// Gives the Bundle an ownerReference to the deployment.
+    AdoptBundle(Arc<Bundle>),
+    /// Removes the deployment's label and ownerReference from the Bundle.
+    ReleaseBundle(Arc<Bundle>),
+    DeleteBundle(Arc<Bundle>),
+    /// Notes that the instance matches the desired state with this hash. This needs no request.
+    KeepInstance(Hash),
+    /// Creates or replaces the instance, so that it matches the desired state with this hash.
+    WriteInstance(Box<BundleInstance>, Hash),
+    /// Removes the deployment's label from the instance.
+    ReleaseInstance(Arc<BundleInstance>),
+    DeleteInstance(Arc<BundleInstance>),
+    /// Deletes the instance again, this time with `--cascade=orphan`.
+    ForwardOrphan(Arc<BundleInstance>),
+    WriteStatus,
 }
