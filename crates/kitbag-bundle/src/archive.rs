@@ -8,7 +8,7 @@ use flate2::bufread::MultiGzDecoder;
 use tar::{EntryType, Header};
 
 use crate::error::{Error, LinkFault};
-use crate::files::Files;
+use crate::files::{Content, Files};
 use crate::limits::{Budget, Limits};
 use crate::path::{self, is_ignored};
 use crate::tree::{BrokenLinks, Node, Tree, is_system_path};
@@ -48,12 +48,8 @@ pub fn pack(files: &Files) -> Result<Vec<u8>, Error> {
     append(EntryType::Directory, 0o755, &root, &[])?;
     for (path, content) in files.iter() {
         let content = (content.read()).map_err(|e| io::Error::other(format!("{path}: {e}")))?;
-        append(
-            EntryType::Regular,
-            0o644,
-            &format!("{root}{path}"),
-            &content,
-        )?;
+        let path = format!("{root}{path}");
+        append(EntryType::Regular, 0o644, &path, &content)?;
     }
     Ok(archive.into_inner()?)
 }
@@ -98,15 +94,11 @@ impl Unpacker {
         }
     }
 
-    pub fn add_file(&mut self, name: &str, content: Bytes) -> Result<(), Error> {
-        self.add_node(name, content.len() as u64, Node::File(content))
-    }
-
-    pub(crate) fn add_node(&mut self, name: &str, size: u64, node: Node) -> Result<(), Error> {
-        self.budget.add_file(size)?;
+    pub fn add_file(&mut self, name: &str, content: Content) -> Result<(), Error> {
+        self.budget.add_file(content.held())?;
         let path = path::clean(name.as_bytes())?;
         if !path.is_empty() && !path.split('/').any(is_ignored) {
-            self.tree.insert(path, node);
+            self.tree.insert(path, Node::File(content));
         }
         Ok(())
     }
@@ -123,11 +115,8 @@ impl Unpacker {
     /// Resolves links, and removes the directory that wraps the bundle, if one does.
     pub(crate) fn finish(mut self) -> Result<Files, Error> {
         let wrapper = self.tree.wrapper().filter(|_| !self.rooted);
-        let mut files = self.tree.files(
-            wrapper.unwrap_or_default(),
-            &mut self.budget,
-            BrokenLinks::Refuse,
-        )?;
+        let root = wrapper.unwrap_or_default();
+        let mut files = (self.tree).files(root, &mut self.budget, BrokenLinks::Refuse)?;
         files.wrapper = wrapper.map(|prefix| prefix.trim_end_matches('/').to_owned());
         Ok(files)
     }
@@ -200,7 +189,7 @@ impl Unpacker {
             EntryType::Directory => Node::Directory,
             EntryType::Regular if is_pax_sparse(entry)? => return Err(Error::Sparse(path.into())),
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                Node::File(self.read_content(entry)?)
+                Node::File(Content::Memory(self.read_content(entry)?))
             }
             EntryType::Symlink => Node::Link(link_target(entry)?),
             // A base image has hundreds of hard links to busybox. Copies would exceed the limit.
@@ -226,21 +215,13 @@ impl Unpacker {
 
     fn hard_link(&mut self, path: &str, target: String, layer: &Tree) -> Result<Node, Error> {
         let original = path::clean(target.as_bytes()).map_err(|_| LinkFault::Escapes);
-        let node = original.and_then(|original| {
-            (layer.get(&original).or_else(|| self.tree.get(&original)))
-                .cloned()
-                .ok_or(LinkFault::Dangles)
-        });
-        let path = path.to_owned();
-        let node = node.map_err(|fault| Error::Link {
-            path,
-            target,
-            fault,
-        })?;
+        let find = |path: String| layer.get(&path).or_else(|| self.tree.get(&path)).cloned();
+        let node = original.and_then(|original| find(original).ok_or(LinkFault::Dangles));
+        let node = node.map_err(|fault| Error::Link(path.to_owned(), target, fault))?;
         match &node {
-            Node::File(content) => self.budget.add_file(content.len() as u64)?,
+            Node::File(content) => self.budget.add_file(content.held())?,
             Node::Link(target) => self.budget.add_file(target.len() as u64)?,
-            Node::Directory | Node::Absent(_) => {}
+            Node::Directory => {}
         }
         Ok(node)
     }
@@ -313,13 +294,7 @@ mod tests {
         let second = links(EntryType::Symlink, "b", 1, &format!("{detour}a0"));
         assert!(with_links(&first).is_ok());
         let refusal = with_links(&[first, second].concat());
-        assert!(matches!(
-            refusal,
-            Err(Error::Link {
-                fault: LinkFault::Loops,
-                ..
-            })
-        ));
+        assert!(matches!(refusal, Err(Error::Link(_, _, LinkFault::Loops))));
     }
 
     #[test]

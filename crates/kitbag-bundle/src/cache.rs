@@ -22,16 +22,14 @@ pub struct Cache {
 impl Cache {
     /// Opens `root/name`, and creates it if it is missing.
     pub fn open(root: Option<&Path>, name: &str) -> Self {
-        let usable = |directory: &PathBuf| {
-            make_private(directory)
-                .inspect_err(|error| {
-                    tracing::warn!("not using the cache {}: {error}", directory.display());
-                })
-                .is_ok()
-        };
-        Self {
-            directory: root.map(|root| root.join(name)).filter(usable),
+        let mut directory = root.map(|root| root.join(name));
+        if let Some(path) = &directory
+            && let Err(error) = make_private(path)
+        {
+            tracing::warn!("not using the cache {}: {error}", path.display());
+            directory = None;
         }
+        Self { directory }
     }
 
     /// The path of an entry that exists and that nobody else can have written.
@@ -90,9 +88,7 @@ fn remove_unused(directory: &Path) -> io::Result<()> {
     for entry in fs::read_dir(directory)?.flatten() {
         // The user chose the directory, and may keep other things in it.
         let name = entry.file_name().into_encoded_bytes();
-        let is_ours = name
-            .get(..64)
-            .is_some_and(|hash| hash.iter().all(u8::is_ascii_hexdigit));
+        let is_ours = (name.get(..64)).is_some_and(|hash| hash.iter().all(u8::is_ascii_hexdigit));
         let last_use = entry.metadata().and_then(|metadata| metadata.accessed());
         if is_ours && last_use.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_UNUSED)) {
             // Another process may have removed it already.
@@ -103,15 +99,11 @@ fn remove_unused(directory: &Path) -> io::Result<()> {
 }
 
 fn make_private(directory: &Path) -> io::Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(directory)?;
-    if is_private(&fs::metadata(directory)?) {
-        Ok(())
-    } else {
-        Err(io::Error::other("another user may write to it"))
+    (DirBuilder::new().recursive(true).mode(0o700)).create(directory)?;
+    if !is_private(&fs::metadata(directory)?) {
+        return Err(io::Error::other("another user may write to it"));
     }
+    Ok(())
 }
 
 fn is_private(metadata: &fs::Metadata) -> bool {

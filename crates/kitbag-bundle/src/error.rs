@@ -22,20 +22,16 @@ pub enum Error {
     Headers,
     #[error("the path {0:?} leaves the bundle")]
     PathEscapes(String),
-    #[error("the link {path:?} to {target:?} {fault}")]
-    Link {
-        path: String,
-        target: String,
-        fault: LinkFault,
-    },
+    #[error("the link {0:?} to {1:?} {2}")]
+    Link(String, String, LinkFault),
     #[error("the file name {0:?} is not UTF-8, or is longer than 4096 bytes")]
     FileName(String),
     #[error("{0:?} is stored as a sparse file in the pax format; pack it without --sparse")]
     Sparse(String),
     #[error("it holds no files")]
     Empty,
-    #[error("{} and {} both have the path {path:?}", origins[0], origins[1])]
-    Clash { path: String, origins: [String; 2] },
+    #[error("{1} and {2} both have the path {0:?}")]
+    Clash(String, String, String),
     #[error("{0}")]
     Unavailable(String),
 }

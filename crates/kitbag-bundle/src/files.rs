@@ -50,6 +50,10 @@ impl Files {
         self.contents.get(path).map(Content::read).transpose()
     }
 
+    pub(crate) fn insert(&mut self, path: String, content: Content) {
+        self.contents.insert(path, content);
+    }
+
     pub fn get(&self, path: &str) -> Option<&Content> {
         self.contents.get(path)
     }
@@ -61,6 +65,14 @@ impl Files {
 }
 
 impl Content {
+    /// The number of bytes in memory.
+    pub(crate) fn held(&self) -> u64 {
+        match self {
+            Self::Memory(bytes) => bytes.len() as u64,
+            Self::Disk(_) | Self::Absent(_) => 0,
+        }
+    }
+
     pub fn read(&self) -> io::Result<Cow<'_, [u8]>> {
         match self {
             Self::Memory(bytes) => Ok(Cow::Borrowed(bytes)),

@@ -66,12 +66,9 @@ fn read_directory(directory: &Path, limits: Limits) -> Result<Files, Error> {
         entry.depth() == 0 || !entry.file_name().to_str().is_some_and(is_ignored)
     };
     let mut budget = Budget::new(limits);
-    let mut files = Vec::new();
-    for entry in WalkDir::new(&root)
-        .follow_links(true)
-        .into_iter()
-        .filter_entry(wanted)
-    {
+    let mut files = Files::default();
+    let entries = WalkDir::new(&root).follow_links(true).into_iter();
+    for entry in entries.filter_entry(wanted) {
         let entry = entry.map_err(|error| walk_error(&root, error))?;
         if entry.path_is_symlink() && !entry.path().canonicalize()?.starts_with(&root) {
             return Err(bad_link(&root, entry.path(), LinkFault::Escapes));
@@ -81,13 +78,13 @@ fn read_directory(directory: &Path, limits: Limits) -> Result<Files, Error> {
             let name = relative(&root, entry.path());
             let name =
                 (name.to_str()).ok_or_else(|| Error::FileName(name.display().to_string()))?;
-            files.push((name.to_owned(), Content::Disk(entry.into_path())));
+            files.insert(name.to_owned(), Content::Disk(entry.into_path()));
         } else if entry.path_is_symlink() {
             // Links to directories can multiply without ever reaching a file.
             budget.add_file(0)?;
         }
     }
-    Ok(Files::from_iter(files))
+    Ok(files)
 }
 
 fn walk_error(root: &Path, error: walkdir::Error) -> Error {
@@ -100,11 +97,9 @@ fn walk_error(root: &Path, error: walkdir::Error) -> Error {
 }
 
 fn bad_link(root: &Path, link: &Path, fault: LinkFault) -> Error {
-    Error::Link {
-        path: relative(root, link).display().to_string(),
-        target: (fs::read_link(link).unwrap_or_default().display()).to_string(),
-        fault,
-    }
+    let target = fs::read_link(link).unwrap_or_default();
+    let [path, target] = [relative(root, link), &target].map(|path| path.display().to_string());
+    Error::Link(path, target, fault)
 }
 
 fn relative<'p>(root: &Path, path: &'p Path) -> &'p Path {

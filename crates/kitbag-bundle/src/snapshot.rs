@@ -13,7 +13,6 @@ use crate::error::Error;
 use crate::files::{Absence, Content, Files, Unavailable};
 use crate::limits::Limits;
 use crate::path;
-use crate::tree::Node;
 
 /// The reserved lengths of absent files.
 const LFS: u64 = u64::MAX;
@@ -35,27 +34,22 @@ pub fn join(directories: Vec<Directory>) -> Result<Files, Error> {
         for (file, content) in files {
             let path = path::clean(format!("{directory}/{file}").as_bytes())?;
             if let Some((first, _)) = all.insert(path.clone(), (name, content)) {
-                return Err(clash(&path, first, name));
+                return Err(Error::Clash(path, first.clone(), name.clone()));
             }
         }
     }
     for (path, (name, _)) in &all {
         let mut parents = path.match_indices('/').map(|(end, _)| &path[..end]);
         if let Some((file, (first, _))) = parents.find_map(|parent| all.get_key_value(parent)) {
-            return Err(clash(file, first, name));
+            return Err(Error::Clash(
+                file.clone(),
+                first.to_string(),
+                name.to_string(),
+            ));
         }
     }
-    let files = all.into_iter();
-    Ok(files
-        .map(|(path, (_, content))| (path, Content::Memory(content.clone())))
-        .collect())
-}
-
-fn clash(path: &str, first: &str, second: &str) -> Error {
-    Error::Clash {
-        path: path.to_owned(),
-        origins: [first.to_owned(), second.to_owned()],
-    }
+    let file = |(path, (_, content)): (_, (_, &Bytes))| (path, Content::Memory(content.clone()));
+    Ok(all.into_iter().map(file).collect())
 }
 
 pub fn encode(files: Files) -> Result<Bytes, Error> {
@@ -86,10 +80,7 @@ pub fn decode(
     while !snapshot.is_empty() {
         let path = next_part(&mut snapshot)?;
         let path = String::from_utf8_lossy(&path);
-        match next_absence(&mut snapshot) {
-            Some(why) => unpacker.add_node(&path, 0, Node::Absent(why))?,
-            None => unpacker.add_file(&path, next_part(&mut snapshot)?)?,
-        }
+        unpacker.add_file(&path, next_content(&mut snapshot)?)?;
     }
     let mut files = unpacker.finish()?;
     if files.paths().next().is_none() {
@@ -97,10 +88,7 @@ pub fn decode(
         return Err(reason.map_or(Error::Empty, Error::Unavailable));
     }
     // Plugins take a wrapper to mean that the files were packaged, so a snapshot reports none.
-    let root = files
-        .wrapper
-        .take()
-        .map_or_else(String::new, |name| name + "/");
+    let root = (files.wrapper.take()).map_or_else(String::new, |name| name + "/");
     for (path, reason) in unavailable {
         match path.strip_prefix(&root) {
             Some(path) => drop(files.unavailable.insert(path.to_owned(), reason)),
@@ -112,14 +100,14 @@ pub fn decode(
     Ok(files)
 }
 
-fn next_absence(snapshot: &mut Bytes) -> Option<Absence> {
-    let why = match u64::from_be_bytes(*snapshot.first_chunk()?) {
-        LFS => Absence::Lfs,
-        LINK => Absence::Link,
-        _ => return None,
+fn next_content(snapshot: &mut Bytes) -> Result<Content, Error> {
+    let why = match snapshot.first_chunk().copied().map(u64::from_be_bytes) {
+        Some(LFS) => Absence::Lfs,
+        Some(LINK) => Absence::Link,
+        _ => return next_part(snapshot).map(Content::Memory),
     };
     snapshot.advance(size_of::<u64>());
-    Some(why)
+    Ok(Content::Absent(why))
 }
 
 fn next_part(snapshot: &mut Bytes) -> Result<Bytes, Error> {
@@ -131,7 +119,7 @@ fn next_part(snapshot: &mut Bytes) -> Result<Bytes, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{BrokenLinks, Budget, Tree};
+    use crate::{BrokenLinks, Budget, Node, Tree};
     use kitbag_types::Size;
 
     const LIMITS: Limits = Limits {
@@ -191,7 +179,7 @@ mod tests {
             match (entry.split_once('>'), entry.strip_suffix('@')) {
                 (Some((path, target)), _) => tree.insert(path.into(), Node::Link(target.into())),
                 (_, Some(path)) => drop(tree.submodules.insert(path.into(), entry.into())),
-                _ => tree.insert(entry.into(), Node::File(Bytes::new())),
+                _ => tree.insert(entry.into(), Node::File(Content::Memory(Bytes::new()))),
             }
         }
         let files = tree

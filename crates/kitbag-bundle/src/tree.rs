@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use bytes::Bytes;
-
 use crate::error::{Error, LinkFault};
 use crate::files::{Absence, Content, Files, Unavailable};
 use crate::limits::Budget;
@@ -25,10 +23,9 @@ const MANIFESTS: &str = "manifests";
 
 #[derive(Clone)]
 pub enum Node {
-    File(Bytes),
+    File(Content),
     Directory,
     Link(String),
-    Absent(Absence),
 }
 
 /// Nodes by clean path. A directory that holds something need not have a node of its own.
@@ -64,9 +61,7 @@ impl Tree {
 
     /// Empties a directory, given with its final slash.
     pub(crate) fn remove_below(&mut self, prefix: &str) {
-        let paths: Vec<_> = below(&self.nodes, prefix)
-            .map(|(path, _)| path.clone())
-            .collect();
+        let paths = Vec::from_iter(below(&self.nodes, prefix).map(|(path, _)| path.clone()));
         for path in paths {
             self.nodes.remove(&path);
         }
@@ -105,20 +100,21 @@ impl Tree {
         budget: &mut Budget,
         broken_links: BrokenLinks,
     ) -> Result<Files, Error> {
-        let holds = |directory| below(&self.nodes, directory).next().is_some();
+        let holds = |directory| self.has_below(directory);
         let mut walk = Walk {
             tree: self,
             budget,
             broken_links,
             has_base_image: holds("etc/") && (holds("usr/") || holds("bin/")),
             open_links: Vec::new(),
-            files: Vec::new(),
-            unavailable: Unavailable::new(),
+            files: Files::default(),
         };
         walk.directory(prefix, "")?;
-        let mut files = Files::from_iter(walk.files);
-        files.unavailable = walk.unavailable;
-        Ok(files)
+        Ok(walk.files)
+    }
+
+    fn has_below(&self, prefix: &str) -> bool {
+        below(&self.nodes, prefix).next().is_some()
     }
 
     /// Resolves every link in a path. An absolute target starts at the tree's root.
@@ -159,8 +155,7 @@ struct Walk<'t> {
     has_base_image: bool,
     /// The links to directories that led here.
     open_links: Vec<&'t str>,
-    files: Vec<(String, Content)>,
-    unavailable: Unavailable,
+    files: Files,
 }
 
 impl<'t> Walk<'t> {
@@ -172,12 +167,8 @@ impl<'t> Walk<'t> {
                 Node::Link(target) if !(self.has_base_image && is_system_path(path)) => {
                     self.link(path, target, name)?;
                 }
-                Node::File(content) if shown.is_empty() => self.add(name, content),
+                Node::File(content) if shown.is_empty() => self.files.insert(name, content.clone()),
                 Node::File(content) => self.add_copy(name, content)?,
-                Node::Absent(why) if shown.is_empty() => {
-                    self.files.push((name, Content::Absent(*why)));
-                }
-                Node::Absent(why) => self.add_absent(name, *why)?,
                 Node::Directory | Node::Link(_) if shown.is_empty() => {}
                 // These add no file, but count because every link to their directory visits them.
                 Node::Directory | Node::Link(_) => self.budget.add_file(0)?,
@@ -188,7 +179,7 @@ impl<'t> Walk<'t> {
             if !shown.is_empty() {
                 self.budget.add_file((name.len() + reason.len()) as u64)?;
             }
-            self.unavailable.insert(name, reason.clone());
+            self.files.unavailable.insert(name, reason.clone());
         }
         Ok(())
     }
@@ -196,11 +187,19 @@ impl<'t> Walk<'t> {
     fn link(&mut self, path: &'t str, target: &str, name: String) -> Result<(), Error> {
         let real = match self.follow(path, target) {
             Ok(real) => real,
-            Err(fault) => return self.broken_link(path, target, name, fault),
+            Err(fault) if self.broken_links == BrokenLinks::Refuse => {
+                return Err(Error::Link(path.into(), target.into(), fault));
+            }
+            Err(fault) => {
+                // Both names are cut short, because the budget does not count these messages.
+                let short = |text: &str| text[..text.floor_char_boundary(200)].to_owned();
+                let reason = Error::Link(short(path), short(target), fault).to_string();
+                self.files.unavailable.insert(name.clone(), reason);
+                return self.add_copy(name, &Content::Absent(Absence::Link));
+            }
         };
         match self.tree.get(&real) {
             Some(Node::File(content)) => return self.add_copy(name, content),
-            Some(Node::Absent(why)) => return self.add_absent(name, *why),
             _ => self.budget.add_file(0)?,
         }
         self.open_links.push(path);
@@ -209,36 +208,12 @@ impl<'t> Walk<'t> {
         Ok(())
     }
 
-    fn broken_link(
-        &mut self,
-        path: &str,
-        target: &str,
-        name: String,
-        fault: LinkFault,
-    ) -> Result<(), Error> {
-        let error = |path: &str, target: &str| Error::Link {
-            path: path.into(),
-            target: target.into(),
-            fault,
-        };
-        if self.broken_links == BrokenLinks::Refuse {
-            return Err(error(path, target));
-        }
-        // Both names are cut short, because the budget does not count these messages.
-        let [path, target] = [path, target].map(|text| &text[..text.floor_char_boundary(200)]);
-        self.unavailable
-            .insert(name.clone(), error(path, target).to_string());
-        self.add_absent(name, Absence::Link)
-    }
-
     /// The file that a link leads to, or the directory, if that may be entered.
     fn follow(&self, path: &'t str, target: &str) -> Result<String, LinkFault> {
         let real = self.tree.resolve(path)?;
-        let is_empty = below(&self.tree.nodes, &format!("{real}/"))
-            .next()
-            .is_none();
+        let is_empty = !self.tree.has_below(&format!("{real}/"));
         match self.tree.get(&real) {
-            Some(Node::File(_) | Node::Absent(_)) => Ok(real),
+            Some(Node::File(_)) => Ok(real),
             _ if real.is_empty() => Err(LinkFault::Loops),
             None if is_empty && target.starts_with('/') => Err(LinkFault::Escapes),
             None if is_empty => Err(LinkFault::Dangles),
@@ -249,21 +224,11 @@ impl<'t> Walk<'t> {
         }
     }
 
-    /// Names count too, because links within links make them long.
-    fn add_copy(&mut self, name: String, content: &Bytes) -> Result<(), Error> {
-        self.budget.add_file((content.len() + name.len()) as u64)?;
-        self.add(name, content);
+    /// Adds a file under a link's name. Names count too, because links within links make them long.
+    fn add_copy(&mut self, name: String, content: &Content) -> Result<(), Error> {
+        self.budget.add_file(content.held() + name.len() as u64)?;
+        self.files.insert(name, content.clone());
         Ok(())
-    }
-
-    fn add_absent(&mut self, name: String, why: Absence) -> Result<(), Error> {
-        self.budget.add_file(name.len() as u64)?;
-        self.files.push((name, Content::Absent(why)));
-        Ok(())
-    }
-
-    fn add(&mut self, name: String, content: &Bytes) {
-        self.files.push((name, Content::Memory(content.clone())));
     }
 }
 

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::wasm::bindings::types;
 use kitbag_types::Size;
+
+use crate::wasm::bindings::types;
 
 /// The most that is kept of one message from a plugin.
 const MAX_MESSAGE: usize = 16 << 10;

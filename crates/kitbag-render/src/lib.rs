@@ -4,16 +4,14 @@
 //! [`Limits`], and returns a value or an [`Error`] whatever the plugin does. All calls block, and
 //! may be made from any thread.
 
-mod builtin;
 mod error;
 mod output;
 mod request;
 mod runtime;
 mod wasm;
 
-pub use builtin::{builtin_name, builtin_names};
 pub use error::Error;
 pub use output::{HookCleanup, HookEvent, Lifecycle, Metadata, Object, Rendered};
 pub use request::{Cluster, Limits, Offline, Request};
-pub use runtime::Runtime;
+pub use runtime::{Runtime, builtin_name, builtin_names};
 pub use wasm::plugin::Plugin;

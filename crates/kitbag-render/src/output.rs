@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use kitbag_bundle::Files;
 use serde::de::IgnoredAny;
 
 use crate::error::{Error, shorten};
 use crate::request::Limits;
 use crate::wasm::bindings::types;
-use kitbag_bundle::Files;
 
 pub use types::Metadata;
 

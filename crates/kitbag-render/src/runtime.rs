@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use crate::builtin::{self, BUILTINS};
+use kitbag_bundle::Files;
+use kitbag_types::Digest;
+
 use crate::error::Error;
 use crate::request::Limits;
 use crate::wasm::compiler::{Compiler, Loaded};
 use crate::wasm::plugin::Plugin;
-use kitbag_bundle::Files;
-use kitbag_types::Digest;
 
 /// A built-in class that recognises a bundle, its plugin, and the result of `inspect`.
 type Match = (&'static str, Arc<Plugin>, Result<(), Error>);
@@ -36,7 +36,7 @@ impl Runtime {
 
     /// The built-in plugin of a provisioner class, or `None` if the class is not built in.
     pub fn builtin(&self, class: &str) -> Option<Loaded> {
-        Some(self.builtin_at(builtin::index(class)?))
+        Some(self.builtin_at(builtin_index(class)?))
     }
 
     /// The first built-in plugin that accepts the files.
@@ -78,44 +78,116 @@ impl Runtime {
         Err(Error::UnknownFormat(refusals))
     }
 
-    /// The plugin in a component's file.
     pub fn load(&self, wasm: &[u8]) -> Loaded {
         if wasm.len() as u64 > self.compiler.limits.component.0 {
             return Err(Error::TooLarge(self.compiler.limits.component));
         }
-        let component = self
-            .compiler
-            .compile("the plugin", &Digest::of(wasm).hex(), wasm)?;
+        let hash = Digest::of(wasm).hex();
         let runtime = self.clone();
-        self.compiler.link(
-            &component,
-            Some(Arc::new(move |files| runtime.check_unavailable(files))),
-        )
+        let fallback = Arc::new(move |files: &_| runtime.check_unavailable(files));
+        (self.compiler).load("the plugin", &hash, wasm, Some(fallback))
     }
 
-    /// Lets the built-in plugin that recognises the bundle decide about its unavailable paths.
+    /// Lets the built-in plugins decide about a bundle's unavailable paths.
     ///
     /// A plugin that was built before `bundle.unavailable` existed would skip a submodule and
     /// render too little. Refusing every submodule would break bundles that keep one elsewhere.
+    /// One bundle can hold several formats, so each built-in plugin may refuse. The last one can
+    /// search anywhere, and so is asked only if no other has recognised the bundle.
     fn check_unavailable(&self, files: &Arc<Files>) -> Result<(), Error> {
+        let mut is_recognised = false;
         for index in 0..BUILTINS.len() {
-            if let Some(verdict) = self.builtin_at(index)?.check_unavailable(files) {
-                return verdict;
+            if !is_recognised || index < BUILTINS.len() - 1 {
+                is_recognised |= self.builtin_at(index)?.check_unavailable(files)?;
             }
         }
-        let first = files.unavailable.clone().pop_first();
-        first.map_or(Ok(()), |(path, cause)| Err(Error::Read { path, cause }))
+        let mut unchecked = files
+            .unavailable
+            .clone()
+            .into_iter()
+            .filter(|_| !is_recognised);
+        (unchecked.next()).map_or(Ok(()), |(path, cause)| Err(Error::Read { path, cause }))
     }
 
     fn builtin_at(&self, index: usize) -> Loaded {
         let builtin = &BUILTINS[index];
         let load = || {
             let title = format!("the {} plugin", builtin.name);
-            let component = self
-                .compiler
-                .compile(&title, builtin.hash(), builtin.wasm)?;
-            self.compiler.link(&component, None)
+            (self.compiler).load(&title, builtin.hash(), builtin.wasm, None)
         };
         self.builtins[index].get_or_init(load).clone()
+    }
+}
+
+/// A built-in provisioner class. Its component is embedded, and runs like any other.
+struct Builtin {
+    name: &'static str,
+    wasm: &'static [u8],
+    /// Recorded when the component is built, so that a warm start never touches `wasm`.
+    sha256: &'static str,
+}
+
+macro_rules! embed {
+    ($name:literal) => {
+        Builtin {
+            name: $name,
+            wasm: include_bytes!(concat!("../components/", $name, ".wasm")),
+            sha256: include_str!(concat!("../components/", $name, ".sha256")),
+        }
+    };
+}
+
+/// Format detection tries these in order, so the plugin that accepts the most comes last.
+static BUILTINS: &[Builtin] = &[embed!("helm"), embed!("registry"), embed!("plain")];
+
+impl Builtin {
+    fn hash(&self) -> &'static str {
+        self.sha256.split_whitespace().next().unwrap_or_default()
+    }
+}
+
+/// The position in [`BUILTINS`] of a class, given by its short name or in any of rukpak's spellings.
+fn builtin_index(class: &str) -> Option<usize> {
+    let name = match class {
+        "core.rukpak.io/plain-v0" => "plain",
+        _ => (class.strip_prefix("core.rukpak.io/"))
+            .or_else(|| class.strip_prefix("core-rukpak-io-"))
+            .unwrap_or(class),
+    };
+    builtin_names().position(|known| known == name)
+}
+
+/// The short name of a built-in provisioner class, given in any of its spellings.
+pub fn builtin_name(class: &str) -> Option<&'static str> {
+    Some(BUILTINS[builtin_index(class)?].name)
+}
+
+pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+    BUILTINS.iter().map(|builtin| builtin.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kitbag_types::Digest;
+
+    #[test]
+    fn recorded_hashes_are_those_of_the_components() {
+        for builtin in BUILTINS {
+            assert_eq!(builtin.hash(), Digest::of(builtin.wasm).hex());
+        }
+    }
+
+    #[test]
+    fn classes_answer_to_rukpaks_spellings() {
+        for class in [
+            "plain",
+            "core.rukpak.io/plain",
+            "core-rukpak-io-plain",
+            "core.rukpak.io/plain-v0",
+        ] {
+            assert_eq!(builtin_name(class), Some("plain"));
+        }
+        assert_eq!(builtin_name("example.com/plain"), None);
     }
 }

@@ -4,7 +4,6 @@ use std::io;
 use std::time::Duration;
 
 use http::StatusCode;
-
 use kitbag_types::{Digest, Size};
 
 /// The step that failed, what it was applied to, and the cause.
@@ -80,12 +79,8 @@ pub enum Cause {
     Redirects(usize),
     #[error("what the server sent is not a .tgz or .tar archive")]
     NotArchive,
-    #[error("the archive has the digest {found}, which does not match {by}, {expected}")]
-    WrongDigest {
-        found: Digest,
-        expected: Digest,
-        by: &'static str,
-    },
+    #[error("the archive has the digest {0}, which does not match {1}, {2}")]
+    WrongDigest(Digest, &'static str, Digest),
     #[error(
         "the content has changed since it was first fetched: its digest was {pinned} and is now {found}; a Bundle that is made anew would take that"
     )]
@@ -93,7 +88,7 @@ pub enum Cause {
     #[error(transparent)]
     Git(#[from] crate::git::Error),
     #[error(transparent)]
-    Index(#[from] crate::helm_repo::IndexError),
+    Index(#[from] crate::helm_repo::index::IndexError),
     #[error("it has no versions")]
     NoVersions,
     #[error("a signature is required (--verify-key), and only an image can have one")]

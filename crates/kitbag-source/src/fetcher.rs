@@ -6,13 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use kitbag_bundle::snapshot::{self, Directory};
+use kitbag_bundle::{Cache, Files, Limits, Unavailable, archive};
+use kitbag_types::Digest;
 
 use crate::auth::Access;
 use crate::error::{Cause, Error};
 use crate::network::{Network, blocking};
 use crate::signature::Keys;
-use kitbag_bundle::{Cache, Files, Limits};
-use kitbag_types::Digest;
 
 /// Fetches from every kind of source. Its calls may be cancelled or repeated at any point.
 #[derive(Clone)]
@@ -24,7 +25,6 @@ pub struct Fetcher {
     cache: Cache,
 }
 
-/// A fetched bundle.
 #[derive(Debug)]
 pub struct Pulled {
     /// The digest of an image's manifest or index, of an archive, or of a snapshot.
@@ -40,6 +40,12 @@ pub struct Pulled {
 pub struct Pin {
     pub digest: Digest,
     pub revision: Option<String>,
+}
+
+/// What a cached blob holds.
+pub(crate) enum Format {
+    Archive,
+    Snapshot(Unavailable),
 }
 
 impl Fetcher {
@@ -116,10 +122,10 @@ impl Fetcher {
     pub(crate) async fn cached(
         &self,
         digest: &Digest,
-        decode: impl Decode,
+        format: Format,
     ) -> Result<Option<Pulled>, Cause> {
         match self.load_blob(digest).await {
-            Some(content) => self.decode(digest, content, decode).await.map(Some),
+            Some(content) => self.decode(digest, content, format).await.map(Some),
             None => Ok(None),
         }
     }
@@ -130,7 +136,7 @@ impl Fetcher {
         content: Bytes,
         pinned: Option<&Digest>,
         stated: Option<(Digest, &'static str)>,
-        decode: impl Decode,
+        format: Format,
     ) -> Result<Pulled, Cause> {
         let hashed = content.clone();
         let found = blocking(move || Ok(Digest::of(&hashed))).await?;
@@ -138,13 +144,9 @@ impl Fetcher {
             return Err(Cause::Changed { found, pinned });
         }
         if let Some((expected, by)) = stated.filter(|(expected, _)| *expected != found) {
-            return Err(Cause::WrongDigest {
-                found,
-                expected,
-                by,
-            });
+            return Err(Cause::WrongDigest(found, by, expected));
         }
-        let pulled = self.decode(&found, content.clone(), decode).await?;
+        let pulled = self.decode(&found, content.clone(), format).await?;
         self.store_blob(&found, content).await;
         Ok(pulled)
     }
@@ -153,22 +155,54 @@ impl Fetcher {
         &self,
         digest: &Digest,
         content: Bytes,
-        decode: impl Decode,
+        format: Format,
     ) -> Result<Pulled, Cause> {
         let limits = self.limits;
+        let decode = move || match format {
+            Format::Archive => archive::unpack(limits, |into| Ok(into.add_archive(&content[..])?)),
+            Format::Snapshot(unavailable) => Ok(snapshot::decode(content, unavailable, limits)?),
+        };
         Ok(Pulled {
             digest: digest.clone(),
             revision: digest.to_string(),
             version: None,
-            files: Arc::new(blocking(move || decode(content, limits)).await?),
+            files: Arc::new(blocking(decode).await?),
         })
     }
-}
 
-/// Turns an archive or a snapshot into files.
-pub(crate) trait Decode:
-    FnOnce(Bytes, Limits) -> Result<Files, Cause> + Send + 'static
-{
-}
+    /// The bundle that [`Fetcher::assemble`] made with this digest, if it is still in the cache.
+    pub async fn assembled(&self, digest: &Digest) -> Result<Option<Pulled>, Error> {
+        let recall = async {
+            self.allow_unsigned()?;
+            let format = Format::Snapshot(Unavailable::new());
+            self.cached(digest, format).await
+        };
+        recall.await.map_err(|cause| cause.during("read", digest))
+    }
 
-impl<F: FnOnce(Bytes, Limits) -> Result<Files, Cause> + Send + 'static> Decode for F {}
+    /// Makes one bundle of directories such as ConfigMaps. It must have the `pinned` digest, if there is one.
+    pub async fn assemble(
+        &self,
+        subject: &str,
+        directories: Vec<Directory>,
+        pinned: Option<&Digest>,
+    ) -> Result<Pulled, Error> {
+        let assemble = async {
+            self.allow_unsigned()?;
+            let files = snapshot::join(directories)?;
+            self.accept_files(files, pinned).await
+        };
+        (assemble.await).map_err(|cause| cause.during("read", subject))
+    }
+
+    /// Checks and caches files by the digest of their snapshot.
+    pub(crate) async fn accept_files(
+        &self,
+        files: Files,
+        pinned: Option<&Digest>,
+    ) -> Result<Pulled, Cause> {
+        let format = Format::Snapshot(files.unavailable.clone());
+        let content = blocking(move || Ok(snapshot::encode(files)?)).await?;
+        self.accept(content, pinned, None, format).await
+    }
+}

@@ -1,7 +1,7 @@
 //! Fetches a bundle's files from a registry, a Helm repository, a git server or a URL, and pushes
 //! bundles and plugins to registries. Start at [`Remote::fetch`] or [`Fetcher`].
 
-mod assemble;
+mod archive;
 mod auth;
 mod error;
 mod fetcher;

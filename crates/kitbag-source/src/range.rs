@@ -34,9 +34,7 @@ fn chart_version(text: &str) -> Option<Version> {
 fn version_of(tag: &str) -> Option<Version> {
     let text = respell(tag);
     let numbers = text.split(['-', '+']).next()?;
-    Version::parse(&text)
-        .ok()
-        .filter(|_| numbers.split('.').count() == 3)
+    (Version::parse(&text).ok()).filter(|_| numbers.split('.').count() == 3)
 }
 
 impl FromStr for Range {

@@ -3,18 +3,19 @@
 //! A fetch without a [`Pin`] always asks the server. A fetch with one returns the same files as
 //! before, from the cache if possible, or fails.
 
+use kitbag_types::{Digest, without_secrets};
 use oci_client::RegistryOperation;
 
+use crate::archive;
 use crate::auth::{Access, Credentials};
 use crate::error::{Cause, Error};
 use crate::fetcher::{Fetcher, Pin, Pulled};
-use crate::git::{GitRef, Repository};
-use crate::helm_repo::Chart;
-use crate::http::archive;
+use crate::git::{self, GitRef};
+use crate::helm_repo::{Chart, index};
 use crate::oci::client::RegistryClient;
+use crate::oci::manifest::parse_reference;
 use crate::oci::pull::Pull;
-use crate::oci::reference;
-use kitbag_types::{Digest, without_secrets};
+use crate::oci::tags;
 
 pub enum Remote {
     Image {
@@ -48,9 +49,8 @@ impl Remote {
                     credentials,
                 } => {
                     let fetcher = fetcher.trusting(access);
-                    Pull::new(&fetcher, reference, credentials)?
-                        .run(pinned)
-                        .await
+                    let pull = Pull::new(&fetcher, reference, credentials)?;
+                    pull.run(pinned).await
                 }
                 Self::Archive { url, digest } => {
                     archive::fetch(fetcher, access, url, digest.clone(), pinned).await
@@ -60,10 +60,7 @@ impl Remote {
                     url,
                     reference,
                     directory,
-                } => {
-                    let repository = Repository::new(fetcher, access, url);
-                    repository.fetch(reference, directory, pin).await
-                }
+                } => git::fetch(fetcher, access, url, reference, directory, pin).await,
             }
         });
         self.step(["pull", "fetch"], fetcher, work).await
@@ -72,27 +69,32 @@ impl Remote {
     /// The [`Pulled::revision`] that a fetch would return now. Only an archive is downloaded for
     /// this, and signatures are not checked.
     pub async fn resolve(&self, fetcher: &Fetcher, access: &Access) -> Result<String, Error> {
-        const STEP: [&str; 2] = ["resolve"; 2];
-        match self {
-            Self::Image {
-                reference,
-                credentials,
-            } => {
-                let work = async {
-                    open(fetcher, access, reference, credentials)
-                        .await?
-                        .digest()
-                        .await
-                };
-                Ok(self.step(STEP, fetcher, work).await?.to_string())
+        let work = Box::pin(async {
+            match self {
+                Self::Image {
+                    reference,
+                    credentials,
+                } => {
+                    let registry = open(fetcher, access, reference, credentials).await?;
+                    Ok(registry.digest().await?.to_string())
+                }
+                Self::Archive { url, digest } => {
+                    let fetch = archive::fetch(fetcher, access, url, digest.clone(), None);
+                    Ok(fetch.await?.revision)
+                }
+                Self::Chart(chart) => {
+                    let (_, releases) = chart.releases(fetcher, access).await?;
+                    let release = index::choose(&releases, chart.version.as_deref())?;
+                    Ok(release.version.clone())
+                }
+                Self::Git { url, reference, .. } => {
+                    git::resolve(fetcher, access, url, reference).await
+                }
             }
-            Self::Archive { .. } => Ok(self.fetch(fetcher, access, None).await?.revision),
-            Self::Chart(chart) => (self.step(STEP, fetcher, chart.resolve(fetcher, access))).await,
-            Self::Git { url, reference, .. } => {
-                let repository = Repository::new(fetcher, access, url);
-                (self.step(STEP, fetcher, repository.resolve(reference))).await
-            }
-        }
+        });
+        let is_fetched = matches!(self, Self::Archive { .. });
+        let other = if is_fetched { "fetch" } else { "resolve" };
+        self.step(["resolve", other], fetcher, work).await
     }
 
     /// The tags of an image or a git repository, or a chart's versions, as the server spells them.
@@ -103,15 +105,13 @@ impl Remote {
                 Self::Image {
                     reference,
                     credentials,
-                } => {
-                    open(fetcher, access, reference, credentials)
-                        .await?
-                        .tags()
-                        .await
-                }
+                } => tags::list(&open(fetcher, access, reference, credentials).await?).await,
                 Self::Archive { .. } => Err(Cause::NoVersions),
-                Self::Chart(chart) => chart.versions(fetcher, access).await,
-                Self::Git { url, .. } => Repository::new(fetcher, access, url).tags().await,
+                Self::Chart(chart) => {
+                    let (_, releases) = chart.releases(fetcher, access).await?;
+                    Ok(releases.into_iter().map(|it| it.version).collect())
+                }
+                Self::Git { url, .. } => git::tags(fetcher, access, url).await,
             }
         });
         self.step(steps, fetcher, work).await
@@ -139,7 +139,7 @@ async fn open(
     image: &str,
     credentials: &Credentials,
 ) -> Result<RegistryClient, Cause> {
-    let (network, image) = (fetcher.trusting(access).network, reference::parse(image)?);
+    let (network, image) = (fetcher.trusting(access).network, parse_reference(image)?);
     RegistryClient::open(&network, &image, credentials, RegistryOperation::Pull).await
 }
 
@@ -148,9 +148,10 @@ impl std::fmt::Display for Remote {
         match self {
             Self::Image { reference, .. } => f.write_str(reference),
             Self::Archive { url, .. } | Self::Git { url, .. } => f.write_str(&without_secrets(url)),
-            Self::Chart(Chart {
-                name, repository, ..
-            }) => write!(f, "the chart {name} of {}", without_secrets(repository)),
+            Self::Chart(chart) => {
+                let repository = without_secrets(&chart.repository);
+                write!(f, "the chart {} of {repository}", chart.name)
+            }
         }
     }
 }

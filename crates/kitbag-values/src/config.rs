@@ -1,13 +1,55 @@
-//! Collects the values of a render, and remembers which integers came from `--set`.
+//! Reads and merges the values of a render, and remembers which integers came from `--set`.
 
 use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::{Map, Value};
 
-use crate::error::Error;
-use crate::merge::merge;
 use crate::set_syntax::{KeyError, Scanner, Step, entry, typed};
+
+/// Why values were refused. Messages name keys and lines, but never values, which may be secret.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the file is not UTF-8")]
+    Encoding,
+    #[error("{0}")]
+    Yaml(kitbag_yaml::Error),
+    #[error("line {0}: values must be a mapping of keys to values")]
+    NotAMapping(u32),
+    #[error("key {key:?} {fault}")]
+    Key { key: String, fault: KeyError },
+    #[error("not valid JSON: {0}")]
+    Json(serde_json::Error),
+}
+
+/// Reads a YAML or JSON file of values. Its documents are merged in order, to one object.
+pub fn parse(file: &[u8]) -> Result<Value, Error> {
+    let text = str::from_utf8(file).map_err(|_| Error::Encoding)?;
+    // Helm reads by lines, so a block scalar at the very end has a line break too.
+    let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
+    let mut values = Value::Object(Map::new());
+    for document in kitbag_yaml::documents(&text) {
+        let document = document.map_err(Error::Yaml)?;
+        match document.root().to_value() {
+            Value::Null => {}
+            mapping @ Value::Object(_) => merge(&mut values, mapping),
+            _ => return Err(Error::NotAMapping(document.line())),
+        }
+    }
+    Ok(values)
+}
+
+/// Lays `upper` over `base`. Objects merge key by key; anything else, a list too, replaces.
+pub fn merge(base: &mut Value, upper: Value) {
+    match (base, upper) {
+        (Value::Object(base), Value::Object(upper)) => {
+            for (key, value) in upper {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, upper) => *base = upper,
+    }
+}
 
 /// The flags that assign values. They differ in how they read the text after `=`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,10 +69,7 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self {
-            values: Value::Object(Map::new()),
-            typed: BTreeSet::new(),
-        }
+        Self::from_parts(Value::Object(Map::new()), &[])
     }
 }
 
@@ -165,7 +204,5 @@ fn read_file(path: String) -> Result<Value, KeyError> {
         "-" => std::io::read_to_string(std::io::stdin()),
         _ => fs::read_to_string(&path),
     };
-    content
-        .map(Value::from)
-        .map_err(|error| KeyError::File(path, error))
+    Ok(content.map_err(|error| KeyError::File(path, error))?.into())
 }

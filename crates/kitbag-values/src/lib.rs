@@ -3,11 +3,7 @@
 //! A `null` is kept, because it is the plugin that takes it to mean "delete this default".
 
 mod config;
-mod error;
-mod merge;
 pub mod numbers;
 mod set_syntax;
 
-pub use config::{Config, Flag};
-pub use error::Error;
-pub use merge::{merge, parse};
+pub use config::{Config, Error, Flag, merge, parse};

@@ -23,10 +23,8 @@ pub fn normalize(value: &mut Value) {
 fn as_integer(number: &Number) -> Option<Number> {
     let text = number.as_f64()?.to_string();
     let signed = text.parse::<i64>().map(Number::from);
-    (signed
-        .or_else(|_| text.parse::<u64>().map(Number::from))
-        .ok())
-    .or_else(|| Number::from_f64(number.as_f64()?))
+    let whole = signed.or_else(|_| text.parse::<u64>().map(Number::from));
+    whole.ok().or_else(|| Number::from_f64(number.as_f64()?))
 }
 
 #[cfg(test)]

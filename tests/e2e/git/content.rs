@@ -158,6 +158,51 @@ fn a_submodule_is_refused_only_where_the_bundles_format_has_manifests() {
 }
 
 #[test]
+fn an_older_plugin_is_protected_wherever_any_format_of_the_bundle_searches() {
+    let user = User::new();
+    let plugin = user.0.path().join("plugin.wasm");
+    let wasm = crate::classes::rendering(&config_map("a", "a"));
+    for version in ["@1.0.0", "@1.1.0"] {
+        let mut wasm = wasm.clone();
+        for at in 0..wasm.len() {
+            if wasm[at..].starts_with(b"@1.1.0") {
+                wasm[at..at + version.len()].copy_from_slice(version.as_bytes());
+            }
+        }
+        fs::write(&plugin, wasm).unwrap();
+        let flags = format!("--plugin={}", plugin.display());
+        for (is_chart, path, is_refused) in [
+            (true, "manifests/lib", true),
+            (true, "crds", true),
+            (true, "docs", false),
+            (false, "metadata", true),
+            (false, "docs", false),
+        ] {
+            for is_link in [false, true] {
+                let repository = Repository::new().unwrap();
+                write(&repository, "manifests/a.yaml", "a");
+                if is_chart {
+                    let chart = "{apiVersion: v2, name: shop, version: 1.0.0}";
+                    repository.write("Chart.yaml", chart).unwrap();
+                }
+                if is_link {
+                    symlink("nowhere", repository.path().join(path)).unwrap();
+                    repository.commit().unwrap();
+                } else {
+                    commit_with_submodule(&repository, path);
+                }
+                let url = serve(&repository).url("public");
+                if is_refused {
+                    user.fails(&url, &flags, &[&format!("{path:?}")]);
+                } else {
+                    user.gets(&url, &flags, &["a"]);
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn helmignore_applies_to_a_chart_that_is_its_directorys_only_subdirectory() {
     let (user, repository) = (User::new(), Repository::new().unwrap());
     for (path, text) in [

@@ -4,16 +4,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
+use kitbag_bundle::Cache;
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
 use super::bindings::{Provisioner, ProvisionerPre};
-use super::imports::add_wasi;
 use super::plugin::{Fallback, GUEST_STACK, Plugin};
-use super::sandbox::Sandbox;
+use super::sandbox::{Sandbox, add_wasi};
 use crate::error::Error;
 use crate::request::Limits;
-use kitbag_bundle::Cache;
 
 pub type Loaded = Result<Arc<Plugin>, Error>;
 
@@ -42,7 +41,7 @@ impl Compiler {
         })
     }
 
-    pub fn compile(&self, title: &str, hash: &str, wasm: &[u8]) -> Result<Component, Error> {
+    fn compile(&self, title: &str, hash: &str, wasm: &[u8]) -> Result<Component, Error> {
         let mut engine = DefaultHasher::new();
         (self.engine.precompile_compatibility_hash()).hash(&mut engine);
         let key = format!("{hash}-{:016x}.cwasm", engine.finish());
@@ -60,13 +59,11 @@ impl Compiler {
         let compiler = Engine::new(self.engine.config()).map_err(invalid)?;
         let compiled = compiler.precompile_component(wasm).map_err(invalid)?;
         self.cache.store_checked(&key, &compiled);
+        // SAFETY: these bytes are wasmtime's own output.
+        #[allow(unsafe_code)]
+        let in_memory = || unsafe { Component::deserialize(&self.engine, &compiled) };
         // The cached file is preferred, because only its pages in use take memory.
-        self.cached(&key).map_or_else(
-            // SAFETY: these bytes are wasmtime's own output.
-            #[allow(unsafe_code)]
-            || unsafe { Component::deserialize(&self.engine, &compiled) }.map_err(invalid),
-            Ok,
-        )
+        (self.cached(&key).map_or_else(in_memory, Ok)).map_err(invalid)
     }
 
     /// An entry with a wrong checksum counts as missing, because wasmtime would run damaged code.
@@ -78,7 +75,8 @@ impl Compiler {
         unsafe { Component::deserialize_file(&self.engine, path) }.ok()
     }
 
-    pub fn link(&self, component: &Component, fallback: Option<Fallback>) -> Loaded {
+    pub fn load(&self, title: &str, hash: &str, wasm: &[u8], fallback: Option<Fallback>) -> Loaded {
+        let component = self.compile(title, hash, wasm)?;
         let link = || {
             let mut linker = Linker::<Sandbox>::new(&self.engine);
             Provisioner::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
@@ -87,7 +85,7 @@ impl Compiler {
             if (signature.imports(&self.engine)).any(|(name, _)| name.starts_with("wasi:")) {
                 add_wasi(&mut linker)?;
             }
-            ProvisionerPre::new(linker.instantiate_pre(component)?)
+            ProvisionerPre::new(linker.instantiate_pre(&component)?)
         };
         let linked = link().map_err(|error| Error::Link(one_line(&error)))?;
         Ok(Arc::new(Plugin {

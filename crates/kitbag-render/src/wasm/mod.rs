@@ -2,7 +2,6 @@
 
 pub mod bindings;
 pub mod compiler;
-mod imports;
 pub mod plugin;
 mod rsa;
 mod sandbox;

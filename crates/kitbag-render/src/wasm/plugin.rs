@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use kitbag_bundle::Files;
+use kitbag_types::Size;
 use wasmtime::component::Instance;
 use wasmtime::{Store, UpdateDeadline};
 
@@ -17,8 +19,6 @@ use super::sandbox::Sandbox;
 use crate::error::{Error, shorten};
 use crate::output::{self, Metadata, Rendered};
 use crate::request::{Limits, Offline, Request};
-use kitbag_bundle::Files;
-use kitbag_types::Size;
 
 /// The stack size of a native program's main thread. Only the pages in use cost memory.
 pub const GUEST_STACK: usize = 8 << 20;
@@ -33,7 +33,9 @@ const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
 const PACKING: &str = "kitbag:provisioner/packing@1.1.0";
 
 type Answer<T> = Result<T, types::Failure>;
-type Export<T> = fn(&Instance, &mut Store<Sandbox>) -> wasmtime::Result<Answer<T>>;
+/// The plugin's answer, or a trap.
+type Called<T> = wasmtime::Result<Answer<T>>;
+type Export<T> = fn(&Instance, &mut Store<Sandbox>) -> Called<T>;
 
 /// A compiled and linked plugin. It keeps nothing from one call to the next.
 #[derive(Clone)]
@@ -69,29 +71,30 @@ impl Plugin {
         })
     }
 
-    /// Inspects the files, and returns the plugin's verdict on their unavailable paths. Returns
-    /// `None` if the plugin did not ask for those, as when the bundle has another format.
-    pub(crate) fn check_unavailable(&self, files: &Arc<Files>) -> Option<Result<(), Error>> {
-        let sandbox = self.sandbox(without_instance(Arc::clone(files)));
-        let asked = Arc::clone(&sandbox.saw_unavailable);
-        let verdict = match self.run(sandbox, call_inspect) {
-            Err(Error::Refused(failure)) => match &failure.path {
-                Some(path) if files.unavailable.contains_key(path) => Err(Error::Refused(failure)),
-                _ => Ok(()),
-            },
-            Ok(_) | Err(Error::Read { .. }) => Ok(()),
-            Err(error) => return Some(Err(error)),
-        };
-        asked.load(Ordering::Relaxed).then_some(verdict)
+    /// Fails if the plugin refuses an unavailable path. Otherwise returns whether the plugin has
+    /// recognised the bundle, which it shows by asking for those paths in `inspect`.
+    pub(crate) fn check_unavailable(&self, files: &Arc<Files>) -> Result<bool, Error> {
+        let sandbox = || Sandbox::new(without_instance(Arc::clone(files)), self.limits);
+        let inspecting = sandbox();
+        let asked = Arc::clone(&inspecting.saw_unavailable);
+        let mut outcome = self.run(inspecting, call_inspect).map(drop);
+        let is_recognised = asked.load(Ordering::Relaxed);
+        // The files that would show the format may be the unavailable ones. A render assumes it.
+        if !is_recognised && matches!(outcome, Err(Error::Refused(_) | Error::Read { .. })) {
+            outcome = self.run(sandbox(), call_render).map(drop);
+        }
+        let mut paths = files.unavailable.keys().cloned().map(shorten).map(Some);
+        match outcome {
+            Err(Error::Refused(it)) if paths.any(|path| path == it.path) => Err(Error::Refused(it)),
+            Ok(()) | Err(Error::Refused(_) | Error::Read { .. }) => Ok(is_recognised),
+            Err(error) => Err(error),
+        }
     }
 
     /// Turns the bundle into the objects of one installation.
     pub fn render(&self, request: Request) -> Result<Rendered, Error> {
-        self.call(
-            request,
-            |guest, store| Provisioner::new(&mut *store, guest)?.call_render(store),
-            |rendered, reported| reported.check(rendered, &self.limits),
-        )
+        let check = |rendered, reported: Rendered| reported.check(rendered, &self.limits);
+        self.call(request, call_render, check)
     }
 
     /// The files that belong to the bundle: all of them, unless the plugin says otherwise.
@@ -108,11 +111,9 @@ impl Plugin {
         check: impl FnOnce(T, Rendered) -> Result<U, Error>,
     ) -> Result<U, Error> {
         let files = Arc::clone(&request.files);
-        let sandbox = self.sandbox(request);
-        let (stderr, asked) = (
-            sandbox.wasi.stderr.clone(),
-            Arc::clone(&sandbox.saw_unavailable),
-        );
+        let sandbox = Sandbox::new(request, self.limits);
+        let stderr = sandbox.wasi.stderr.clone();
+        let asked = Arc::clone(&sandbox.saw_unavailable);
         let outcome = self.run(sandbox, export);
         if let Some(fallback) = &self.fallback
             && !files.unavailable.is_empty()
@@ -123,10 +124,6 @@ impl Plugin {
         outcome
             .and_then(|(value, reported)| check(value, reported))
             .map_err(|error| error.with_stderr(&stderr.text()))
-    }
-
-    fn sandbox(&self, request: Request) -> Sandbox {
-        Sandbox::new(request, self.limits, Instant::now() + self.limits.time)
     }
 
     /// Returns the export's value, and the warnings and expiry that the plugin gave during the call.
@@ -186,27 +183,22 @@ impl Plugin {
     fn interrupt<T>(&self, answer: &Receiver<T>) {
         for _ in 0..INTERRUPTS {
             self.linked.engine().increment_epoch();
-            if !matches!(
-                answer.recv_timeout(INTERRUPT_INTERVAL),
-                Err(RecvTimeoutError::Timeout)
-            ) {
+            if answer.recv_timeout(INTERRUPT_INTERVAL).err() != Some(RecvTimeoutError::Timeout) {
                 return;
             }
         }
     }
 }
 
-fn call_inspect(
-    guest: &Instance,
-    store: &mut Store<Sandbox>,
-) -> wasmtime::Result<Answer<types::Metadata>> {
+fn call_inspect(guest: &Instance, store: &mut Store<Sandbox>) -> Called<Metadata> {
     Provisioner::new(&mut *store, guest)?.call_inspect(store)
 }
 
-fn call_files(
-    guest: &Instance,
-    store: &mut Store<Sandbox>,
-) -> wasmtime::Result<Answer<Vec<String>>> {
+fn call_render(guest: &Instance, store: &mut Store<Sandbox>) -> Called<types::Rendered> {
+    Provisioner::new(&mut *store, guest)?.call_render(store)
+}
+
+fn call_files(guest: &Instance, store: &mut Store<Sandbox>) -> Called<Vec<String>> {
     let Some(packing) = guest.get_export_index(&mut *store, None, PACKING) else {
         let paths = store.data().request.files.paths();
         return Ok(Ok(paths.map(str::to_owned).collect()));
@@ -241,6 +233,7 @@ fn copy_allowance(limits: &Limits) -> usize {
 mod tests {
     use super::*;
     use crate::Runtime;
+    use std::time::Instant;
 
     fn plugin(body: &str, time: Duration) -> Arc<Plugin> {
         let room = Size(16 << 20);

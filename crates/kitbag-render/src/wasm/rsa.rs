@@ -39,16 +39,14 @@ impl Keys {
     /// Returns a key as PKCS #8 DER. The error is text because the WIT passes it to the plugin.
     pub fn generate(&mut self, bits: u32) -> Result<Vec<u8>, String> {
         if !matches!(bits, 2048 | 3072 | 4096) {
-            return Err(format!(
-                "an RSA key has 2048, 3072 or 4096 bits, not {bits}"
-            ));
+            let fault = format!("an RSA key has 2048, 3072 or 4096 bits, not {bits}");
+            return Err(fault);
         }
         let race = self.0.entry(bits).or_insert_with(|| Race::new(bits / 2));
         loop {
             // This fails for the rare prime to which the exponent has no inverse.
-            if let Ok(key) =
-                PrivateKey::from_p_q(race.next()?, race.next()?, PUBLIC_EXPONENT.into())
-            {
+            let key = PrivateKey::from_p_q(race.next()?, race.next()?, PUBLIC_EXPONENT.into());
+            if let Ok(key) = key {
                 let der = key.to_pkcs8_der().map_err(|error| error.to_string())?;
                 return Ok(der.as_bytes().to_vec());
             }
@@ -87,12 +85,9 @@ impl Race {
 
 fn search(bits: u32) -> Prime {
     // With both top bits set, the product of two has twice their length.
-    let found =
-        SmallFactorsSieveFactory::new(Flavor::Any, bits, SetBits::TwoMsb).and_then(|sieves| {
-            sieve_and_find(&mut UnwrapErr(SysRng), sieves, |_, candidate| {
-                is_prime(Flavor::Any, candidate)
-            })
-        });
+    let sieves = SmallFactorsSieveFactory::new(Flavor::Any, bits, SetBits::TwoMsb);
+    let test = |_: &mut _, candidate: &BoxedUint| is_prime(Flavor::Any, candidate);
+    let found = sieves.and_then(|sieves| sieve_and_find(&mut UnwrapErr(SysRng), sieves, test));
     (found.ok().flatten()).ok_or_else(|| "the generation of an RSA key failed".to_owned())
 }
 

@@ -1,25 +1,34 @@
-//! The state of one call: what the guest may see, and what it has used up.
+//! The state of one call, its limits, and the interfaces that a plugin imports.
 
+use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Instant, SystemTime};
 
-use wasmtime::ResourceLimiter;
+use jiff::Timestamp;
+use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime::{ResourceLimiter, Result, format_err};
+use wasmtime_wasi::clocks::WasiClocksView;
+use wasmtime_wasi::p2::DynPollable;
+use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
+use super::bindings::{bundle, cluster, expiry, instance, system, types};
 use super::rsa::Keys;
 use super::wasi::Wasi;
-use crate::error::Error;
+use crate::error::{Error, shorten};
 use crate::output::Rendered;
 use crate::request::{Limits, Request};
 
 /// Each memory reserves gigabytes of address space, whatever its size.
 const MAX_MEMORIES: usize = 16;
+const MAX_WARNINGS: usize = 100;
 
 pub struct Sandbox {
     pub request: Request,
-    pub deadline: Instant,
+    deadline: Instant,
     pub wasi: Wasi,
-    pub keys: Keys,
+    keys: Keys,
     /// Whether the plugin has called `bundle.unavailable`.
     pub saw_unavailable: Arc<AtomicBool>,
     /// The warnings and the expiry that the plugin has given so far.
@@ -29,10 +38,10 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(request: Request, limits: Limits, deadline: Instant) -> Self {
+    pub fn new(request: Request, limits: Limits) -> Self {
         Self {
             request,
-            deadline,
+            deadline: Instant::now() + limits.time,
             wasi: Wasi::new(),
             keys: Keys::default(),
             saw_unavailable: Arc::default(),
@@ -43,14 +52,12 @@ impl Sandbox {
     }
 
     pub fn check_deadline(&self) -> Result<(), Error> {
-        let in_time = Instant::now() < self.deadline;
-        in_time
-            .then_some(())
-            .ok_or(Error::Timeout(self.limits.time))
+        let (in_time, limit) = (Instant::now() < self.deadline, self.limits.time);
+        in_time.then_some(()).ok_or(Error::Timeout(limit))
     }
 
     /// Refuses to prepare more bytes for the guest than it could hold.
-    pub fn check_fits(&self, bytes: u64) -> Result<(), Error> {
+    fn check_fits(&self, bytes: u64) -> Result<(), Error> {
         let limit = self.limits.memory;
         (bytes <= limit.0).then_some(()).ok_or(Error::Memory(limit))
     }
@@ -79,7 +86,7 @@ impl Sandbox {
 
     /// Traps rather than fail the growth, so that the error names the limit whatever the guest's
     /// allocator would have made of a refusal.
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+    fn grow(&mut self, bytes: usize) -> Result<bool> {
         self.memory_in_use = self.memory_in_use.saturating_add(bytes as u64);
         self.check_fits(self.memory_in_use)?;
         Ok(true)
@@ -87,25 +94,165 @@ impl Sandbox {
 }
 
 impl ResourceLimiter for Sandbox {
-    fn memory_growing(
-        &mut self,
-        old: usize,
-        new: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn memory_growing(&mut self, old: usize, new: usize, _: Option<usize>) -> Result<bool> {
         self.grow(new.saturating_sub(old))
     }
 
-    fn table_growing(
-        &mut self,
-        old: usize,
-        new: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn table_growing(&mut self, old: usize, new: usize, _: Option<usize>) -> Result<bool> {
         self.grow(new.saturating_sub(old).saturating_mul(size_of::<usize>()))
     }
 
     fn memories(&self) -> usize {
         MAX_MEMORIES
+    }
+}
+
+impl types::Host for Sandbox {}
+
+impl bundle::Host for Sandbox {
+    fn paths(&mut self) -> Result<Vec<String>> {
+        Ok(self.request.files.paths().map(str::to_owned).collect())
+    }
+
+    fn wrapper(&mut self) -> Result<Option<String>> {
+        Ok(self.request.files.wrapper.clone())
+    }
+
+    fn unavailable(&mut self) -> Result<Vec<(String, String)>> {
+        self.saw_unavailable.store(true, Ordering::Relaxed);
+        Ok(Vec::from_iter(self.request.files.unavailable.clone()))
+    }
+
+    fn read(&mut self, path: String) -> Result<Option<Vec<u8>>> {
+        let content = self.request.files.read(&path).map_err(|error| {
+            let cause = error.to_string();
+            Error::Read { path, cause }
+        })?;
+        Ok(content.map(Cow::into_owned))
+    }
+}
+
+impl instance::Host for Sandbox {
+    fn name(&mut self) -> Result<String> {
+        Ok(self.request.name.clone())
+    }
+
+    fn namespace(&mut self) -> Result<String> {
+        Ok(self.request.namespace.clone())
+    }
+
+    fn revision(&mut self) -> Result<u32> {
+        Ok(self.request.revision)
+    }
+
+    fn installed(&mut self) -> Result<bool> {
+        Ok(self.request.installed)
+    }
+
+    fn config(&mut self) -> Result<String> {
+        Ok(self.request.config.clone())
+    }
+}
+
+impl cluster::Host for Sandbox {
+    fn connected(&mut self) -> Result<bool> {
+        Ok(self.request.cluster.connected())
+    }
+
+    fn version(&mut self) -> Result<String> {
+        Ok(self.request.cluster.version())
+    }
+
+    fn api_versions(&mut self) -> Result<Vec<String>> {
+        Ok(self.request.cluster.api_versions())
+    }
+
+    fn lookup(
+        &mut self,
+        api_version: String,
+        kind: String,
+        namespace: Option<String>,
+        name: Option<String>,
+    ) -> Result<Result<Option<String>, String>> {
+        let (namespace, name) = (namespace.as_deref(), name.as_deref());
+        let cluster = &self.request.cluster;
+        let found = cluster.lookup(&api_version, &kind, namespace, name, self.deadline);
+        self.check_deadline()?;
+        Ok(found)
+    }
+}
+
+impl system::Host for Sandbox {
+    fn random(&mut self, len: u32) -> Result<Vec<u8>> {
+        self.check_fits(len.into())?;
+        let mut bytes = vec![0; len as usize];
+        getrandom::fill(&mut bytes).map_err(|error| format_err!("get random bytes: {error}"))?;
+        Ok(bytes)
+    }
+
+    fn unix_nanos(&mut self) -> Result<u64> {
+        Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_nanos().try_into()?)
+    }
+
+    fn warn(&mut self, message: String) -> Result<()> {
+        let warnings = &mut self.reported.warnings;
+        match warnings.len() {
+            ..MAX_WARNINGS => warnings.push(shorten(message)),
+            MAX_WARNINGS => warnings.push("further warnings are left out".to_owned()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn generate_rsa_key(&mut self, bits: u32) -> Result<Result<Vec<u8>, String>> {
+        let key = self.keys.generate(bits);
+        self.check_deadline()?;
+        Ok(key)
+    }
+}
+
+impl expiry::Host for Sandbox {
+    fn expire_at(&mut self, unix_nanos: u64) -> Result<()> {
+        let time = Timestamp::from_nanosecond(unix_nanos.into())?;
+        let expires = &mut self.reported.expires;
+        *expires = Some(expires.map_or(time, |earlier| earlier.min(time)));
+        Ok(())
+    }
+}
+
+pub fn add_wasi(linker: &mut Linker<Sandbox>) -> Result<()> {
+    wasmtime_wasi::p2::add_to_linker_sync(linker)?;
+    linker.allow_shadowing(true);
+    monotonic_clock::add_to_linker::<_, HasSelf<_>>(linker, |sandbox| sandbox)
+}
+
+impl WasiView for Sandbox {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView {
+            ctx: &mut self.wasi.context,
+            table: &mut self.wasi.resources,
+        }
+    }
+}
+
+/// A sleeping guest cannot be interrupted, so every timer expires by the call's deadline.
+impl monotonic_clock::Host for Sandbox {
+    fn now(&mut self) -> Result<u64> {
+        self.clocks().now()
+    }
+
+    fn resolution(&mut self) -> Result<u64> {
+        self.clocks().resolution()
+    }
+
+    fn subscribe_instant(&mut self, when: u64) -> Result<Resource<DynPollable>> {
+        let nanos = when.saturating_sub(self.now()?);
+        self.subscribe_duration(nanos)
+    }
+
+    fn subscribe_duration(&mut self, nanos: u64) -> Result<Resource<DynPollable>> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let left = u64::try_from(left.as_nanos()).unwrap_or(u64::MAX);
+        self.clocks().subscribe_duration(nanos.min(left))
     }
 }

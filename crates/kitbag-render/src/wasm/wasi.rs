@@ -27,11 +27,9 @@ pub struct Wasi {
 impl Wasi {
     pub fn new() -> Self {
         let stderr = Tail::default();
-        let context = WasiCtx::builder()
-            .stderr(stderr.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .build();
+        let mut builder = WasiCtx::builder();
+        builder.allow_tcp(false).allow_udp(false);
+        let context = builder.stderr(stderr.clone()).build();
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
         Self {

@@ -8,13 +8,13 @@ use std::io::{self, BufRead, Read};
 use bytes::{Buf, Bytes};
 use futures::stream::{LocalBoxStream, Stream, StreamExt, TryStreamExt};
 use gix_transport::packetline::read::Error as ErrLine;
+use kitbag_types::Size;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
 use crate::error::Cause;
 use crate::text::one_line;
-use kitbag_types::Size;
 
 pub struct Bridge {
     runtime: Handle,
@@ -43,10 +43,8 @@ impl Bridge {
 
     /// Fails if the task was dropped. Long computations call this between their steps.
     pub fn check(&self) -> Result<(), Cause> {
-        if self.abandoned.is_cancelled() {
-            return Err(abandoned());
-        }
-        Ok(())
+        let is_wanted = !self.abandoned.is_cancelled();
+        is_wanted.then_some(()).ok_or_else(abandoned)
     }
 
     /// Starts to count a new response.

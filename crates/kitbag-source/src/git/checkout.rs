@@ -6,34 +6,35 @@
 use std::collections::BTreeSet;
 
 use gix_hash::ObjectId;
+use kitbag_bundle::{Files, Limits};
 
 use super::protocol::{BRANCHES, Connection, Extent, TAGS};
-use super::target::Target;
 use super::{Error, walk};
 use crate::error::Cause;
-use kitbag_bundle::Files;
-use kitbag_bundle::Limits;
 
 /// A commit, and its files.
 type Outcome = Result<(ObjectId, Files), Cause>;
 
-pub struct Checkout<'a> {
-    pub connection: Connection<'a>,
-    pub directory: &'a str,
-    pub limits: Limits,
+pub fn run(connection: Connection, target: Target, directory: &str, limits: Limits) -> Outcome {
+    let mut checkout = Checkout {
+        connection,
+        directory,
+        limits,
+    };
+    let tip = match target {
+        Target::Name(name) => checkout.connection.find(&name)?,
+        Target::Commit(id) => return checkout.commit(id),
+    };
+    checkout.shallow(tip.object, tip.object)
 }
 
-impl Checkout<'_> {
-    pub fn run(mut self, target: &Target) -> Outcome {
-        match target {
-            Target::Name(name) => {
-                let tip = self.connection.find(name)?;
-                self.shallow(tip.object, tip.object)
-            }
-            Target::Commit(id) => self.commit(*id),
-        }
-    }
+struct Checkout<'c, 'd> {
+    connection: Connection<'c>,
+    directory: &'d str,
+    limits: Limits,
+}
 
+impl Checkout<'_, '_> {
     fn commit(&mut self, id: ObjectId) -> Outcome {
         if self.connection.allows_any_commit() {
             match self.shallow(id, id) {
@@ -82,9 +83,7 @@ impl Checkout<'_> {
         let contents: BTreeSet<_> = listed.entries.iter().map(|entry| entry.id).collect();
         if extent == Extent::Trees && contents.iter().any(|id| objects.size(id).is_err()) {
             drop(objects);
-            objects = self
-                .connection
-                .fetch(contents, Extent::Blobs, self.limits)?;
+            objects = (self.connection).fetch(contents, Extent::Blobs, self.limits)?;
         }
         Ok((commit, walk::files(&objects, &listed, self.limits)?))
     }
@@ -108,6 +107,43 @@ fn no_commit(id: ObjectId) -> Cause {
     Error::NoRef(format!("commit {id}")).into()
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum GitRef {
+    Branch(String),
+    Tag(String),
+    Commit(String),
+    DefaultBranch,
+}
+
+/// A [`GitRef`] that has been validated, and so may be sent to a server.
+#[derive(Debug, PartialEq)]
+pub enum Target {
+    /// A full name, such as `refs/heads/main`.
+    Name(String),
+    Commit(ObjectId),
+}
+
+impl Target {
+    pub fn of(reference: &GitRef) -> Result<Self, Error> {
+        let (prefix, given) = match reference {
+            GitRef::Commit(id) => return Self::commit(id),
+            GitRef::DefaultBranch => return Ok(Self::Name("HEAD".to_owned())),
+            GitRef::Branch(branch) => (BRANCHES, branch),
+            GitRef::Tag(tag) => (TAGS, tag),
+        };
+        let name = format!("{prefix}{}", given.strip_prefix(prefix).unwrap_or(given));
+        match gix_validate::reference::name(name.as_str().into()) {
+            Ok(_) => Ok(Self::Name(name)),
+            Err(_) => Err(Error::RefName(given.clone())),
+        }
+    }
+
+    pub fn commit(id: &str) -> Result<Self, Error> {
+        let parsed = ObjectId::from_hex(id.as_bytes());
+        (parsed.map(Self::Commit)).map_err(|_| Error::CommitId(id.to_owned()))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,5 +156,27 @@ mod tests {
         };
         assert_eq!([408, 429, 502, 503, 504].map(refuses), [false; 5]);
         assert_eq!([400, 422, 500].map(refuses), [true; 3]);
+    }
+
+    #[test]
+    fn only_valid_names_and_full_ids_reach_the_server() {
+        let branch = |name: &str| Target::of(&GitRef::Branch(name.into())).ok();
+        for given in ["fix/ü-1", "refs/heads/fix/ü-1"] {
+            assert_eq!(
+                branch(given),
+                Some(Target::Name("refs/heads/fix/ü-1".into()))
+            );
+        }
+        for bad in ["", "a\nwant b", "a b", "../a", "a*", "a\0", "a^{}"] {
+            assert_eq!(branch(bad), None, "{bad:?}");
+        }
+        let id = "0123456789abcdef0123456789abcdef01234567";
+        assert_eq!(
+            Target::commit(&id.to_uppercase()).unwrap(),
+            Target::Commit(id.parse().unwrap())
+        );
+        for bad in ["", &id[..7], &id.replace('a', "g")] {
+            assert!(Target::commit(bad).is_err(), "{bad:?}");
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! The errors that are specific to git. A server's text is cut short, and no key is ever quoted.
 
 use gix_hash::ObjectId;
-
 use kitbag_types::Size;
 
 #[derive(Debug, thiserror::Error)]

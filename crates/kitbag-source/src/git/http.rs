@@ -120,9 +120,7 @@ fn header_map(lines: impl IntoIterator<Item = impl AsRef<str>>) -> HeaderMap {
         let (name, value) = line.split_once(": ")?;
         Some((name.parse::<HeaderName>().ok()?, value.parse().ok()?))
     };
-    (lines.into_iter())
-        .filter_map(|line| parse(line.as_ref()))
-        .collect()
+    HeaderMap::from_iter(lines.into_iter().filter_map(|line| parse(line.as_ref())))
 }
 
 /// The one header that gix looks for. [`send`] lets no answer of another type through.

@@ -19,20 +19,14 @@ impl HostKeys {
     /// `host` is in lower case. Lines that cannot be read are skipped, as OpenSSH does.
     pub fn find(file: &[u8], host: &str, port: u16) -> Result<Self, Error> {
         let (entries, unread) = read(file);
-        let (name, scan) = match port {
-            22 => (host.to_owned(), format!("ssh-keyscan {host}")),
-            _ => (
-                format!("[{host}]:{port}"),
-                format!("ssh-keyscan -p {port} {host}"),
-            ),
+        let (name, flag) = match port {
+            22 => (host.to_owned(), String::new()),
+            _ => (format!("[{host}]:{port}"), format!("-p {port} ")),
         };
         let listed = |name: &str, marker: Option<&Marker>| -> Vec<PublicKey> {
-            (entries.iter())
-                .filter(|entry| {
-                    entry.marker() == marker && matches_host(entry.host_patterns(), name)
-                })
-                .map(|entry| entry.public_key().clone())
-                .collect()
+            let marked = entries.iter().filter(|entry| entry.marker() == marker);
+            let found = marked.filter(|entry| matches_host(entry.host_patterns(), name));
+            found.map(|entry| entry.public_key().clone()).collect()
         };
         let either = |marker| [listed(&name, Some(&marker)), listed(host, Some(&marker))].concat();
         let mut keys = listed(&name, None);
@@ -54,6 +48,7 @@ impl HostKeys {
             None if entries.is_empty() => " (none are given)".to_owned(),
             None => String::new(),
         };
+        let scan = format!("ssh-keyscan {flag}{host}");
         Err(Error::UnknownHost { name, remark, scan })
     }
 
@@ -103,10 +98,8 @@ fn matches_host(hosts: &HostPatterns, name: &str) -> bool {
             let excludes = |pattern: &String| {
                 (pattern.strip_prefix('!')).is_some_and(|pattern| matches_pattern(pattern, name))
             };
-            patterns
-                .iter()
-                .any(|pattern| matches_pattern(pattern, name))
-                && !patterns.iter().any(excludes)
+            let includes = |pattern: &String| matches_pattern(pattern, name);
+            patterns.iter().any(includes) && !patterns.iter().any(excludes)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads one directory of one commit from a git server, over HTTP or SSH. Start at [`Repository`].
+//! Reads one directory of one commit from a git server, over HTTP or SSH. Start at [`fetch`].
 //!
 //! Nothing is written to disk, no git configuration is read and no program is run. That is why this
 //! uses gix's low-level crates: its high-level one needs a repository on disk. Every object is
@@ -12,11 +12,9 @@ mod known_hosts;
 mod objects;
 mod protocol;
 mod repository;
-mod server;
 mod ssh;
-mod target;
 mod walk;
 
+pub use checkout::GitRef;
 pub use error::Error;
-pub use repository::Repository;
-pub use target::GitRef;
+pub use repository::{fetch, resolve, tags};

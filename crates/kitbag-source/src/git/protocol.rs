@@ -10,15 +10,18 @@ use gix_protocol::{Command, SendFlushOnDrop};
 use gix_transport::client::Capabilities;
 use gix_transport::client::blocking_io::{ExtendedBufRead, Transport, TransportV2Ext};
 use gix_transport::{Protocol, Service};
-
-use super::Error;
-use super::blocking_bridge::Bridge;
-use super::objects::Objects;
-use super::server::Server;
-use crate::error::Cause;
-use crate::text::one_line;
 use kitbag_bundle::Limits;
 use kitbag_types::Size;
+use reqwest::Url;
+
+use super::blocking_bridge::Bridge;
+use super::objects::Objects;
+use super::{Error, http, ssh};
+use crate::auth::Access;
+use crate::error::Cause;
+use crate::http::HttpClient;
+use crate::network::Network;
+use crate::text::one_line;
 
 pub const BRANCHES: &str = "refs/heads/";
 pub const TAGS: &str = "refs/tags/";
@@ -71,7 +74,10 @@ pub struct Connection<'t> {
 
 impl<'t> Connection<'t> {
     pub fn open(server: &'t Server, bridge: &'t Bridge) -> Result<Self, Cause> {
-        let mut transport = server.connect(bridge)?;
+        let mut transport: Box<dyn Transport + 't> = match server {
+            Server::Http(client) => Box::new(http::connect(client, bridge)?),
+            Server::Ssh(address, access) => Box::new(ssh::connect(address, access, bridge)?),
+        };
         bridge.expect_at_most(MAX_REF_LIST);
         let (version, capabilities, advertised) = {
             let greeting = (transport.handshake(Service::UploadPack, &[]))
@@ -131,10 +137,8 @@ impl<'t> Connection<'t> {
 
     /// The refs whose names start with one of these.
     pub fn list(&mut self, prefixes: &[&str]) -> Result<Vec<RemoteRef>, Cause> {
-        let mut tips = match &self.advertised {
-            Some(tips) => tips.clone(),
-            None => self.ask_for_refs(prefixes)?,
-        };
+        let advertised = self.advertised.clone();
+        let mut tips = advertised.map_or_else(|| self.ask_for_refs(prefixes), Ok)?;
         tips.retain(|tip| prefixes.iter().any(|prefix| tip.name.starts_with(prefix)));
         Ok(tips)
     }
@@ -229,4 +233,28 @@ fn tips(refs: Vec<Ref>) -> Vec<RemoteRef> {
         })
     };
     refs.into_iter().filter_map(tip).collect()
+}
+
+/// The transport that a repository's URL names. Only HTTP and SSH are allowed.
+pub enum Server {
+    Http(HttpClient),
+    Ssh(ssh::Address, Access),
+}
+
+impl Server {
+    pub async fn at(url: &str, network: &Network, access: &Access) -> Result<Self, Cause> {
+        let mut access = access.clone();
+        match Url::parse(url) {
+            Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => {
+                if parsed.query().or(parsed.fragment()).is_some() {
+                    return Err(Cause::Url("a repository's URL has no ? or #".to_owned()));
+                }
+                Ok(Self::Http(HttpClient::open(network, url, &access).await?))
+            }
+            _ => {
+                access.insecure |= network.insecure;
+                Ok(Self::Ssh(url.parse()?, access))
+            }
+        }
+    }
 }

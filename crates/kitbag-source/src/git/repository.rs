@@ -1,106 +1,88 @@
 //! The requests to a git repository. Dropping any of these futures ends its thread and connection.
 
+use kitbag_bundle::path;
+use kitbag_types::Digest;
 use tokio_util::sync::CancellationToken;
 
 use super::blocking_bridge::Bridge;
-use super::checkout::Checkout;
-use super::protocol::{Connection, TAGS};
-use super::server::Server;
-use super::target::{GitRef, Target};
-use crate::assemble::decoder;
+use super::checkout::{self, GitRef, Target};
+use super::protocol::{Connection, Server, TAGS};
 use crate::auth::Access;
 use crate::error::Cause;
-use crate::fetcher::{Fetcher, Pin, Pulled};
+use crate::fetcher::{Fetcher, Format, Pin, Pulled};
 use crate::network::blocking;
-use kitbag_types::Digest;
 
-pub struct Repository<'a> {
-    fetcher: &'a Fetcher,
-    access: &'a Access,
-    url: &'a str,
+/// The files below `directory`. A pinned commit overrides the reference.
+pub async fn fetch(
+    fetcher: &Fetcher,
+    access: &Access,
+    url: &str,
+    reference: &GitRef,
+    directory: &str,
+    pin: Option<&Pin>,
+) -> Result<Pulled, Cause> {
+    let pinned = pin.map(|pin| &pin.digest);
+    let commit = pin.and_then(|pin| pin.revision.as_deref());
+    let finish = |revision, pulled| Pulled {
+        revision,
+        version: match reference {
+            GitRef::Tag(tag) => Some(tag.clone()),
+            _ => None,
+        },
+        ..pulled
+    };
+    if let Some((commit, digest)) = commit.zip(pinned)
+        && let Some(json) = fetcher.load(&unavailable_key(commit, directory)).await
+        && let Ok(format) = serde_json::from_slice(&json).map(Format::Snapshot)
+        && let Some(pulled) = fetcher.cached(digest, format).await?
+    {
+        return Ok(finish(commit.to_owned(), pulled));
+    }
+    let target = commit.map_or_else(|| Target::of(reference), Target::commit)?;
+    let (path, limits) = (path::clean(directory.as_bytes())?, fetcher.limits);
+    let work = move |it: Connection| checkout::run(it, target, &path, limits);
+    let (commit, files) = connect(fetcher, access, url, work).await?;
+    let json = serde_json::to_vec(&files.unavailable).map_err(std::io::Error::from)?;
+    let pulled = fetcher.accept_files(files, pinned).await?;
+    let key = unavailable_key(&commit.to_string(), directory);
+    fetcher.store(key, json.into()).await;
+    Ok(finish(commit.to_string(), pulled))
 }
 
-impl<'a> Repository<'a> {
-    pub fn new(fetcher: &'a Fetcher, access: &'a Access, url: &'a str) -> Self {
-        Self {
-            fetcher,
-            access,
-            url,
-        }
-    }
+/// The id of the commit that a branch or tag names now. No object is downloaded.
+pub async fn resolve(
+    fetcher: &Fetcher,
+    access: &Access,
+    url: &str,
+    reference: &GitRef,
+) -> Result<String, Cause> {
+    let name = match Target::of(reference)? {
+        Target::Commit(id) => return Ok(id.to_string()),
+        Target::Name(name) => name,
+    };
+    let found = connect(fetcher, access, url, move |mut it| it.find(&name)).await?;
+    Ok(found.commit.to_string())
+}
 
-    /// The files below `directory`. A pinned commit overrides the reference.
-    pub async fn fetch(
-        self,
-        reference: &GitRef,
-        directory: &str,
-        pin: Option<&Pin>,
-    ) -> Result<Pulled, Cause> {
-        let pinned = pin.map(|pin| &pin.digest);
-        let commit = pin.and_then(|pin| pin.revision.as_deref());
-        let finish = |revision, pulled| Pulled {
-            revision,
-            version: match reference {
-                GitRef::Tag(tag) => Some(tag.clone()),
-                _ => None,
-            },
-            ..pulled
-        };
-        if let Some((commit, digest)) = commit.zip(pinned)
-            && let Some(json) = self.fetcher.load(&unavailable_key(commit, directory)).await
-            && let Ok(unavailable) = serde_json::from_slice(&json)
-            && let Some(pulled) = self.fetcher.cached(digest, decoder(unavailable)).await?
-        {
-            return Ok(finish(commit.to_owned(), pulled));
-        }
-        let target = commit.map_or_else(|| Target::of(reference), Target::commit)?;
-        let (path, limits) = (
-            kitbag_bundle::path::clean(directory.as_bytes())?,
-            self.fetcher.limits,
-        );
-        let checkout = self.connect(move |connection| {
-            Checkout {
-                connection,
-                directory: &path,
-                limits,
-            }
-            .run(&target)
-        });
-        let (commit, files) = checkout.await?;
-        let json = serde_json::to_vec(&files.unavailable).map_err(std::io::Error::from)?;
-        let pulled = self.fetcher.accept_files(files, pinned).await?;
-        let key = unavailable_key(&commit.to_string(), directory);
-        self.fetcher.store(key, json.into()).await;
-        Ok(finish(commit.to_string(), pulled))
-    }
+/// The names of all tags, without `refs/tags/`.
+pub async fn tags(fetcher: &Fetcher, access: &Access, url: &str) -> Result<Vec<String>, Cause> {
+    let refs = connect(fetcher, access, url, |mut it| it.list(&[TAGS])).await?;
+    let names = refs.iter().filter_map(|tag| tag.name.strip_prefix(TAGS));
+    Ok(names.map(str::to_owned).collect())
+}
 
-    /// The id of the commit that a branch or tag names now. No object is downloaded.
-    pub async fn resolve(self, reference: &GitRef) -> Result<String, Cause> {
-        let commit = match Target::of(reference)? {
-            Target::Commit(id) => id,
-            Target::Name(name) => self.connect(move |mut it| it.find(&name)).await?.commit,
-        };
-        Ok(commit.to_string())
-    }
-
-    /// The names of all tags, without `refs/tags/`.
-    pub async fn tags(self) -> Result<Vec<String>, Cause> {
-        let refs = self.connect(|mut it| it.list(&[TAGS])).await?;
-        let names = refs.iter().filter_map(|tag| tag.name.strip_prefix(TAGS));
-        Ok(names.map(str::to_owned).collect())
-    }
-
-    /// Runs `work` on a thread of its own, because gix blocks.
-    async fn connect<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(Connection) -> Result<T, Cause> + Send + 'static,
-    ) -> Result<T, Cause> {
-        let server = Server::at(self.url.trim(), &self.fetcher.network, self.access).await?;
-        let abandoned = CancellationToken::new();
-        let bridge = Bridge::new(abandoned.clone());
-        let _abandon_on_drop = abandoned.drop_guard();
-        blocking(move || work(Connection::open(&server, &bridge)?)).await
-    }
+/// Runs `work` on a thread of its own, because gix blocks.
+async fn connect<T: Send + 'static>(
+    fetcher: &Fetcher,
+    access: &Access,
+    url: &str,
+    work: impl FnOnce(Connection) -> Result<T, Cause> + Send + 'static,
+) -> Result<T, Cause> {
+    let server = Server::at(url.trim(), &fetcher.network, access).await?;
+    let abandoned = CancellationToken::new();
+    let bridge = Bridge::new(abandoned.clone());
+    let _abandon_on_drop = abandoned.drop_guard();
+    blocking(move || work(Connection::open(&server, &bridge)?)).await
 }
 
 /// The cache key of a commit's unavailable paths. They need an entry of their own, because two
@@ -117,7 +99,8 @@ mod tests {
     use kitbag_harness::git::{HttpServer, Protocol, Repository as Origin};
 
     use super::*;
-    use crate::{Limits, Network, Remote};
+    use crate::{Network, Remote};
+    use kitbag_bundle::Limits;
     use kitbag_types::Size;
 
     fn fetcher(cache: Option<&std::path::Path>) -> Fetcher {

@@ -112,21 +112,16 @@ fn private_keys(access: &Access) -> Result<Vec<Arc<PrivateKey>>, Cause> {
     let mut usable = Vec::new();
     for file in &access.ssh_keys {
         let text = String::from_utf8_lossy(file);
-        let lines = text
-            .trim_start_matches('\u{feff}')
-            .split(['\r', '\n'])
-            .map(str::trim);
-        let text = lines.collect::<Vec<_>>().join("\n");
-        match keys::decode_secret_key(&text, None) {
+        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
+        let text = lines.map(str::trim).collect::<Vec<_>>().join("\n");
+        let decode = |passphrase| keys::decode_secret_key(&text, passphrase);
+        match decode(None).or_else(|error| decode(passphrase).map_err(|_| error)) {
             Ok(key) => usable.push(Arc::new(key)),
-            Err(error) => match keys::decode_secret_key(&text, passphrase) {
-                Ok(key) => usable.push(Arc::new(key)),
-                _ if matches!(error, keys::Error::KeyIsEncrypted) || text.contains("ENCRYPTED") => {
-                    problem = "the SSH key is encrypted, and the auth Secret's password is not \
-                               its passphrase";
-                }
-                _ => problem = "the SSH key is not a private key in OpenSSH's format or in PEM",
-            },
+            Err(e) if matches!(e, keys::Error::KeyIsEncrypted) || text.contains("ENCRYPTED") => {
+                problem = "the SSH key is encrypted, and the auth Secret's password is not \
+                           its passphrase";
+            }
+            Err(_) => problem = "the SSH key is not a private key in OpenSSH's format or in PEM",
         }
     }
     if usable.is_empty() {
@@ -146,8 +141,7 @@ impl client::Handler for HostCheck {
         match (&self.0, shown) {
             (None, _) => Ok(true),
             (Some(known), PublicKeyOrCertificate::PublicKey { key, .. }) => {
-                known.check(key)?;
-                Ok(true)
+                Ok(known.check(key).map(|()| true)?)
             }
             (Some(_), PublicKeyOrCertificate::Certificate(_)) => Ok(false),
         }
@@ -213,9 +207,8 @@ impl Session {
         }
         let fingerprint = |key: &Arc<PrivateKey>| key.fingerprint(Default::default()).to_string();
         let tried = keys.iter().map(fingerprint).collect::<Vec<_>>().join(", ");
-        Err(Cause::Unauthorized(format!(
-            "the server refused the SSH key {tried} for the user {user:?}"
-        )))
+        let why = format!("the server refused the SSH key {tried} for the user {user:?}");
+        Err(Cause::Unauthorized(why))
     }
 
     async fn run(&self, command: &[u8]) -> Result<Channel<Msg>, Cause> {

@@ -9,11 +9,11 @@ use bytes::Bytes;
 use gix_hash::ObjectId;
 use gix_object::tree::EntryKind;
 use gix_object::{CommitRefIter, Kind, TagRefIter, TreeRefIter};
+use kitbag_bundle::{Absence, BrokenLinks, Budget, Content, Files, Limits, Node, Tree, path};
 
 use super::Error;
 use super::objects::{HASH, Objects, PER_OBJECT, damaged};
 use crate::error::Cause;
-use kitbag_bundle::{Absence, BrokenLinks, Budget, Files, Limits, Node, Tree, path};
 
 /// The start of the pointer that Git LFS commits in place of a file.
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1";
@@ -43,25 +43,41 @@ pub fn list(
     let (commit, root) = peel(objects, start)?;
     let top = descend(objects, root, directory)?;
     let top = top.ok_or_else(|| Error::NoDirectory(commit, directory.to_owned()))?;
-    let mut listing = Listing {
-        budget: Budget::new(limits),
-        overhead_left: limits.overhead(),
-        trees: vec![(String::new(), top)],
-        listed: Listed::default(),
-    };
-    while let Some((prefix, id)) = listing.trees.pop() {
-        listing.tree(&prefix, &objects.read_as(Kind::Tree, &id)?)?;
+    // The budget counts only files here, because their sizes may not be known yet.
+    let (mut budget, mut overhead_left) = (Budget::new(limits), limits.overhead());
+    let (mut trees, mut listed) = (vec![(String::new(), top)], Listed::default());
+    while let Some((prefix, id)) = trees.pop() {
+        let (content, mut names) = (objects.read_as(Kind::Tree, &id)?, HashSet::new());
+        for entry in TreeRefIter::from_bytes(&content, HASH) {
+            let entry = entry.map_err(damaged)?;
+            let path = path::decode(&[prefix.as_bytes(), entry.filename].concat())?.to_owned();
+            let (name, id) = (&path[prefix.len()..], entry.oid.to_owned());
+            let left = overhead_left.checked_sub(PER_OBJECT + path.len() as u64);
+            overhead_left = left.ok_or(Error::LargeTree)?;
+            if matches!(name, "" | "." | "..") || name.contains('/') {
+                return Err(kitbag_bundle::Error::PathEscapes(path).into());
+            }
+            if !names.insert(entry.filename) {
+                return Err(damaged(format!("{path:?} is listed twice")).into());
+            }
+            match entry.mode.kind() {
+                _ if path::is_ignored(name) => {}
+                EntryKind::Tree => trees.push((path + "/", id)),
+                EntryKind::Commit => listed.submodules.push(path),
+                kind => {
+                    budget.add_file(0)?;
+                    let is_link = kind == EntryKind::Link;
+                    listed.entries.push(Entry { path, id, is_link });
+                }
+            }
+        }
     }
-    Ok((commit, listing.listed))
+    Ok((commit, listed))
 }
 
 pub fn files(objects: &Objects, listed: &Listed, limits: Limits) -> Result<Files, Cause> {
-    let Listed {
-        entries,
-        submodules,
-    } = listed;
     let mut budget = Budget::new(limits);
-    for entry in entries {
+    for entry in &listed.entries {
         match objects.size(&entry.id)? {
             size if !entry.is_link => budget.add_file(size)?,
             size if size > path::MAX_LENGTH as u64 => {
@@ -70,15 +86,8 @@ pub fn files(objects: &Objects, listed: &Listed, limits: Limits) -> Result<Files
             _ => {}
         }
     }
-    let mut tree = read(objects, entries)?;
-    let with_reason = |path: &String| (path.clone(), Error::Submodule(path.clone()).to_string());
-    tree.submodules = submodules.iter().map(with_reason).collect();
-    Ok(tree.files("", &mut budget, BrokenLinks::List)?)
-}
-
-fn read(objects: &Objects, entries: &[Entry]) -> Result<Tree, Cause> {
     let (mut tree, mut contents) = (Tree::default(), HashMap::<_, Bytes>::new());
-    for Entry { path, id, is_link } in entries {
+    for Entry { path, id, is_link } in &listed.entries {
         let content = match contents.get(id) {
             Some(content) => content.clone(),
             None => objects.read_as(Kind::Blob, id)?.into(),
@@ -87,13 +96,15 @@ fn read(objects: &Objects, entries: &[Entry]) -> Result<Tree, Cause> {
         let node = if *is_link {
             Node::Link(path::decode(&content)?.to_owned())
         } else if content.len() < MAX_LFS_POINTER && content.starts_with(LFS_POINTER) {
-            Node::Absent(Absence::Lfs)
+            Node::File(Content::Absent(Absence::Lfs))
         } else {
-            Node::File(content)
+            Node::File(Content::Memory(content))
         };
         tree.insert(path.clone(), node);
     }
-    Ok(tree)
+    let with_reason = |path: &String| (path.clone(), Error::Submodule(path.clone()).to_string());
+    tree.submodules = listed.submodules.iter().map(with_reason).collect();
+    Ok(tree.files("", &mut budget, BrokenLinks::List)?)
 }
 
 /// The commit behind any tags, and its root tree.
@@ -101,9 +112,8 @@ fn peel(objects: &Objects, mut id: ObjectId) -> Result<(ObjectId, ObjectId), Cau
     loop {
         match objects.read(&id)? {
             (Kind::Tag, tag) => {
-                id = TagRefIter::from_bytes(&tag, HASH)
-                    .target_id()
-                    .map_err(damaged)?
+                let target = TagRefIter::from_bytes(&tag, HASH).target_id();
+                id = target.map_err(damaged)?;
             }
             (Kind::Commit, commit) => {
                 let root = CommitRefIter::from_bytes(&commit, HASH).tree_id();
@@ -133,43 +143,4 @@ fn descend(objects: &Objects, root: ObjectId, directory: &str) -> Result<Option<
         }?;
     }
     Ok(Some(id))
-}
-
-struct Listing {
-    /// Counts files only; their sizes may not be known yet.
-    budget: Budget,
-    overhead_left: u64,
-    /// The trees that are still to be read, each with its path and a final slash.
-    trees: Vec<(String, ObjectId)>,
-    listed: Listed,
-}
-
-impl Listing {
-    fn tree(&mut self, prefix: &str, content: &[u8]) -> Result<(), Cause> {
-        let mut names = HashSet::new();
-        for entry in TreeRefIter::from_bytes(content, HASH) {
-            let entry = entry.map_err(damaged)?;
-            let path = path::decode(&[prefix.as_bytes(), entry.filename].concat())?.to_owned();
-            let (name, id) = (&path[prefix.len()..], entry.oid.to_owned());
-            let left = (self.overhead_left).checked_sub(PER_OBJECT + path.len() as u64);
-            self.overhead_left = left.ok_or(Error::LargeTree)?;
-            if matches!(name, "" | "." | "..") || name.contains('/') {
-                return Err(kitbag_bundle::Error::PathEscapes(path).into());
-            }
-            if !names.insert(entry.filename) {
-                return Err(damaged(format!("{path:?} is listed twice")).into());
-            }
-            match entry.mode.kind() {
-                _ if path::is_ignored(name) => {}
-                EntryKind::Tree => self.trees.push((path + "/", id)),
-                EntryKind::Commit => self.listed.submodules.push(path),
-                kind => {
-                    self.budget.add_file(0)?;
-                    let is_link = kind == EntryKind::Link;
-                    self.listed.entries.push(Entry { path, id, is_link });
-                }
-            }
-        }
-        Ok(())
-    }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use kitbag_types::{Digest, Size};
+use kitbag_yaml::{Node, View};
 use serde_json::value::RawValue;
 
 use crate::range::Range;
 use crate::text::one_line;
-use kitbag_types::{Digest, Size};
-use kitbag_yaml::{Node, View};
 
 /// The most text that is parsed. The parsed tree takes several times as much memory.
 const MAX_PARSED: Size = Size(32 << 20);
@@ -72,10 +72,7 @@ pub fn releases(index: &[u8], chart: &str) -> Result<Vec<Release>, IndexError> {
         return list(parse(part.get())?.root());
     }
     let document = parse(text)?;
-    let entries = document
-        .root()
-        .get("entries")
-        .ok_or(IndexError::NoEntries)?;
+    let entries = (document.root().get("entries")).ok_or(IndexError::NoEntries)?;
     list(entries.get(chart).ok_or(IndexError::NoChart)?)
 }
 

@@ -8,6 +8,7 @@ use memchr::memchr_iter;
 
 use crate::error::Cause;
 
+#[derive(Default)]
 pub struct IndexFilter {
     chart: String,
     kept: Vec<u8>,
@@ -18,8 +19,9 @@ pub struct IndexFilter {
     droppable: Option<usize>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 enum Position {
+    #[default]
     Outside,
     /// Between `entries:` and its first key.
     Entering,
@@ -31,10 +33,7 @@ impl IndexFilter {
     pub fn new(chart: &str) -> Self {
         Self {
             chart: chart.to_owned(),
-            kept: Vec::new(),
-            line: 0,
-            position: Position::Outside,
-            droppable: None,
+            ..Self::default()
         }
     }
 
@@ -66,11 +65,9 @@ impl IndexFilter {
         match (self.position, text.first()) {
             (_, None | Some(b'#')) => {}
             _ if indent == 0 => {
-                let opens = text == b"entries:";
-                self.position = if opens {
-                    Position::Entering
-                } else {
-                    Position::Outside
+                self.position = match text {
+                    b"entries:" => Position::Entering,
+                    _ => Position::Outside,
                 };
                 self.end_block();
             }

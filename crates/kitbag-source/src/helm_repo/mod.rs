@@ -1,8 +1,190 @@
-//! Helm repositories: web servers with an `index.yaml` that says where each chart's archive is.
+//! Finds a chart in the `index.yaml` of a Helm repository, and downloads it.
+//!
+//! A chart's digest is that of its archive, even if the index points into an OCI registry.
 
-mod chart;
-mod index;
+pub mod index;
 mod index_filter;
 
-pub use chart::Chart;
-pub use index::IndexError;
+use bytes::Bytes;
+use kitbag_types::{Digest, Size, without_secrets};
+use reqwest::Url;
+use serde_json::json;
+
+use self::index::{IndexError, Release};
+use self::index_filter::IndexFilter;
+use crate::archive::{download, require_archive};
+use crate::auth::{Access, BasicAuth, Credentials};
+use crate::error::Cause;
+use crate::fetcher::{Fetcher, Format, Pin, Pulled};
+use crate::http::{HttpClient, http_url};
+use crate::network::blocking;
+use crate::oci::pull::{Pull, file_layers};
+
+const MAX_INDEX: Size = Size(128 << 20);
+
+pub struct Chart {
+    pub repository: String,
+    pub name: String,
+    /// A version or a range. The default is the newest release.
+    pub version: Option<String>,
+}
+
+impl Chart {
+    pub(crate) async fn fetch(
+        &self,
+        fetcher: &Fetcher,
+        access: &Access,
+        pin: Option<&Pin>,
+    ) -> Result<Pulled, Cause> {
+        let pinned = pin.map(|pin| &pin.digest);
+        let resolved = pin.and_then(|pin| pin.revision.as_deref());
+        let versioned = |pulled, version: &str| Pulled {
+            revision: version.to_owned(),
+            version: Some(version.to_owned()),
+            ..pulled
+        };
+        if let Some((version, digest)) = resolved.zip(pinned)
+            && let Some(pulled) = fetcher.cached(digest, Format::Archive).await?
+        {
+            return Ok(versioned(pulled, version));
+        }
+        let (http, releases) = self.releases(fetcher, access).await?;
+        let release = index::choose(&releases, resolved.or(self.version.as_deref()))?;
+        let (url, mut stated) = (release.url()?, release.digest());
+        let archive = if url.starts_with("oci://") {
+            let pull = from_registry(fetcher, access, &http, url, &release.version);
+            let (manifest, archive) = pull.await.map_err(|cause| cause.at(url))?;
+            // Publishers differ in which of the two digests they put in the index.
+            stated.take_if(|stated| *stated == manifest);
+            require_archive(archive)?
+        } else {
+            let url = locate(&http.base, url)?;
+            let download = download(&http, &url, fetcher.limits);
+            download.await.map_err(|cause| cause.at(url.as_str()))?
+        };
+        let stated = stated.map(|digest| (digest, "the one in the index"));
+        let pulled = fetcher
+            .accept(archive, pinned, stated, Format::Archive)
+            .await?;
+        Ok(versioned(pulled, &release.version))
+    }
+
+    pub(crate) async fn releases(
+        &self,
+        fetcher: &Fetcher,
+        access: &Access,
+    ) -> Result<(HttpClient, Vec<Release>), Cause> {
+        let http = HttpClient::open(&fetcher.network, &self.repository, access).await?;
+        let url = locate(&http.base, "index.yaml")?;
+        let new_filter = || IndexFilter::new(&self.name);
+        let download = http.download(&url, MAX_INDEX.0, new_filter, IndexFilter::write);
+        let filter = download.await.map_err(|cause| cause.at("index.yaml"))?;
+        let filter = filter.ok_or(IndexError::TooLarge(MAX_INDEX))?;
+        let name = self.name.clone();
+        let read = move || Ok(index::releases(&filter.finish(), &name)?);
+        Ok((http, blocking(read).await?))
+    }
+}
+
+impl Cause {
+    fn at(self, url: &str) -> Self {
+        Self::At(without_secrets(url), Box::new(self))
+    }
+}
+
+/// As in Helm, a relative URL starts inside the repository's directory, and inherits its query, which
+/// may be a token.
+fn locate(repository: &Url, link: &str) -> Result<Url, Cause> {
+    let mut directory = repository.clone();
+    directory.set_path(&format!("{}/", repository.path().trim_end_matches('/')));
+    let mut url = http_url(directory.join(link))?;
+    let is_relative = Url::parse(link).is_err() && url.origin() == repository.origin();
+    if is_relative && url.query().is_none() {
+        url.set_query(repository.query());
+    }
+    Ok(url)
+}
+
+/// The digest of a chart's manifest, and its archive.
+async fn from_registry(
+    fetcher: &Fetcher,
+    access: &Access,
+    http: &HttpClient,
+    url: &str,
+    version: &str,
+) -> Result<(Digest, Bytes), Cause> {
+    let place = url.trim_start_matches("oci://");
+    let (registry, path) = place.split_once('/').unwrap_or((place, ""));
+    let reference = if path.contains([':', '@']) {
+        place.to_owned()
+    } else {
+        format!("{place}:{version}")
+    };
+    let origin = Url::parse(&format!("{}://{registry}", http.base.scheme()));
+    let own = origin.ok().filter(|origin| http.is_base_origin(origin));
+    let credentials = match own.as_ref().and_then(|origin| http.login_for(origin)) {
+        Some(BasicAuth { username, password }) => {
+            let config = json!({registry: {"username": username, "password": password}});
+            Credentials::DockerConfig(config.to_string().into_bytes())
+        }
+        None => Credentials::Docker,
+    };
+    // Another registry receives Docker's credentials, so its certificate is always checked.
+    let fetcher = fetcher.trusting(&Access {
+        insecure: access.insecure && own.is_some(),
+        ..access.clone()
+    });
+    let pull = Pull::new(&fetcher, &reference, &credentials)?;
+    let (digest, manifest, _) = pull.resolve(None).await?;
+    let layers = file_layers(manifest.layers(), fetcher.limits)?;
+    let Ok([layer]) = <[_; 1]>::try_from(layers) else {
+        return Err(Cause::Image("a chart has one layer of files".to_owned()));
+    };
+    Ok((digest, pull.layer(layer).await?.1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_start_in_the_repository_and_only_relative_ones_get_its_query() {
+        for (repository, link, expected) in [
+            ("https://a.test", "x.tgz", "https://a.test/x.tgz"),
+            (
+                "https://a.test/r",
+                "c/x+1.tgz",
+                "https://a.test/r/c/x+1.tgz",
+            ),
+            (
+                "https://a.test/r%2Fs//",
+                "x.tgz",
+                "https://a.test/r%2Fs/x.tgz",
+            ),
+            (
+                "https://a.test/r/?t=1",
+                "../x.tgz",
+                "https://a.test/x.tgz?t=1",
+            ),
+            (
+                "https://a.test/r?t=1",
+                "/x.tgz?u=2",
+                "https://a.test/x.tgz?u=2",
+            ),
+            (
+                "https://a.test/r?t=1",
+                "//b.test/x.tgz",
+                "https://b.test/x.tgz",
+            ),
+            (
+                "https://a.test/r?t=1",
+                "http://a.test/x.tgz",
+                "http://a.test/x.tgz",
+            ),
+        ] {
+            let url = locate(&repository.parse().unwrap(), link).unwrap();
+            assert_eq!(url.as_str(), expected);
+        }
+        assert!(locate(&"https://a.test".parse().unwrap(), "file:///x.tgz").is_err());
+    }
+}

@@ -4,6 +4,7 @@
 use bytes::Bytes;
 use futures::{TryFutureExt, TryStreamExt};
 use http::HeaderValue;
+use kitbag_types::Digest;
 use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError as ClientError, OciErrorCode};
 use oci_client::manifest::{
@@ -18,7 +19,6 @@ use crate::error::Cause;
 use crate::http::HttpClient;
 use crate::network::{self, Network, READ_TIMEOUT, blocking, is_loopback, is_stall, retrying};
 use crate::text::{one_line, root_cause};
-use kitbag_types::Digest;
 
 const MANIFEST_TYPES: [&str; 4] = [
     OCI_IMAGE_MEDIA_TYPE,
@@ -92,11 +92,8 @@ impl RegistryClient {
 
     /// The manifest with this digest, or else the one that the reference's tag names.
     pub async fn manifest(&self, digest: Option<&Digest>) -> Result<Bytes, Cause> {
-        let image = match digest {
-            Some(digest) => self.image.clone_with_digest(digest.to_string()),
-            None => self.image.clone(),
-        };
-        self.manifest_at(&image).await
+        let image = digest.map(|digest| self.image.clone_with_digest(digest.to_string()));
+        (self.manifest_at(image.as_ref().unwrap_or(&self.image))).await
     }
 
     /// The digest of the reference's manifest, by a HEAD request, which registries do not count as
@@ -118,13 +115,10 @@ impl RegistryClient {
     /// no API for that, the client reads the index at the tag `sha256-HEX`.
     pub async fn referrers(&self, digest: &Digest) -> Result<Vec<(Digest, Option<String>)>, Cause> {
         let image = self.image.clone_with_digest(digest.to_string());
-        let index = self
-            .request(|| self.client.pull_referrers(&image, None))
-            .await?;
-        let entries = index.manifests.into_iter();
-        Ok(entries
-            .filter_map(|entry| Some((entry.digest.parse().ok()?, entry.artifact_type)))
-            .collect())
+        let list = || self.client.pull_referrers(&image, None);
+        let entries = self.request(list).await?.manifests.into_iter();
+        let valid = entries.filter_map(|it| Some((it.digest.parse().ok()?, it.artifact_type)));
+        Ok(valid.collect())
     }
 
     async fn manifest_at(&self, image: &Reference) -> Result<Bytes, Cause> {

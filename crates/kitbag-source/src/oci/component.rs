@@ -4,6 +4,7 @@
 //! add a second version of oci-client.
 
 use bytes::Bytes;
+use kitbag_types::{Digest, Size};
 use serde_json::json;
 
 use super::manifest::Descriptor;
@@ -12,7 +13,6 @@ use super::push::{Image, describe};
 use crate::auth::Credentials;
 use crate::error::{Cause, Error};
 use crate::fetcher::Fetcher;
-use kitbag_types::{Digest, Size};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
@@ -32,7 +32,7 @@ pub struct World {
 }
 
 impl Fetcher {
-    /// Pulls a plugin as [`Fetcher::pull`] does a bundle. A plugin above `limit` is not downloaded.
+    /// Pulls a plugin. A `pinned` digest overrides the tag, and a plugin above `limit` is not downloaded.
     pub async fn pull_component(
         &self,
         reference: &str,

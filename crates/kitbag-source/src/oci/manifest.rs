@@ -1,17 +1,19 @@
-//! The fields of OCI's and Docker's manifests that a pull needs.
+//! Parses image references, and the fields of OCI's and Docker's manifests that a pull needs.
 //!
 //! oci-spec's types are too strict: one descriptor without a media type, or with a partial platform
 //! or a malformed digest, would fail the whole manifest, even if that entry is never used.
 
 use std::collections::BTreeMap;
 
+use kitbag_types::Digest;
+use oci_client::Reference;
 use serde::Deserialize;
 
 use crate::error::Cause;
-use kitbag_types::Digest;
 
 /// The distribution specification lets a registry refuse a larger manifest.
 const MAX_SIZE: usize = 4 << 20;
+const VERSION: &str = "org.opencontainers.image.version";
 
 /// An image's manifest, or an index of several.
 #[derive(Deserialize)]
@@ -48,12 +50,9 @@ impl Manifest {
         }
         let manifest: Self = serde_json::from_slice(json)
             .map_err(|error| Cause::Image(format!("its manifest is malformed: {error}")))?;
-        match manifest.schema_version {
-            2 => Ok(manifest),
-            other => Err(Cause::Image(format!(
-                "its manifest has schema version {other}, not 2"
-            ))),
-        }
+        let version = manifest.schema_version;
+        let unknown = || Cause::Image(format!("its manifest has schema version {version}, not 2"));
+        (version == 2).then_some(manifest).ok_or_else(unknown)
     }
 
     pub fn layers(self) -> Vec<Descriptor> {
@@ -61,10 +60,8 @@ impl Manifest {
     }
 
     pub fn version(&self) -> Option<String> {
-        let annotations = self.annotations.as_ref()?;
-        (annotations.get("org.opencontainers.image.version"))
-            .filter(|version| !version.is_empty())
-            .cloned()
+        let version = self.annotations.as_ref()?.get(VERSION)?;
+        (!version.is_empty()).then(|| version.clone())
     }
 
     /// The entry of an index that holds the bundle.
@@ -89,4 +86,10 @@ impl Descriptor {
     fn platform(&self) -> (&str, &str) {
         (self.platform.as_ref()).map_or(("", ""), |p| (&p.os, &p.architecture))
     }
+}
+
+/// The `oci://` is optional. A tag cannot hold the `+` of a version, so tools store it as `_`.
+pub fn parse_reference(reference: &str) -> Result<Reference, Cause> {
+    let bare = reference.strip_prefix("oci://").unwrap_or(reference);
+    (bare.replace('+', "_").parse()).map_err(|error| Cause::Reference(format!("{error}")))
 }

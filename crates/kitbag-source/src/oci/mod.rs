@@ -2,9 +2,7 @@
 
 pub mod client;
 pub mod component;
-pub mod layers;
 pub mod manifest;
 pub mod pull;
 mod push;
-pub mod reference;
-mod tags;
+pub mod tags;

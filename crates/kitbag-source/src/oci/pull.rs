@@ -1,4 +1,4 @@
-//! Pulls a bundle's image.
+//! Pulls a bundle's image, and turns its layers into files, whichever tool pushed them.
 //!
 //! A tag is always resolved at the registry. A digest that is in the cache needs no registry.
 
@@ -6,35 +6,23 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use kitbag_bundle::archive::{self, Unpacker, is_archive};
+use kitbag_bundle::{Content, Limits};
+use kitbag_types::Digest;
 use oci_client::{Reference, RegistryOperation};
 use tokio::sync::OnceCell;
 
 use super::client::RegistryClient;
-use super::manifest::{Descriptor, Manifest};
-use super::{layers, reference};
+use super::manifest::{Descriptor, Manifest, parse_reference};
 use crate::auth::Credentials;
-use crate::error::{Cause, Error};
+use crate::error::Cause;
 use crate::fetcher::{Fetcher, Pulled};
 use crate::network::blocking;
-use crate::signature::search;
-use kitbag_types::Digest;
+use crate::signature;
 
 const PARALLEL_DOWNLOADS: usize = 4;
 /// How many indexes may lie between a reference and its image.
 const MAX_NESTING: usize = 4;
-
-impl Fetcher {
-    /// Pulls an image. A `pinned` digest overrides the reference's tag.
-    pub async fn pull(
-        &self,
-        reference: &str,
-        pinned: Option<&Digest>,
-        credentials: &Credentials,
-    ) -> Result<Pulled, Error> {
-        let pull = async { Pull::new(self, reference, credentials)?.run(pinned).await };
-        self.step("pull", reference, pull).await
-    }
-}
 
 /// One pull. It connects to the registry only when something is missing from the cache.
 pub struct Pull<'a> {
@@ -52,7 +40,7 @@ impl<'a> Pull<'a> {
     ) -> Result<Self, Cause> {
         Ok(Self {
             fetcher,
-            image: reference::parse(image)?,
+            image: parse_reference(image)?,
             credentials,
             registry: OnceCell::new(),
         })
@@ -80,16 +68,13 @@ impl<'a> Pull<'a> {
     /// The signature that passed is cached, so that a pinned pull needs no registry. It is checked
     /// again at each use, so that removing a key takes effect.
     async fn verify(&self, digest: &Digest, is_pinned: bool) -> Result<(), Cause> {
-        let name = format!(
-            "{}/{}@{digest}",
-            self.image.registry(),
-            self.image.repository()
-        );
+        let (registry, repository) = (self.image.registry(), self.image.repository());
+        let name = format!("{registry}/{repository}@{digest}");
         for (index, keys) in self.fetcher.signers.iter().enumerate() {
             let key = format!("{}.signature-{index}", Digest::of(name.as_bytes()).hex());
             let cached = self.fetcher.load(&key).await.filter(|_| is_pinned);
-            if !cached.is_some_and(|json| search::still_passes(&json, digest, keys)) {
-                let json = search::find(self.registry().await?, digest, keys).await?;
+            if !cached.is_some_and(|json| signature::still_passes(&json, digest, keys)) {
+                let json = signature::find(self.registry().await?, digest, keys).await?;
                 self.fetcher.store(key, json.into()).await;
             }
         }
@@ -99,17 +84,18 @@ impl<'a> Pull<'a> {
     pub async fn run(&self, pinned: Option<&Digest>) -> Result<Pulled, Cause> {
         let (digest, manifest, version) = self.resolve(pinned).await?;
         let limits = self.fetcher.limits;
-        let layers = stream::iter(layers::select(manifest.layers(), limits)?)
+        let layers: Vec<_> = stream::iter(file_layers(manifest.layers(), limits)?)
             .map(|layer| self.layer(layer))
             .buffered(PARALLEL_DOWNLOADS)
             .boxed()
             .try_collect()
             .await?;
+        let unpack = move || archive::unpack(limits, |into| add_layers(&layers, into));
         Ok(Pulled {
             revision: digest.to_string(),
             digest,
             version: version.or_else(|| self.image.tag().map(str::to_owned)),
-            files: Arc::new(blocking(move || layers::unpack(layers, limits)).await?),
+            files: Arc::new(blocking(unpack).await?),
         })
     }
 
@@ -137,9 +123,8 @@ impl<'a> Pull<'a> {
         };
         // The limits were checked against the stated size, and one blob can be listed many times.
         if content.len() as u64 > layer.size {
-            return Err(Cause::Image(format!(
-                "the layer {digest} is larger than stated"
-            )));
+            let fault = format!("the layer {digest} is larger than stated");
+            return Err(Cause::Image(fault));
         }
         Ok((layer, content))
     }
@@ -151,6 +136,47 @@ impl<'a> Pull<'a> {
     }
 }
 
+/// oras gives each file a layer with this annotation, and calls it a tar whatever it holds.
+const TITLE: &str = "org.opencontainers.image.title";
+/// oras sets this annotation on a layer that holds a directory.
+const UNPACK: &str = "io.deis.oras.content.unpack";
+const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+
+/// The layers that hold files, which excludes provenance records and other attachments.
+pub fn file_layers(mut layers: Vec<Descriptor>, limits: Limits) -> Result<Vec<Descriptor>, Cause> {
+    layers.retain(|layer| {
+        let mut words = layer.media_type.split(['.', '+', '/', '-']);
+        let is_tar = words.any(|word| word == "tar");
+        is_tar || (layer.annotation(TITLE).is_some() && !layer.media_type.ends_with(".prov"))
+    });
+    let size = (layers.iter()).fold(0, |sum: u64, layer| sum.saturating_add(layer.size));
+    if layers.is_empty() {
+        Err(Cause::Image("it has no layer that holds files".to_owned()))
+    } else if size > limits.packed() {
+        Err(kitbag_bundle::Error::TooLarge(limits.size).into())
+    } else {
+        Ok(layers)
+    }
+}
+
+fn add_layers(layers: &[(Descriptor, Bytes)], unpacker: &mut Unpacker) -> Result<(), Cause> {
+    let alone = layers.len() == 1;
+    for (layer, content) in layers {
+        // An archive among other files is one of the bundle's files; alone, it is the bundle.
+        let packed = layer.annotation(UNPACK) == Some("true")
+            || (is_archive(content) && (alone || layer.media_type.ends_with("gzip")));
+        match layer.annotation(TITLE) {
+            Some(name) if !packed => unpacker.add_file(name, Content::Memory(content.clone()))?,
+            _ if content.starts_with(ZSTD_MAGIC) => {
+                let advice = "a layer is compressed with zstd; push it with gzip";
+                return Err(Cause::Image(advice.to_owned()));
+            }
+            _ => unpacker.add_archive(&content[..])?,
+        }
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -160,7 +186,7 @@ mod tests {
 
     use super::*;
     use crate::Network;
-    use kitbag_bundle::{Content, Files, Limits};
+    use kitbag_bundle::Files;
     use kitbag_types::Size;
 
     fn fetcher() -> Fetcher {
@@ -189,6 +215,17 @@ mod tests {
 
     fn one_file(name: &str) -> Files {
         Files::from_iter([(name.to_owned(), Content::Memory(Bytes::new()))])
+    }
+
+    impl Fetcher {
+        async fn pull(
+            &self,
+            image: &str,
+            pinned: Option<&Digest>,
+            credentials: &Credentials,
+        ) -> Result<Pulled, Cause> {
+            Pull::new(self, image, credentials)?.run(pinned).await
+        }
     }
 
     #[tokio::test]

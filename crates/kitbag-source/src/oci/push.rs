@@ -8,6 +8,8 @@ use std::io::Write;
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use kitbag_bundle::{Files, archive};
+use kitbag_types::Digest;
 use oci_client::RegistryOperation;
 use oci_client::manifest::{
     IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
@@ -15,13 +17,11 @@ use oci_client::manifest::{
 use serde_json::{Value, json};
 
 use super::client::RegistryClient;
-use super::reference;
+use super::manifest::parse_reference;
 use crate::auth::Credentials;
 use crate::error::{Cause, Error};
 use crate::fetcher::Fetcher;
 use crate::network::blocking;
-use kitbag_bundle::{Files, archive};
-use kitbag_types::Digest;
 
 /// An image of one layer.
 pub struct Image {
@@ -63,7 +63,7 @@ impl Fetcher {
         credentials: &Credentials,
     ) -> Result<String, Error> {
         let push = async {
-            let target = reference::parse(reference)?;
+            let target = parse_reference(reference)?;
             if target.digest().is_some() {
                 return Err(Cause::Reference("a push takes a tag, not a digest".into()));
             }
@@ -88,7 +88,7 @@ fn pack(files: &Files) -> Result<Image, Cause> {
     let tar = archive::pack(files)?;
     let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
     gzip.write_all(&tar)?;
-    let layer = gzip.finish()?;
+    let layer = Bytes::from(gzip.finish()?);
     // Container tools insist on a platform, though a bundle has none.
     let config = json!({
         "architecture": "amd64",
@@ -96,13 +96,8 @@ fn pack(files: &Files) -> Result<Image, Cause> {
         "os": "linux",
         "rootfs": {"diff_ids": [Digest::of(&tar).to_string()], "type": "layers"},
     });
-    let descriptor = describe(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer);
-    Ok(Image::new(
-        IMAGE_CONFIG_MEDIA_TYPE,
-        &config,
-        &descriptor,
-        layer.into(),
-    ))
+    let entry = describe(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer);
+    Ok(Image::new(IMAGE_CONFIG_MEDIA_TYPE, &config, &entry, layer))
 }
 
 pub fn describe(media_type: &str, blob: &[u8]) -> Value {

@@ -5,12 +5,12 @@
 use std::collections::{BTreeSet, HashSet};
 
 use http::{HeaderMap, Method, header};
+use kitbag_types::Size;
 use reqwest::{Response, Url};
 
 use super::client::RegistryClient;
 use crate::error::Cause;
-use crate::http::{HttpClient, next_chunk};
-use kitbag_types::Size;
+use crate::http::next_chunk;
 
 /// The largest page size that Amazon ECR accepts.
 const PAGE: usize = 1000;
@@ -22,23 +22,16 @@ struct Page {
     tags: Option<Vec<String>>,
 }
 
-impl RegistryClient {
-    /// All tags of the repository. Fails if the list cannot be read to its end.
-    pub async fn tags(&self) -> Result<Vec<String>, Cause> {
-        read_pages(&self.http("tags/list").await?).await
-    }
-}
-
-async fn read_pages(http: &HttpClient) -> Result<Vec<String>, Cause> {
+/// All tags of the repository. Fails if the list cannot be read to its end.
+pub async fn list(registry: &RegistryClient) -> Result<Vec<String>, Cause> {
+    let http = registry.http("tags/list").await?;
     let (mut tags, mut seen, mut room) = (BTreeSet::new(), HashSet::new(), MAX_LIST.0);
     let mut next = Some(page_after(&http.base, None));
     while let Some(url) = next {
         if !seen.insert(url.clone()) {
             return Err(unusable("its pages form a loop"));
         }
-        let mut response = http
-            .send(Method::GET, &url, &HeaderMap::new(), None)
-            .await?;
+        let mut response = (http.send(Method::GET, &url, &HeaderMap::new(), None)).await?;
         let page = read_page(&mut response, &mut room).await?;
         // The specification lets a registry leave the link out, so a full page also means that more may follow.
         let last = (page.last()).filter(|last| page.len() == PAGE && !tags.contains(*last));

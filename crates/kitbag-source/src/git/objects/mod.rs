@@ -126,10 +126,8 @@ impl<'t> Objects<'t> {
         let left = self.expansion_left.get().checked_sub(location.cost);
         (self.expansion_left).set(left.ok_or(Error::LargePack(self.limits.size))?);
         let find_base = |id: &oid, _: &mut Vec<u8>| {
-            let entry = self
-                .locations
-                .get(id)
-                .map(|base| self.pack.entry(base.offset));
+            let base = self.locations.get(id);
+            let entry = base.map(|base| self.pack.entry(base.offset));
             Ok(entry.transpose()?.map(ResolvedBase::InPack))
         };
         let entry = self.pack.entry(location.offset).map_err(damaged)?;

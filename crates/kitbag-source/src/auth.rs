@@ -1,12 +1,57 @@
-//! Finds the credentials for a registry in Docker's configuration or in a pull secret.
+//! Credentials for servers, and the certificates and host keys that servers are checked against.
+//! A registry's credentials come from Docker's configuration or from a pull secret.
 
-use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+use std::path::Path;
+
+use docker_credential::{
+    CredentialRetrievalError as Failure, DockerCredential, get_credential,
+    get_credential_from_reader,
+};
 use oci_client::Reference;
 use oci_client::secrets::RegistryAuth;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::{Map, Value, json};
 
-use crate::error::Cause;
-use crate::oci::reference;
+use crate::error::{Cause, Error};
+use crate::oci::manifest::parse_reference;
+
+/// How to authenticate to a server, and how to verify the server's identity.
+#[derive(Clone, Default)]
+pub struct Access {
+    /// The credentials for HTTP, which override those in the URL.
+    pub login: Option<BasicAuth>,
+    /// Private keys for SSH, in the order in which to try them.
+    pub ssh_keys: Vec<Vec<u8>>,
+    /// The content of a `known_hosts` file.
+    pub known_hosts: Option<Vec<u8>>,
+    /// CA certificates in DER, which are trusted in addition to the network's.
+    pub authorities: Vec<Vec<u8>>,
+    /// Whether any TLS certificate or SSH host key is accepted.
+    pub insecure: bool,
+}
+
+#[derive(Clone)]
+pub struct BasicAuth {
+    pub username: String,
+    pub password: String,
+}
+
+/// Reads the certificates in a PEM file, for [`Access::authorities`].
+pub fn read_authorities(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
+    let name = format!("the CA file {}", path.display());
+    let pem = std::fs::read(path).map_err(|error| Cause::Io(error).during("read", &name))?;
+    parse_authorities(&pem, &name)
+}
+
+/// The certificates in PEM text. `name` is for messages.
+pub fn parse_authorities(pem: &[u8], name: &str) -> Result<Vec<Vec<u8>>, Error> {
+    let certificates = CertificateDer::pem_slice_iter(pem).map(|der| Ok(der?.to_vec()));
+    match certificates.collect::<Result<Vec<_>, rustls::pki_types::pem::Error>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(Cause::NoCertificate.during("read", name)),
+    }
+}
 
 const DOCKER_HUB: &str = "index.docker.io";
 /// The name under which `docker login` and credential helpers store Docker Hub.
@@ -32,7 +77,7 @@ pub struct RegistryLogin {
 impl Credentials {
     /// Whether this is a pull secret with credentials for the image.
     pub fn fits(&self, image: &str) -> bool {
-        let (Self::DockerConfig(json), Ok(image)) = (self, reference::parse(image)) else {
+        let (Self::DockerConfig(json), Ok(image)) = (self, parse_reference(image)) else {
             return false;
         };
         matches!(from_secret(json, &image), Ok(Ok(_)))
@@ -67,12 +112,10 @@ impl Credentials {
 type Found = Result<DockerCredential, Failure>;
 
 fn from_docker(registry: &str) -> Found {
-    let server = if registry == DOCKER_HUB {
-        DOCKER_HUB_LOGIN
-    } else {
-        registry
-    };
-    docker_credential::get_credential(server)
+    match registry {
+        DOCKER_HUB => get_credential(DOCKER_HUB_LOGIN),
+        _ => get_credential(registry),
+    }
 }
 
 /// Only the one matching entry is passed on: a Secret must never name a helper program to run.
@@ -81,11 +124,8 @@ fn from_secret(json: &[u8], image: &Reference) -> Result<Found, Cause> {
     let config: Map<String, Value> = serde_json::from_slice(json).map_err(|_| {
         Cause::Credentials("the pull secret does not hold a Docker configuration in JSON".into())
     })?;
-    let entries = config
-        .get("auths")
-        .and_then(Value::as_object)
-        .unwrap_or(&config);
-    let best = (entries.iter())
+    let auths = config.get("auths").and_then(Value::as_object);
+    let best = (auths.unwrap_or(&config).iter())
         .filter_map(|(key, entry)| Some((specificity(key, image)?, entry.as_object()?)))
         .max_by_key(|(specificity, _)| *specificity);
     let Some((_, entry)) = best else {
@@ -94,10 +134,7 @@ fn from_secret(json: &[u8], image: &Reference) -> Result<Found, Cause> {
     let mut entry = entry.clone();
     entry.retain(|_, value| *value != "");
     let config = json!({"auths": {"registry": entry}}).to_string();
-    Ok(docker_credential::get_credential_from_reader(
-        config.as_bytes(),
-        "registry",
-    ))
+    Ok(get_credential_from_reader(config.as_bytes(), "registry"))
 }
 
 /// How closely a key of a pull secret fits an image, if at all. As for the kubelet, a key may have

@@ -1,4 +1,4 @@
-//! An HTTP client that follows redirects and retries.
+//! The HTTP client that archives, Helm repositories and git share. It follows redirects and retries.
 //!
 //! Credentials are sent only to the scheme, host and port of the URL that the user wrote, wherever
 //! a redirect or an index points. No error contains a URL's credentials or query.
