@@ -1,17 +1,18 @@
-//! The engine: one owner's settings, which every step of a pass works with.
+//! What every step of a pass works with: one owner's settings, its inventory, and an outcome.
 
 use std::sync::Arc;
 
-use kitbag_client::{Client, Reply};
+use kitbag_client::{Client, MetadataOnly, Reply};
 use kitbag_plan::drift::Scaling;
 use kitbag_plan::managed_fields::WriteReason;
-use kitbag_plan::{Adoption, Deletion, Desired, Entry, Health, HealthChecks, Live, Mask};
-use kitbag_plan::{ObjectId, OwnerMetadata, State};
+use kitbag_plan::{Adoption, Cause, Deletion, Desired, Entry, Event, Health, HealthChecks};
+use kitbag_plan::{Inventory, Live, Mask, ObjectId, Obstacle, OwnerMetadata, State, shard_of};
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use crate::cluster::Cluster;
-use crate::owner_check::OwnerCheck;
+use crate::requests::failed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -83,8 +84,7 @@ impl Engine<'_> {
         health
     }
 
-    /// Who decides `spec.replicas`. Autoscalers are consulted only if another controller has set
-    /// it.
+    /// Who decides `spec.replicas`. Autoscalers are consulted only if another controller set it.
     pub(crate) async fn scaling(
         &self,
         object: &Desired,
@@ -97,5 +97,90 @@ impl Engine<'_> {
         };
         let is_target = self.cluster.autoscalers.scales(object.id(), self.owner());
         Scaling::decide(object, entry, scaler, reason, is_target.await)
+    }
+
+    /// Fails if the owner has been replaced, moved or deleted since its watch last showed it.
+    pub(crate) async fn check_owner(&self) -> Result<(), Obstacle> {
+        let (check, owner) = (&self.owner_check, &self.owner_metadata.owner);
+        let what = format!("{} {}", owner.kind, owner.name);
+        let differs = |it: MetadataOnly| compared(&it.metadata) != compared(self.owner_meta);
+        let ask = async || {
+            let fresh = self.client().get_as(&check.owner_path).await;
+            fresh.map(|fresh| fresh.is_none_or(differs))
+        };
+        let is_outdated = check.is_outdated.get_or_try_init(ask).await;
+        if *is_outdated.map_err(failed("read", &what))? {
+            return Err(Obstacle::new(Cause::Transient, what + " has changed"));
+        }
+        Ok(())
+    }
+}
+
+/// Asks the server, at most once a pass, whether the owner has changed. Clones share the answer.
+///
+/// The owner's watch may lag behind those of its objects. What looks like drift may then be the
+/// work of the garbage collector or of the owner's new shard, and must not be undone.
+#[derive(Clone)]
+pub struct OwnerCheck {
+    owner_path: String,
+    is_outdated: Arc<OnceCell<bool>>,
+}
+
+impl OwnerCheck {
+    pub fn new(owner_path: String) -> Self {
+        Self {
+            owner_path,
+            is_outdated: Arc::default(),
+        }
+    }
+
+    /// Whether the check has stopped a repair. The pass's findings are then not worth storing.
+    pub fn has_failed(&self) -> bool {
+        self.is_outdated.get() == Some(&true)
+    }
+}
+
+fn compared(owner: &ObjectMeta) -> (Option<&str>, Option<&str>, bool) {
+    let is_deleting = owner.deletion_timestamp.is_some();
+    (owner.uid.as_deref(), shard_of(owner), is_deleting)
+}
+
+/// The inventory that a pass updates, and the list of what it did.
+pub struct Pass<'a> {
+    pub inventory: &'a mut Inventory,
+    pub events: &'a mut Vec<Event>,
+}
+
+impl Pass<'_> {
+    /// Adds objects to the inventory. Returns whether it grew and must be stored before a write.
+    pub(crate) fn record<'p>(&mut self, objects: impl Iterator<Item = &'p Desired>) -> bool {
+        let objects = objects.filter(|it| self.inventory.record(it)).count();
+        if objects > 0 {
+            self.events.push(Event::InventoryAdded { objects });
+        }
+        objects > 0
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The caller must store the progress and the inventory, and then call again.
+    Checkpoint,
+    Blocked(Vec<Obstacle>),
+    Done,
+}
+
+impl From<Vec<Obstacle>> for Outcome {
+    fn from(obstacles: Vec<Obstacle>) -> Self {
+        match obstacles.is_empty() {
+            true => Self::Done,
+            false => Self::Blocked(obstacles),
+        }
+    }
+}
+
+impl From<Obstacle> for Outcome {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Blocked(vec![obstacle])
     }
 }

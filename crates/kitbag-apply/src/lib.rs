@@ -1,6 +1,6 @@
 //! Applies a plan to a cluster, repairs drift, and removes what is no longer wanted.
 //!
-//! An [`Engine`] checks a plan in `preflight/`, and then moves a rollout (`rollout/`) or an
+//! An [`Engine`] checks a plan in `preflight`, and then moves a rollout (`rollout/`) or an
 //! uninstall (`prune/`) on as far as it can without waiting. All progress is in values that the
 //! caller stores. Any call may be cancelled or repeated, provided that the caller stores them on
 //! each [`Outcome::Checkpoint`]. The rules that need no request are in `kitbag-plan`.
@@ -11,22 +11,17 @@ mod cluster;
 mod diff;
 mod engine;
 mod object;
-mod owner_check;
-mod pass;
 mod preflight;
 mod prune;
-mod rebuild_inventory;
 mod requests;
 mod rollout;
 
 pub use kitbag_plan::Deletion;
 
 pub use self::cluster::Cluster;
-pub use self::diff::change::{Change, Effect};
-pub use self::engine::{Access, Engine};
-pub use self::object::create::ensure_namespace;
-pub use self::owner_check::OwnerCheck;
-pub use self::pass::{Outcome, Pass};
-pub use self::preflight::{crd_safety::CrdSafety, existing::ExistingObjects};
+pub use self::diff::{Change, Effect};
+pub use self::engine::{Access, Engine, Outcome, OwnerCheck, Pass};
+pub use self::object::write::ensure_namespace;
+pub use self::preflight::{CrdSafety, ExistingObjects};
 pub use self::requests::ATTEMPTS;
 pub use self::rollout::hooks::wait::StuckHook;

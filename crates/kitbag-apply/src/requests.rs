@@ -53,8 +53,7 @@ pub(crate) fn refused(verb: &str, object: &Desired) -> impl Fn(Error) -> Obstacl
             } else {
                 format!("the annotation {RECREATE}: \"true\" lets it be deleted and created")
             };
-            // The advice comes first, because the server quotes whole specs and the message may be
-            // cut.
+            // The advice comes first, because the server's part quotes whole specs and may be cut.
             let advice = format!("an immutable field of {id} changes ({advice}): ");
             obstacle.message.insert_str(0, &advice);
         }

@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 use crate::error::Result;
 use crate::request::Client;
 
-/// The discovery document lags behind a change to a CRD, so one read within this time is not
-/// reused.
+/// The discovery document lags behind a change to a CRD, so a read within this time is not reused.
 const LAG: Duration = Duration::from_secs(1);
 const MAX_AGE: Duration = Duration::from_secs(30);
 

@@ -40,8 +40,7 @@ impl Error {
             && status.details.as_ref().is_some_and(|details| details.kind == "namespaces"))
     }
 
-    /// Whether a create lacks only a port, an address or quota that the object it would replace may
-    /// hold.
+    /// Whether a create lacks only a port, an address or quota that its predecessor may hold.
     pub fn is_taken_by_original(&self) -> bool {
         self.says("already allocated") || self.says("exceeded quota")
     }
@@ -89,8 +88,7 @@ impl Error {
             || self.says("error looking up service account")
     }
 
-    /// Describes the failure as an obstacle. `what` is a verb and its object, such as `apply
-    /// Deployment shop/web`.
+    /// Describes the failure. `what` is a verb and its object, as in `apply Deployment shop/web`.
     pub fn obstacle(&self, what: impl Display) -> Obstacle {
         let (cause, hint) = match (self.is_webhook_down(), self.is_transient()) {
             (true, _) => (Cause::WebhookDown, "a webhook is not serving yet: "),

@@ -1,5 +1,4 @@
-//! What a pass did, and what stopped it. A pass is one call that moves a rollout or an uninstall
-//! on.
+//! What a pass did, and what stopped it. A pass is one call that advances a rollout or uninstall.
 
 use std::fmt;
 
@@ -8,32 +7,25 @@ use crate::{Action, Health, ObjectId};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// A plan has passed preflight.
-    Planned {
-        objects: usize,
-    },
-    InventoryAdded {
-        objects: usize,
-    },
+    Planned { objects: usize },
+    /// Objects have entered the inventory, ahead of their first write.
+    InventoryAdded { objects: usize },
+    /// An object has been written for a rollout, or could not be written.
     Applied {
         id: ObjectId,
         result: Result<Action, Obstacle>,
     },
     /// An object that had drifted has been restored.
-    Repaired {
-        id: ObjectId,
-        action: Action,
-    },
-    Waited {
-        id: ObjectId,
-        health: Health,
-    },
+    Repaired { id: ObjectId, action: Action },
+    /// An object's health has been assessed.
+    Waited { id: ObjectId, health: Health },
+    /// An object has left the inventory, or could not yet.
     Pruned {
         id: ObjectId,
         result: Result<PruneResult, Obstacle>,
     },
-    InventorySet {
-        objects: usize,
-    },
+    /// A rollout has ended with this many objects in the inventory.
+    InventorySet { objects: usize },
 }
 
 /// How an object left the inventory.
@@ -83,10 +75,8 @@ impl Cause {
 
 impl Obstacle {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self {
-            cause,
-            message: message.into(),
-        }
+        let message = message.into();
+        Self { cause, message }
     }
 
     pub fn hook_running(hook: impl fmt::Display, health: &Health) -> Self {

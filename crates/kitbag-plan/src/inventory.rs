@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::object::order;
+use crate::object::kinds::teardown;
 use crate::{Address, Desired, Hash, ObjectId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -151,7 +151,7 @@ impl Entry {
     /// may hold its owner.
     pub fn teardown_step(&self) -> impl Ord + use<> {
         let wave = if self.protected { i32::MIN } else { self.wave };
-        order::teardown(&self.address.id, wave)
+        teardown(&self.address.id, wave)
     }
 
     pub fn unwritten(address: Address) -> Self {

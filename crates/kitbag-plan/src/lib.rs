@@ -7,41 +7,38 @@
 //! Plans, inventories and progress are stored, so their serialised forms may gain fields with a
 //! default but never change.
 
-mod cel;
 pub mod crd;
-mod draft;
 pub mod drift;
-mod error;
 mod event;
 mod hash;
 mod health;
+mod health_checks;
 pub mod hooks;
 mod inventory;
 mod json;
 pub mod managed_fields;
 pub mod object;
-pub mod ownership;
+mod ownership;
 mod plan;
 mod progress;
 pub mod retention;
 mod secrets;
 
-pub use self::draft::Draft;
-pub use self::error::PlanError;
 pub use self::event::{Cause, Event, Obstacle, PruneResult};
 pub use self::hash::Hash;
-pub use self::health::{Health, HealthChecks, State, needs_status};
+pub use self::health::{Health, State, needs_status};
+pub use self::health_checks::{HealthChecks, InvalidCheck};
 pub use self::hooks::{Hook, HookEvent};
 pub use self::inventory::{Action, Entry, Inventory, Written};
 pub use self::managed_fields::MANAGER;
-pub use self::object::desired::{Desired, Input, Lifecycle};
+pub use self::object::desired::{Desired, Input, Lifecycle, PlanError};
 pub use self::object::existence_index::{ExistenceIndex, Listed};
 pub use self::object::id::{Address, ObjectId};
 pub use self::object::kinds::{Kinds, Resource};
-pub use self::object::live::{Live, Object};
+pub use self::object::live::{Holder, Live, Object, has_owner_reference};
 pub use self::object::metadata::{OWNER_KIND, OWNER_NAME, SHARD, shard_of, version};
-pub use self::ownership::{Adoption, OwnerMetadata, Scope};
-pub use self::plan::Plan;
+pub use self::ownership::{Adoption, OwnerMetadata, Scope, without_controller};
+pub use self::plan::{Draft, Plan};
 pub use self::progress::{HookRun, Operation, Rollout, Stage, Uninstall, UninstallStage};
 pub use self::retention::Deletion;
 pub use self::secrets::{ExistingSecret, ExistingSecrets, Mask, SecretValues};

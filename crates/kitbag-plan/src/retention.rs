@@ -67,10 +67,8 @@ impl Deletion {
     pub fn gave_owner_reference(self, entry: &Entry) -> bool {
         let is_exempt =
             entry.keep || entry.hook || entry.guards_data || entry.address.id.may_hold_data();
-        let would_give = !is_exempt && self != Self::Orphan;
-        entry
-            .written
-            .map_or(would_give, |it| it.has_owner_reference)
+        let gave = entry.written.map(|it| it.has_owner_reference);
+        gave.unwrap_or(!is_exempt && self != Self::Orphan)
     }
 }
 

@@ -64,6 +64,17 @@ fn stored_names(variants: impl Serialize) -> String {
 
 #[test]
 fn public_names_are_fixed() {
+    use HookEvent::*;
+    let events = [
+        PreInstall,
+        PostInstall,
+        PreUpgrade,
+        PostUpgrade,
+        PreRollback,
+        PostRollback,
+        PreDelete,
+        PostDelete,
+    ];
     use {Action::*, Operation::*, State::*};
     let actions = [Created, Configured, Adopted, Recreated, Unchanged];
     let operations = [Install, Upgrade, Rollback];
@@ -78,8 +89,8 @@ fn public_names_are_fixed() {
         (stored_names(actions), action_names),
         (operations.map(Operation::as_str).join(" "), operation_names),
         (stored_names(operations), operation_names),
-        (HookEvent::ALL.map(HookEvent::as_str).join(" "), event_names),
-        (stored_names(HookEvent::ALL), event_names),
+        (events.map(HookEvent::as_str).join(" "), event_names),
+        (stored_names(events), event_names),
         (
             states.map(State::as_str).join(" "),
             "Current InProgress Failed Terminating NotFound",

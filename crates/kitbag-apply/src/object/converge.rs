@@ -11,7 +11,7 @@ use kitbag_plan::managed_fields::WriteReason;
 use kitbag_plan::{Action, Cause, Desired, Entry, Health, Live, Object, Obstacle, State, Written};
 use serde_json::Value;
 
-use super::delete::Removal;
+use super::write::Removal;
 use crate::engine::{Access, Engine};
 use crate::requests::{ATTEMPTS, refused};
 
@@ -53,7 +53,6 @@ fn during(verb: &'static str) -> impl Fn(Error) -> Failure {
     move |error| Failure::Request(verb, error)
 }
 
-/// The work on one object.
 struct Convergence<'a> {
     engine: &'a Engine<'a>,
     wanted: Comparison<'a>,
@@ -182,11 +181,9 @@ impl Convergence<'_> {
             return Ok(self.unchanged(live).await);
         };
         if engine.access == Access::Observe {
-            let unchanged = self.unchanged(live).await;
-            return Ok(Converged {
-                live: None,
-                ..unchanged
-            });
+            let mut drifted = self.unchanged(live).await;
+            drifted.live = None;
+            return Ok(drifted);
         }
         self.check_owner().await?;
         match engine.patch(object, meta, body, reason).await {
@@ -201,18 +198,8 @@ impl Convergence<'_> {
     /// Checks the owner before a repair. Other writes need no check, because they follow a save of
     /// the record, which only the controller that manages the owner can make.
     async fn check_owner(&self) -> Result<(), Obstacle> {
-        let Engine {
-            owner_check,
-            owner_metadata,
-            owner_meta,
-            ..
-        } = self.engine;
         match self.wanted.current_write() {
-            Some(_) => {
-                owner_check
-                    .run(self.engine.client(), owner_metadata, owner_meta)
-                    .await
-            }
+            Some(_) => self.engine.check_owner().await,
             None => Ok(()),
         }
     }

@@ -1,6 +1,4 @@
-//! The writes to a single object. `converge` chooses among the others.
+//! The writes to a single object. `converge` chooses among those in `write`.
 
 pub(crate) mod converge;
-pub(crate) mod create;
-pub(crate) mod delete;
-pub(crate) mod patch;
+pub(crate) mod write;

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use kitbag_client::Result;
+use kitbag_plan::State;
 use kitbag_plan::object::metadata::{NEEDED_BY, owners};
-use kitbag_plan::{Cause, Deletion, Entry, Event, Health, Inventory, Live, Obstacle};
-use kitbag_plan::{PruneResult, State};
+use kitbag_plan::{Cause, Deletion, Entry, Event, Health, Inventory, Live, Obstacle, PruneResult};
 use serde_json::json;
 
 use super::retention::claims::DEPENDENT_DATA;
-use crate::engine::Engine;
-use crate::object::delete::Removal;
-use crate::pass::{Outcome, Pass};
+use crate::engine::{Engine, Outcome, Pass};
+use crate::object::write::Removal;
 use crate::requests::{concurrently, failed, retry_races};
 
 impl Engine<'_> {
@@ -84,18 +83,16 @@ impl Engine<'_> {
             }
             Err(error) => return Err(failed("delete", id)(error)),
         }
-        // The watch will report when the object has gone. The read covers one that went before the
-        // watch began.
+        // The watch reports when the object goes, and the read shows if it went before the watch.
         self.cluster.watches.of(address, self.owner()).await;
-        let mut obstacle = Obstacle::terminating(id);
-        match self.cluster.read(address).await {
+        let finalizers = match self.cluster.read(address).await {
             Ok(None) => return Ok(PruneResult::Deleted),
-            Ok(Some((object, _))) => {
-                if let Some(finalizers) = &object.metadata.finalizers {
-                    obstacle.message += &format!(" (finalizers: {})", finalizers.join(", "));
-                }
-            }
-            Err(_) => {}
+            Ok(Some((object, _))) => object.metadata.finalizers,
+            Err(_) => None,
+        };
+        let mut obstacle = Obstacle::terminating(id);
+        if let Some(finalizers) = finalizers {
+            obstacle.message += &format!(" (finalizers: {})", finalizers.join(", "));
         }
         Err(obstacle)
     }
@@ -110,12 +107,10 @@ impl Engine<'_> {
             return Ok(Some(PruneResult::Forgotten));
         };
         let (live, meta) = (Live::of(&address.id, &object), &object.metadata);
-        // A release uses the controller's own rights, so that it works when the owner's
-        // ServiceAccount is gone.
+        // A release uses the controller's own rights, because the ServiceAccount may be gone.
         let releaser = self.client().for_bundle().masking(self.mask.clone());
         if !entry.is_held_by(self.owner(), &live) {
-            // The new holder may have left our ownerReference, on which the garbage collector would
-            // act.
+            // The garbage collector would act on our ownerReference, if the new holder left it.
             let (ours, others): (Vec<_>, Vec<_>) =
                 owners(meta).partition(|it| it.uid == self.owner_metadata.owner.uid);
             if !ours.is_empty() {
@@ -131,9 +126,8 @@ impl Engine<'_> {
         let no_others = BTreeSet::new();
         let reason = self.reason_to_keep(entry, &object, inventory, &no_others);
         if let Some(reason) = reason.await? {
-            let mut patch = self
-                .owner_metadata
-                .release(&address.id.group, meta, entry.keep);
+            let group = &address.id.group;
+            let mut patch = self.owner_metadata.release(group, meta, entry.keep);
             if let Some(claim) = &entry.needed_by {
                 patch["metadata"]["annotations"][NEEDED_BY] = claim.as_str().into();
             }

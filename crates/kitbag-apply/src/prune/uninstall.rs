@@ -2,14 +2,12 @@
 
 use kitbag_client::Result;
 use kitbag_plan::managed_fields::is_written_since;
-use kitbag_plan::object::{Rank, is_built_in, metadata::is_kept};
-use kitbag_plan::ownership::{Holder, has_owner_reference};
-use kitbag_plan::{
-    Deletion, Entry, HookEvent, Inventory, Plan, Uninstall, UninstallStage as Stage,
-};
+use kitbag_plan::object::metadata::is_kept;
+use kitbag_plan::object::{Rank, is_built_in};
+use kitbag_plan::{Deletion, Entry, Holder, HookEvent, Inventory, Plan, Uninstall};
+use kitbag_plan::{UninstallStage as Stage, has_owner_reference};
 
-use crate::engine::Engine;
-use crate::pass::{Outcome, Pass};
+use crate::engine::{Engine, Outcome, Pass};
 use crate::requests::concurrently;
 
 impl Engine<'_> {
@@ -29,8 +27,7 @@ impl Engine<'_> {
             };
             let run = &mut uninstall.hooks;
             let outcome = match event.map(|it| (it, Vec::from_iter(plan.hooks_at(it)))) {
-                // When the user has hooks skipped after one failed, the stored failure must not
-                // block.
+                // A stored failure must not block once the user has the hooks skipped.
                 Some((_, hooks)) if hooks.is_empty() => Outcome::Done,
                 Some((event, hooks)) => self.run_hooks(plan, &hooks, event, run, pass).await,
                 None => self.remove(|entry| !hooks_may_need(entry), pass).await,

@@ -2,4 +2,3 @@
 
 pub(crate) mod hooks;
 mod stages;
-mod step;

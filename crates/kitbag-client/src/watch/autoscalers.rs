@@ -14,8 +14,7 @@ use kube::api::{Api, ApiResource, GroupVersionKind};
 use kube::runtime::{WatchStreamExt, watcher};
 use parking_lot::Mutex;
 
-use super::cache::Wake;
-use super::first_list::FirstList;
+use super::cache::{FirstList, Wake};
 use super::pauses::WatchPauses;
 use crate::request::Client;
 

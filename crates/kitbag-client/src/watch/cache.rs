@@ -1,4 +1,4 @@
-//! What the watch of one kind has seen.
+//! Watches the kinds that owners have installed, and caches what each watch has seen.
 //!
 //! Replies to kitbag's own writes enter the cache at once, so that a pass never acts on a version
 //! older than one that it wrote.
@@ -10,14 +10,92 @@ use std::time::{Duration, Instant};
 
 use futures::{Stream, StreamExt};
 use kitbag_plan::object::metadata::{name, namespace};
-use kitbag_plan::{Live, Object, ObjectId};
-use kube::api::ApiResource;
+use kitbag_plan::{Address, Inventory, Live, Object, ObjectId, Scope, needs_status};
+use kube::api::{Api, ApiResource, PartialObjectMeta};
 use kube::runtime::{WatchStreamExt, watcher};
 use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
 
-use super::first_list::FirstList;
 use super::pauses::WatchPauses;
+use crate::request::Client;
 
+/// Runs one label-filtered watch for each kind in use, from its first user until its last.
+pub struct Watches {
+    client: Client,
+    scope: Scope,
+    wake: Wake,
+    running: Mutex<HashMap<ApiResource, (Arc<Watch>, AbortHandle)>>,
+}
+
+impl Watches {
+    pub fn new(client: Client, scope: Scope, wake: Wake) -> Self {
+        Self {
+            client,
+            scope,
+            wake,
+            running: Mutex::default(),
+        }
+    }
+
+    /// The watch of an object's kind, once its first list has come, failed or timed out.
+    pub async fn of(&self, address: &Address, owner: &str) -> Arc<Watch> {
+        let watch = {
+            let mut running = self.running.lock();
+            let entry = running.entry(address.resource());
+            let (watch, _) = entry.or_insert_with_key(|kind| self.start(kind));
+            watch.cache.lock().users.insert(owner.into());
+            watch.clone()
+        };
+        watch.first_list.wait().await;
+        watch
+    }
+
+    /// What a running watch knows of an object. This starts no watch.
+    pub fn peek(&self, address: &Address) -> Option<Arc<Live>> {
+        let running = self.running.lock();
+        running.get(&address.resource())?.0.get(&address.id)
+    }
+
+    /// Ends an owner's use of the kinds that its inventory lacks.
+    pub fn retain(&self, owner: &str, inventory: &Inventory) {
+        let kinds = inventory.entries().map(|entry| entry.address.resource());
+        let used: HashSet<_> = kinds.collect();
+        self.running.lock().retain(|kind, (watch, task)| {
+            let users = &mut watch.cache.lock().users;
+            if !used.contains(kind) && users.remove(owner) && users.is_empty() {
+                task.abort();
+            }
+            !users.is_empty()
+        });
+    }
+
+    fn start(&self, kind: &ApiResource) -> (Arc<Watch>, AbortHandle) {
+        let watch = Arc::new(Watch {
+            kind: kind.clone(),
+            wake: self.wake.clone(),
+            first_list: FirstList::default(),
+            cache: Mutex::default(),
+        });
+        let client = self.client.kube().clone();
+        // CRDs are listed in small pages because one can reach a megabyte.
+        let is_crd = kind.kind == "CustomResourceDefinition";
+        let config = watcher::Config::default()
+            .labels(&self.scope.selector(&kind.group))
+            .page_size(if is_crd { 10 } else { 500 });
+        let task = if needs_status(&kind.group, &kind.kind) {
+            let events = watcher(Api::<Object>::all_with(client, kind), config);
+            tokio::spawn(watch.clone().run(events, |object| object))
+        } else {
+            let api = Api::<PartialObjectMeta<Object>>::all_with(client, kind);
+            let events = watcher(api, config);
+            tokio::spawn(watch.clone().run(events, |it| it.metadata.into()))
+        };
+        (watch, task.abort_handle())
+    }
+}
+
+const FIRST_LIST_TIME: Duration = Duration::from_secs(20);
 /// How long the last state of a deleted Job or Pod stays available to its owner.
 const DELETED_KEPT: Duration = Duration::from_secs(3600);
 
@@ -27,16 +105,16 @@ pub type Wake = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Watch {
     kind: ApiResource,
     wake: Wake,
-    pub(super) first_list: FirstList,
-    pub(super) cache: Mutex<Cache>,
+    first_list: FirstList,
+    cache: Mutex<Cache>,
 }
 
 type Objects = HashMap<ObjectId, (u64, Arc<Live>)>;
 
 #[derive(Default)]
-pub(super) struct Cache {
+struct Cache {
     /// The owners that have objects of this kind.
-    pub(super) users: HashSet<String>,
+    users: HashSet<String>,
     listed: bool,
     /// The newest resource version that the watch has brought.
     reached: u64,
@@ -51,15 +129,6 @@ fn version(object: &Object) -> u64 {
 }
 
 impl Watch {
-    pub(super) fn new(kind: ApiResource, wake: Wake) -> Self {
-        Self {
-            kind,
-            wake,
-            first_list: FirstList::default(),
-            cache: Mutex::default(),
-        }
-    }
-
     /// The cached object. `None` does not prove absence, because the object may have lost its
     /// label.
     pub fn get(&self, id: &ObjectId) -> Option<Arc<Live>> {
@@ -112,12 +181,8 @@ impl Watch {
     }
 
     fn read(&self, object: &Object) -> (ObjectId, u64, Arc<Live>) {
-        let id = ObjectId {
-            group: self.kind.group.clone(),
-            kind: self.kind.kind.clone(),
-            namespace: namespace(&object.metadata).into(),
-            name: name(&object.metadata).into(),
-        };
+        let (kind, meta) = (&self.kind, &object.metadata);
+        let id = ObjectId::new(&kind.group, &kind.kind, namespace(meta), name(meta));
         let live = Arc::new(Live::of(&id, object));
         (id, version(object), live)
     }
@@ -134,8 +199,7 @@ impl Watch {
         }
         cache.objects = objects;
         cache.listed = true;
-        // Users that are waiting for the first list need no waking. Others may have missed a
-        // change.
+        // Users that wait for the first list need no waking. Others may have missed a change.
         if self.first_list.end_wait() {
             cache.users.iter().for_each(|user| (self.wake)(user));
         }
@@ -169,5 +233,25 @@ impl Watch {
         if let Some(owner) = live.holder.inventory() {
             (self.wake)(owner);
         }
+    }
+}
+
+/// Lets the users of a new watch wait for its first list.
+#[derive(Default)]
+pub(super) struct FirstList(watch::Sender<bool>);
+
+impl FirstList {
+    /// Waits until the list has come or failed. After one timeout, nobody waits again.
+    pub(super) async fn wait(&self) {
+        let mut receiver = self.0.subscribe();
+        let waiting = tokio::time::timeout(FIRST_LIST_TIME, receiver.wait_for(|ended| *ended));
+        if waiting.await.is_err() {
+            self.end_wait();
+        }
+    }
+
+    /// Returns whether the wait had ended before.
+    pub(super) fn end_wait(&self) -> bool {
+        self.0.send_replace(true)
     }
 }

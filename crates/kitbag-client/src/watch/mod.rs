@@ -2,11 +2,8 @@
 
 mod autoscalers;
 mod cache;
-mod first_list;
 mod pauses;
-mod registry;
 
 pub use self::autoscalers::Autoscalers;
-pub use self::cache::{Wake, Watch};
+pub use self::cache::{Wake, Watch, Watches};
 pub use self::pauses::WatchPauses;
-pub use self::registry::Watches;

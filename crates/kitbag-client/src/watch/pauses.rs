@@ -38,8 +38,7 @@ impl Iterator for WatchPauses {
 }
 
 impl Backoff for WatchPauses {
-    /// This does nothing, because kube calls it for every event, even the start of a list that then
-    /// fails.
+    /// This does nothing, because kube calls it for every event, even the start of a failing list.
     fn reset(&mut self) {}
 }
 

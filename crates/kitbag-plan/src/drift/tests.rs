@@ -1,6 +1,5 @@
 use serde_json::{Value, json};
 
-use super::comparison::covers;
 use super::*;
 use crate::managed_fields::{Scaler, WriteReason};
 use crate::tests::{desired, live, metadata, owner, written_entry};

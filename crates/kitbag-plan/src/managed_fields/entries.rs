@@ -47,12 +47,8 @@ pub(super) fn entries(meta: &ObjectMeta) -> impl Iterator<Item = (&ManagedFields
 /// An entry's set of fields, or `None` if the entry is about the status.
 pub(super) fn fields_of(entry: &ManagedFieldsEntry) -> Option<&Set> {
     let is_status = entry.subresource.as_deref() == Some("status");
-    entry
-        .fields_v1
-        .as_ref()
-        .filter(|_| !is_status)?
-        .0
-        .as_object()
+    let fields = entry.fields_v1.as_ref().filter(|_| !is_status)?;
+    fields.0.as_object()
 }
 
 pub(super) fn manager(entry: &ManagedFieldsEntry) -> &str {
@@ -108,9 +104,8 @@ pub(crate) fn fingerprint(meta: &ObjectMeta) -> Hash {
 pub fn own_fingerprint(meta: &ObjectMeta) -> Hash {
     fn strip(set: &mut Set) {
         set.retain(|key, _| key != "f:replicas" && key != "f:caBundle");
-        set.values_mut()
-            .filter_map(Value::as_object_mut)
-            .for_each(strip);
+        let children = set.values_mut().filter_map(Value::as_object_mut);
+        children.for_each(strip);
     }
     let mut ours = own_set(meta);
     strip(&mut ours);

@@ -7,18 +7,15 @@
 mod entries;
 mod field_set;
 mod foreign;
-mod hook_writes;
-mod replicas;
 mod take_over;
 
 pub(crate) use self::entries::fingerprint;
 pub use self::entries::{MANAGER, WriteReason, is_written_since, own_fingerprint};
 pub(crate) use self::field_set::is_placeholder;
-pub(crate) use self::foreign::{omit_foreign_fields, omit_foreign_keys};
-pub use self::hook_writes::{HookWrites, credit_to_hooks, has_hook_writes};
-pub use self::replicas::Scaler;
-pub(crate) use self::replicas::keep_replicas;
+pub use self::foreign::Scaler;
+pub(crate) use self::foreign::{keep_replicas, omit_foreign_fields, omit_foreign_keys};
 pub(crate) use self::take_over::has_edits;
+pub use self::take_over::{HookWrites, credit_to_hooks, has_hook_writes};
 pub use self::take_over::{drop_taken_fields, null_dropped, take_over};
 
 #[cfg(test)]

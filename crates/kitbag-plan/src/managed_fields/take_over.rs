@@ -1,11 +1,12 @@
-//! Takes fields from kubectl and from former tools, so that an apply can drop or restore them.
+//! Moves fields between managers. kitbag takes those of kubectl and of former tools, so that an
+//! apply can drop or restore them. What was written while a hook ran gets a manager of its own.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::entries::{CONTROLS, MANAGER, REPLICAS, WriteReason, apply_entry, entries, fields_of};
-use super::entries::{is_apply, is_taken, manager, own_set, with_fields};
+use super::entries::{CONTROLS, HOOK_MANAGER, MANAGER, REPLICAS, WriteReason, apply_entry};
+use super::entries::{entries, fields_of, is_apply, is_taken, manager, own_set, with_fields};
 use super::field_set::{Set, children, drop_fields, extract, extract_unset, union};
 use crate::Address;
 use crate::object::metadata::KEEP_ANNOTATIONS;
@@ -61,13 +62,8 @@ fn split(set: &Set, address: &Address, body: &Value) -> (Set, Set) {
     // Finalizers guard against deletion.
     leave(&["f:metadata", "f:finalizers"]);
     // Removing the timestamp of `kubectl rollout restart` would cause another restart.
-    leave(&[
-        "f:spec",
-        "f:template",
-        "f:metadata",
-        "f:annotations",
-        RESTARTED_AT,
-    ]);
+    let pod_annotations = ["f:spec", "f:template", "f:metadata", "f:annotations"];
+    leave(&[&pod_annotations[..], &[RESTARTED_AT]].concat());
     // A volume or a claim cannot shrink.
     if id.is_claim() || id.is_volume() {
         leave(&["f:spec"]);
@@ -136,4 +132,57 @@ pub fn drop_taken_fields(
         drop_fields(applied, taken, &kept);
     }
     true
+}
+
+/// Which of the writes made while a hook ran are kept.
+#[derive(Clone, Copy)]
+pub enum HookWrites<'a> {
+    /// After pre-hooks, kubectl's writes to fields that this manifest leaves unset are kept.
+    Beside(&'a Value),
+    /// After post-hooks, all of kubectl's writes are kept.
+    ByKubectl,
+    /// After post-hooks that took a field from kitbag, the writes of any client are kept.
+    ByAnyone,
+}
+
+/// Rewrites the entries so that the hooks' manager has these writes, or returns `None` if it has
+/// them already. A repair then treats them as another controller's fields.
+pub fn credit_to_hooks(
+    meta: &ObjectMeta,
+    address: &Address,
+    writes: HookWrites<'_>,
+) -> Option<Vec<ManagedFieldsEntry>> {
+    let (mut before, mut gained, mut others) = (Set::new(), Set::new(), Vec::new());
+    for entry in meta.managed_fields.iter().flatten() {
+        match fields_of(entry) {
+            Some(set) if manager(entry) == HOOK_MANAGER => union(&mut before, set),
+            Some(set) if is_taken(entry, WriteReason::Repair) => {
+                let mut left = set.clone();
+                let moved = match writes {
+                    HookWrites::Beside(manifest) => extract_unset(&mut left, manifest),
+                    _ => std::mem::take(&mut left),
+                };
+                union(&mut gained, &moved);
+                others.extend(with_fields(entry, left));
+            }
+            set => {
+                let is_copied = matches!(writes, HookWrites::ByAnyone)
+                    && manager(entry) != MANAGER
+                    && !is_apply(entry)
+                    && entry.subresource.as_deref() != Some("scale");
+                if let Some(set) = set.filter(|_| is_copied) {
+                    union(&mut gained, set);
+                }
+                others.push(entry.clone());
+            }
+        }
+    }
+    union(&mut gained, &before);
+    let has_changed = gained != before;
+    others.push(apply_entry(HOOK_MANAGER, address.api_version(), gained));
+    has_changed.then_some(others)
+}
+
+pub fn has_hook_writes(meta: &ObjectMeta) -> bool {
+    entries(meta).any(|(entry, _)| manager(entry) == HOOK_MANAGER)
 }

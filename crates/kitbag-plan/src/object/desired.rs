@@ -1,6 +1,6 @@
 //! One object of a plan: its address, its manifest, and the rules that its annotations set.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::kinds::{Resource, served_versions};
 use super::manifest::{self, Manifest};
 use super::metadata::{self, KEEP_ANNOTATIONS, LIFECYCLE, RECREATE, WAVE, says_keep};
 use super::workload;
-use crate::{Hash, Hook, PlanError};
+use crate::{Hash, Hook};
 
 /// serde_json treats a map that starts with this key specially, so such a map cannot be stored.
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";
@@ -173,8 +173,7 @@ impl Desired {
     }
 }
 
-/// Reads a provisional address. Until the kind is looked up, the address has a namespace and no
-/// plural.
+/// Reads a provisional address, which has a namespace and no plural until its kind is looked up.
 fn address_of(
     input: &Input,
     object: &Map<String, Value>,
@@ -194,13 +193,9 @@ fn address_of(
         return Err(invalid(problem));
     }
     let (group, version) = split_api_version(api_version);
+    let namespace = text(metadata.get("namespace")).unwrap_or(namespace);
     let address = Address {
-        id: ObjectId {
-            group: group.into(),
-            kind: kind.into(),
-            namespace: text(metadata.get("namespace")).unwrap_or(namespace).into(),
-            name: name.into(),
-        },
+        id: ObjectId::new(group, kind, namespace, name),
         version: version.into(),
         plural: String::new(),
     };
@@ -209,4 +204,29 @@ fn address_of(
         return Err(invalid(problem));
     }
     Ok(address)
+}
+
+/// Why rendered objects do not make a plan.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PlanError {
+    #[error("the bundle renders no objects")]
+    Empty,
+    #[error("{origin}: {problem}")]
+    Invalid { origin: String, problem: String },
+    #[error("{id} is rendered twice, from {first} and from {second}")]
+    Twice {
+        id: Box<ObjectId>,
+        first: String,
+        second: String,
+    },
+    /// The kinds that are not served, each as `(kind, apiVersion)`.
+    #[error("{}", unknown_kinds(.0))]
+    UnknownKinds(BTreeSet<(String, String)>),
+}
+
+fn unknown_kinds(kinds: &BTreeSet<(String, String)>) -> String {
+    let line = |(kind, version): &(String, String)| {
+        format!("no matches for kind {kind:?} in version {version:?}")
+    };
+    kinds.iter().map(line).collect::<Vec<_>>().join("; ")
 }

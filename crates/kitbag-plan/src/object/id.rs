@@ -21,6 +21,15 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
+    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
     pub fn group_kind(&self) -> (&str, &str) {
         (&self.group, &self.kind)
     }
@@ -82,12 +91,7 @@ impl Address {
     /// The address of an object in the core group.
     pub fn core(kind: &str, namespace: &str, name: &str) -> Self {
         Self {
-            id: ObjectId {
-                group: String::new(),
-                kind: kind.into(),
-                namespace: namespace.into(),
-                name: name.into(),
-            },
+            id: ObjectId::new("", kind, namespace, name),
             version: "v1".into(),
             plural: format!("{}s", kind.to_lowercase()),
         }
@@ -133,9 +137,8 @@ impl Address {
 
     /// Whether the name and the namespace each fit in one segment of a URL's path.
     pub fn is_addressable(&self) -> bool {
-        [&self.id.namespace, &self.id.name]
-            .into_iter()
-            .all(|name| !matches!(name.as_str(), "." | "..") && !name.contains(['/', '%']))
+        let fits = |name: &str| !matches!(name, "." | "..") && !name.contains(['/', '%']);
+        fits(&self.id.namespace) && fits(&self.id.name)
     }
 }
 
@@ -181,10 +184,9 @@ pub fn is_built_in(group: &str) -> bool {
         "scheduling",
         "storage",
     ];
+    let is_own = |prefix| own.contains(&prefix);
     matches!(group, "" | "apps" | "autoscaling" | "batch" | "policy")
-        || group
-            .strip_suffix(".k8s.io")
-            .is_some_and(|group| own.contains(&group))
+        || group.strip_suffix(".k8s.io").is_some_and(is_own)
 }
 
 #[cfg(test)]

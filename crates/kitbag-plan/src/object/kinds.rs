@@ -1,5 +1,6 @@
-//! The kinds that a cluster serves, and those that a CRD defines.
+//! The kinds that a cluster serves or a CRD defines, and the order for applying and deleting them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use kube::api::ObjectMeta;
@@ -7,7 +8,7 @@ use kube::core::discovery::v2::APIGroupDiscovery;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::id::{self, Address, ObjectId};
+use super::id::{self, Address, ObjectId, is_built_in};
 use super::metadata::{name, namespace};
 use crate::json::items;
 
@@ -24,13 +25,9 @@ pub struct Resource {
 impl Resource {
     /// The address of an object of this kind. A cluster-scoped kind ignores the namespace.
     pub fn address(&self, namespace: &str, name: &str) -> Address {
+        let namespace = if self.namespaced { namespace } else { "" };
         Address {
-            id: ObjectId {
-                group: self.group.clone(),
-                kind: self.kind.clone(),
-                namespace: if self.namespaced { namespace } else { "" }.into(),
-                name: name.into(),
-            },
+            id: ObjectId::new(&self.group, &self.kind, namespace, name),
             version: self.version.clone(),
             plural: self.plural.clone(),
         }
@@ -79,8 +76,7 @@ impl Kinds {
                     namespaced: found.scope.as_deref() == Some("Namespaced"),
                 };
                 let can = |verb: &str| found.verbs.iter().any(|offered| offered == verb);
-                let stored = can("list") && can("delete");
-                if stored && listed.insert(resource.plural.clone()) {
+                if can("list") && can("delete") && listed.insert(resource.plural.clone()) {
                     self.stored.push(resource.clone());
                 }
                 self.resources.push(resource);
@@ -93,9 +89,8 @@ impl Kinds {
     }
 
     pub fn preferred(&self, group: &str, kind: &str) -> Option<&Resource> {
-        self.resources
-            .iter()
-            .find(|resource| resource.kind == kind && resource.group == group)
+        let is_kind = |it: &&Resource| it.kind == kind && it.group == group;
+        self.resources.iter().find(is_kind)
     }
 
     pub fn is_stale(&self, api_version: &str) -> bool {
@@ -151,5 +146,108 @@ mod fixture {
                 ..Self::default()
             }
         }
+    }
+}
+
+/// A step of a wave. The objects of one step do not need each other, so they are written
+/// concurrently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// Namespaces and CRDs.
+    Definitions,
+    Config,
+    /// Objects that refer to config, as a RoleBinding does to its Role, a token to its
+    /// ServiceAccount, and a PersistentVolumeClaim to its StorageClass.
+    Bindings,
+    Workloads,
+    /// Objects that make the API server call a workload.
+    Webhooks,
+    Custom,
+}
+
+impl Rank {
+    pub fn of(id: &ObjectId) -> Self {
+        if !is_built_in(&id.group) {
+            return Self::Custom;
+        }
+        match id.kind.as_str() {
+            "Namespace" | "CustomResourceDefinition" => Self::Definitions,
+            "RoleBinding"
+            | "ClusterRoleBinding"
+            | "Secret"
+            | "PersistentVolumeClaim"
+            | "Service" => Self::Bindings,
+            "Pod" | "ReplicationController" | "Ingress" | "HorizontalPodAutoscaler" => {
+                Self::Workloads
+            }
+            _ if matches!(id.group.as_str(), "apps" | "batch") => Self::Workloads,
+            _ if id.group.starts_with("admissionregistration") => Self::Webhooks,
+            "APIService" => Self::Webhooks,
+            _ => Self::Config,
+        }
+    }
+}
+
+/// The key that sorts objects into the steps of a deletion.
+///
+/// The order is the reverse of a rollout's, with two exceptions. A CRD is deleted while its
+/// operator can still convert its resources and clear their finalizers. Namespaces go last.
+pub(crate) fn teardown(id: &ObjectId, wave: i32) -> impl Ord + use<> {
+    let rank = if id.is_crd() {
+        Rank::Custom
+    } else {
+        Rank::of(id)
+    };
+    (id.is_namespace(), Reverse(wave), Reverse(rank), id.is_crd())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KINDS: [(&str, &str); 7] = [
+        ("gateway.networking.k8s.io", "Gateway"),
+        ("", "ServiceAccount"),
+        ("apps", "Deployment"),
+        ("", "Namespace"),
+        (
+            "admissionregistration.k8s.io",
+            "ValidatingWebhookConfiguration",
+        ),
+        ("apiextensions.k8s.io", "CustomResourceDefinition"),
+        ("rbac.authorization.k8s.io", "RoleBinding"),
+    ];
+
+    fn sorted<K: Ord>(key: impl Fn(&ObjectId) -> K) -> String {
+        let mut ids = KINDS.map(|(group, kind)| ObjectId {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: String::new(),
+            name: String::new(),
+        });
+        ids.sort_by_key(key);
+        ids.map(|id| id.kind[..4].to_owned()).join(" ")
+    }
+
+    #[test]
+    fn a_rollout_goes_from_definitions_to_custom_resources() {
+        assert_eq!(sorted(Rank::of), "Name Cust Serv Role Depl Vali Gate");
+    }
+
+    #[test]
+    fn a_deletion_takes_custom_resources_and_their_crd_before_the_operator() {
+        assert_eq!(
+            sorted(|id| teardown(id, 0)),
+            "Gate Cust Vali Depl Role Serv Name"
+        );
+    }
+
+    #[test]
+    fn a_deletion_takes_later_waves_first_but_namespaces_last() {
+        let wave = |id: &ObjectId| i32::from(id.group.is_empty());
+        assert_eq!(
+            sorted(|id| teardown(id, wave(id))),
+            "Serv Gate Cust Vali Depl Role Name"
+        );
     }
 }

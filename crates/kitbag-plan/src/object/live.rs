@@ -1,19 +1,20 @@
 //! An object as the server returns it, and the summary of it that the watches keep.
 
 use std::borrow::Cow;
+use std::fmt;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::id::{ObjectId, is_built_in};
-use super::metadata::{HOOK_RUN, annotation};
-use crate::health::{self};
+use super::id::{OWN_GROUP, ObjectId, is_built_in, split_api_version};
+use super::metadata::{HOOK_RUN, MADE_FOR, OWNER_NAME, OWNING_INVENTORY, RELEASED_BY, annotation};
+use super::metadata::{label, owners};
 use crate::managed_fields::{self, Scaler};
-use crate::ownership::Holder;
-use crate::{Hash, Health};
+use crate::{Hash, Health, health};
 
 /// An object from the server, without a Secret's or a ConfigMap's data. The spec stays unparsed
 /// because a CRD's is huge.
@@ -100,10 +101,9 @@ impl Live {
     pub fn of(id: &ObjectId, object: &Object) -> Self {
         let meta = &object.metadata;
         let spec_matters = health::needs_status(&id.group, &id.kind) && !id.is_crd();
-        let spec = if spec_matters {
-            object.spec()
-        } else {
-            Value::Null
+        let spec = match spec_matters {
+            true => object.spec(),
+            false => Value::Null,
         };
         let unconsumed =
             id.is_claim() && annotation(meta, "volume.kubernetes.io/selected-node").is_none();
@@ -131,4 +131,60 @@ fn helm_release(meta: &ObjectMeta) -> Option<Box<[String; 2]>> {
     let namespace = annotation(meta, "meta.helm.sh/release-namespace")?;
     let name = annotation(meta, "meta.helm.sh/release-name")?;
     Some(Box::new([namespace.into(), name.into()]))
+}
+
+fn is_kitbag_owner(reference: &OwnerReference) -> bool {
+    reference.controller == Some(true) && split_api_version(&reference.api_version).0 == OWN_GROUP
+}
+
+/// Whether the garbage collector would delete the object together with its kitbag owner.
+pub fn has_owner_reference(meta: &ObjectMeta) -> bool {
+    owners(meta).any(is_kitbag_owner)
+}
+
+/// Who holds an object, according to its metadata.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Nobody,
+    /// The object is in the inventory of the owner with this name.
+    Inventory(String),
+    /// Anyone may adopt the object, and the named owner may take it back without adoption.
+    ReservedFor(String),
+    /// Another controller owns the object. The text is that owner's kind and name.
+    Controller(String),
+}
+
+impl Holder {
+    pub fn of(meta: &ObjectMeta) -> Self {
+        let controller = owners(meta).find(|reference| reference.controller == Some(true));
+        if let Some(other) = controller.filter(|reference| !is_kitbag_owner(reference)) {
+            return Self::Controller(format!("{} {}", other.kind, other.name));
+        }
+        let inventory = annotation(meta, OWNING_INVENTORY)
+            .or(controller.map(|reference| reference.name.as_str()))
+            .or(label(meta, OWNER_NAME));
+        let reserved = annotation(meta, RELEASED_BY).or(annotation(meta, MADE_FOR));
+        match (inventory, reserved) {
+            (Some(name), _) => Self::Inventory(name.into()),
+            (None, Some(name)) => Self::ReservedFor(name.into()),
+            (None, None) => Self::Nobody,
+        }
+    }
+
+    pub fn inventory(&self) -> Option<&str> {
+        match self {
+            Self::Inventory(name) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Inventory(name) => write!(f, "is owned by {name:?}"),
+            Self::Controller(name) => write!(f, "is controlled by {name}"),
+            Self::Nobody | Self::ReservedFor(_) => f.write_str("exists and has no owner"),
+        }
+    }
 }

@@ -32,12 +32,8 @@ impl Manifest {
     pub fn value(&self) -> Value {
         let value: Value = serde_json::from_str(&self.text()).unwrap_or_default();
         let metadata = &value["metadata"];
-        let maps = [
-            &value,
-            metadata,
-            &metadata["labels"],
-            &metadata["annotations"],
-        ];
+        let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
+        let maps = [&value, metadata, labels, annotations];
         let fits = maps.iter().all(|map| map.is_object() || map.is_null());
         if fits { value } else { Value::Null }
     }
@@ -45,9 +41,8 @@ impl Manifest {
 
 fn read_all(mut codec: impl Read) -> Vec<u8> {
     let mut bytes = Vec::new();
-    codec
-        .read_to_end(&mut bytes)
-        .expect("the codec reads its own bytes from memory");
+    let read = codec.read_to_end(&mut bytes);
+    read.expect("the codec reads its own bytes from memory");
     bytes
 }
 
@@ -60,9 +55,8 @@ impl fmt::Debug for Manifest {
 
 impl Serialize for Manifest {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        RawValue::from_string(self.text())
-            .map_err(serde::ser::Error::custom)?
-            .serialize(serializer)
+        let raw = RawValue::from_string(self.text()).map_err(serde::ser::Error::custom)?;
+        raw.serialize(serializer)
     }
 }
 
@@ -148,17 +142,14 @@ fn drop_repeated_pull_secrets(value: &mut Value) {
 /// Moves `stringData` into `data`. The server does so only after it has recorded the field
 /// managers, so keys sent in `stringData` would be neither checked for drift nor dropped later.
 fn encode_string_data(secret: &mut Map<String, Value>) {
+    let strings = secret.get("stringData").and_then(Value::as_object);
     let well_formed = secret.get("data").is_none_or(Value::is_object)
-        && secret
-            .get("stringData")
-            .and_then(Value::as_object)
-            .is_some_and(|map| map.values().all(Value::is_string));
+        && strings.is_some_and(|map| map.values().all(Value::is_string));
     if well_formed && let Some(Value::Object(entries)) = secret.remove("stringData") {
         let data = secret.entry("data").or_insert_with(|| Map::new().into());
         for (key, text) in entries {
-            data[key] = BASE64_STANDARD
-                .encode(text.as_str().unwrap_or_default())
-                .into();
+            let text = text.as_str().unwrap_or_default();
+            data[key] = BASE64_STANDARD.encode(text).into();
         }
     }
 }

@@ -9,8 +9,7 @@ pub(crate) const OWNING_INVENTORY: &str = "config.k8s.io/owning-inventory";
 pub const RELEASED_BY: &str = "core.rukpak.io/released-by";
 /// On a Secret that was kept, names the PersistentVolumeClaim whose data it may unlock.
 pub const NEEDED_BY: &str = "core.rukpak.io/needed-by";
-/// On an install namespace, names the owner that it was created for, whose bundle may ship it
-/// later.
+/// On an install namespace, names the owner that it was made for, whose bundle may ship it later.
 pub const MADE_FOR: &str = "core.rukpak.io/made-for";
 /// On an owner and on its objects, names the shard whose controller manages them.
 pub const SHARD: &str = "core.rukpak.io/shard";

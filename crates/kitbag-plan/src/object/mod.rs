@@ -7,9 +7,7 @@ pub(crate) mod kinds;
 pub(crate) mod live;
 pub(crate) mod manifest;
 pub mod metadata;
-pub(crate) mod order;
 pub mod workload;
 
 pub use self::id::{escape, is_built_in, split_api_version};
-pub use self::kinds::served_versions;
-pub use self::order::Rank;
+pub use self::kinds::{Rank, served_versions};

@@ -1,8 +1,7 @@
 //! Keeps generated passwords when an installation takes over a Secret that exists.
 //!
 //! Such a Secret was kept for a PersistentVolumeClaim or made by another tool, and may hold the
-//! only key to a database. A value counts as generated if two renders of the same inputs differ in
-//! it.
+//! only key to a database. A value is generated if two renders of the same inputs differ in it.
 
 use std::collections::BTreeMap;
 
@@ -18,18 +17,12 @@ use crate::{Cause, Desired, Hash, ObjectId, Obstacle, Plan};
 const DISTINCTIVE_LENGTH: usize = 8;
 
 /// The Secrets on the cluster that a rollout would take over.
-pub struct ExistingSecrets(pub BTreeMap<ObjectId, ExistingSecret>);
+pub type ExistingSecrets = BTreeMap<ObjectId, ExistingSecret>;
 
 pub struct ExistingSecret {
     pub data: Value,
     /// The claim that the Secret was kept for, if that still exists.
     pub claim: Option<ObjectId>,
-}
-
-impl ExistingSecrets {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
 }
 
 /// A generated value of a Secret, and the one on the cluster that takes its place.
@@ -68,9 +61,8 @@ fn fits_template(old: &[u8], first: &[u8], second: &[u8]) -> bool {
     fn shared<'a>(pairs: impl Iterator<Item = (&'a u8, &'a u8)>) -> usize {
         let same: Vec<_> = pairs.take_while(|(a, b)| a == b).collect();
         let end = same.iter().rposition(|(it, _)| !it.is_ascii_alphanumeric());
-        end.map(|at| at + 1)
-            .filter(|length| *length > 3)
-            .unwrap_or(0)
+        let length = end.map_or(0, |at| at + 1);
+        if length > 3 { length } else { 0 }
     }
     let start = shared(first.iter().zip(second));
     let end = shared(first.iter().rev().zip(second.iter().rev()));
@@ -87,17 +79,16 @@ impl Plan {
     /// Refuses to overwrite the values of a Secret that was kept for a claim, because it may hold
     /// their only copy.
     pub fn check_spared_secrets(&self, existing: &ExistingSecrets) -> Result<(), Obstacle> {
-        for (id, ExistingSecret { data: live, claim }) in &existing.0 {
+        for (id, ExistingSecret { data: live, claim }) in existing {
             let is_written = self.all().any(|it| it.id() == id && !it.create_only);
             let (Some(claim), Some(data), true) = (claim, self.secret_data(id), is_written) else {
                 continue;
             };
             let is_lost = |(key, value): &(&String, &Value)| {
                 let old = decoded(&live[*key]).filter(|old| !old.is_empty());
-                **value != live[*key]
-                    && **value != ""
-                    && old
-                        .is_some_and(|old| !is_bcrypt(&old) && !is_certificate_or_key(&data, &old))
+                let is_password =
+                    |old: Vec<u8>| !is_bcrypt(&old) && !is_certificate_or_key(&data, &old);
+                **value != live[*key] && **value != "" && old.is_some_and(is_password)
             };
             let keys: Vec<_> = data.iter().filter(is_lost).map(|(key, _)| key).collect();
             if !keys.is_empty() {
@@ -114,7 +105,7 @@ impl Plan {
     /// object where it appears. Returns a warning for each value.
     pub fn keep_generated(&mut self, second: &Self, existing: &ExistingSecrets) -> Vec<String> {
         let mut kept = Vec::new();
-        for (id, ExistingSecret { data: live, .. }) in &existing.0 {
+        for (id, ExistingSecret { data: live, .. }) in existing {
             let (Some(first), Some(second)) = (self.secret_data(id), second.secret_data(id)) else {
                 continue;
             };
@@ -247,16 +238,8 @@ mod tests {
             .unwrap()
             .manifest
             .value();
-        let existing = ExistingSecrets(
-            [(
-                id,
-                ExistingSecret {
-                    data: live["data"].clone(),
-                    claim: None,
-                },
-            )]
-            .into(),
-        );
+        let (data, claim) = (live["data"].clone(), None);
+        let existing = ExistingSecrets::from([(id, ExistingSecret { data, claim })]);
         let mut plan = render("first-password", "new-host");
         let warnings = plan.keep_generated(&render("second-password", "new-host"), &existing);
         assert_eq!(plan, render("old-password", "new-host"));

@@ -124,8 +124,7 @@ impl Search<'_> {
                 add_secrets(workload::secret_names(&root.id, &resource.spec()), claim);
             }
         }
-        // Every Secret of a root with data stays, because an operator need not mount the passwords
-        // that it generates.
+        // Every Secret of a root with data stays, because an operator need not mount its passwords.
         for meta in cluster.list_lasting(&secret("")).await? {
             let address = secret(name(&meta));
             if !(self.is_root)(&address.id, &meta)
@@ -139,8 +138,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// The workloads among the candidates and those that operators made for one, each after its
-    /// root.
+    /// The workloads among the candidates or made by an operator for one, each after its root.
     async fn workloads(&mut self, candidates: &[&Address]) -> Result<Vec<(Address, Address)>> {
         let is_here = |it: &ObjectId| it.namespace == self.namespace && makes_pods(it);
         let own = candidates.iter().filter(|address| is_here(&address.id));

@@ -4,6 +4,5 @@
 //! from deleting a claim with its owner.
 
 pub(crate) mod claims;
-mod containers;
 mod dependents;
 mod reasons;

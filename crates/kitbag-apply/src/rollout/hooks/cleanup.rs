@@ -4,8 +4,7 @@
 
 use kitbag_plan::{Desired, Entry, HookRun, Plan};
 
-use crate::engine::Engine;
-use crate::pass::{Outcome, Pass};
+use crate::engine::{Engine, Outcome, Pass};
 
 impl Engine<'_> {
     pub(super) async fn clean_up_hooks(

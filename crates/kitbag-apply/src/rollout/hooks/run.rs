@@ -5,23 +5,23 @@
 
 use std::sync::Arc;
 
+use kitbag_client::{Error, Result};
+use kitbag_plan::managed_fields::{HookWrites, credit_to_hooks, has_hook_writes, own_fingerprint};
 use kitbag_plan::object::metadata::HOOK_RUN;
-use kitbag_plan::{Action, Cause, Desired, Event, HookEvent, HookRun, Live, Obstacle, Plan};
-use kitbag_plan::{SHARD, shard_of};
+use kitbag_plan::{Action, Cause, Desired, Event, Hash, HookEvent, HookRun, Inventory, Live};
+use kitbag_plan::{Obstacle, Plan, SHARD, Written, shard_of};
 use serde_json::json;
 
 use super::cleanup::is_permanent;
-use crate::engine::Engine;
-use crate::object::delete::Removal;
-use crate::pass::{Outcome, Pass};
-use crate::requests::refused;
+use crate::engine::{Engine, Outcome, Pass};
+use crate::object::write::Removal;
+use crate::requests::{concurrently, failed, refused, retry_races};
 
 enum HookResult {
     Succeeded,
     Failed(String),
 }
 
-/// The result of trying to start a hook.
 enum Start {
     Present(Arc<Live>),
     /// This run's object was created, and was deleted before it was seen to end.
@@ -112,13 +112,11 @@ impl Engine<'_> {
         };
         (run.started, run.may_have_written) = (true, true);
         let health = self.health(id, &live).await;
+        let what = format!("{event} hook {id}");
         let result = match health.succeeded() {
             Some(true) => Ok(HookResult::Succeeded),
             Some(false) => Ok(HookResult::Failed(health.message.clone())),
-            None => Err(Obstacle::hook_running(
-                format!("{event} hook {id}"),
-                &health,
-            )),
+            None => Err(Obstacle::hook_running(what, &health)),
         };
         let id = id.clone();
         pass.events.push(Event::Waited { id, health });
@@ -161,8 +159,7 @@ impl Engine<'_> {
         let found = found.map_err(refused("read", hook))?;
         match found.map(|(old, _)| (Arc::new(Live::of(id, &old)), old)) {
             Some((live, old)) if of_this_run(&live) => {
-                // If another shard started it, the watch sees it end only once it has this shard's
-                // label.
+                // If another shard started it, the watch sees it only with this shard's label.
                 let (shard, meta) = (self.owner_metadata.shard_for(hook.body()), &old.metadata);
                 if !id.is_job_or_pod() || shard == json!(shard_of(meta)) {
                     return Ok(Start::Present(live));
@@ -199,5 +196,70 @@ impl Engine<'_> {
         let (id, result) = (id.clone(), Ok(Action::Created));
         pass.events.push(Event::Applied { id, result });
         Ok(Start::Present(live))
+    }
+
+    /// Moves what was written while hooks ran to a field manager of its own. A hook's Pod often
+    /// stores a key or a certificate with kubectl, which looks like a person's edit. The hook does
+    /// not run again, so a repair would lose the value for good.
+    async fn keep_hook_writes(
+        &self,
+        plan: &Plan,
+        event: HookEvent,
+        inventory: &mut Inventory,
+    ) -> Result<(), Obstacle> {
+        let is_before = match event {
+            HookEvent::PreDelete | HookEvent::PostDelete => return Ok(()),
+            HookEvent::PreInstall | HookEvent::PreUpgrade | HookEvent::PreRollback => true,
+            HookEvent::PostInstall | HookEvent::PostUpgrade | HookEvent::PostRollback => false,
+        };
+        let known = &*inventory;
+        let installed = (plan.objects.iter())
+            .filter(|object| !object.create_only)
+            .filter_map(|object| Some((object, known.written(object.id())?)));
+        let jobs = installed.map(|(object, written)| async move {
+            match retry_races(|| self.keep_writes_to(object, written, is_before)).await {
+                Ok(has_writes) => Ok(has_writes.then_some(object)),
+                // The rollout may be what brings this version, or fixes its webhook.
+                Err(Error::NotServed) => Ok(None),
+                Err(error) if is_before && error.is_webhook_down() => Ok(None),
+                Err(error) => Err(failed("keep what a hook wrote to", object.id())(error)),
+            }
+        });
+        let results: Result<Vec<_>, _> = concurrently(jobs).await.into_iter().collect();
+        let written_to = results?.into_iter().flatten();
+        for secret in written_to.filter(|it| !is_before && it.id().is_secret()) {
+            let manifest = secret.manifest.value();
+            let data = manifest["data"].as_object().into_iter().flatten();
+            let hashes = data.map(|(key, value)| (key.clone(), Hash::of(value)));
+            inventory.get_or_add(&secret.address).data_at_hook = hashes.collect();
+        }
+        Ok(())
+    }
+
+    /// Returns whether a hook has ever written to the object.
+    async fn keep_writes_to(
+        &self,
+        object: &Desired,
+        written: Written,
+        is_before: bool,
+    ) -> Result<bool> {
+        // The server is asked, because the object's watch may be behind the hook's.
+        let address = &object.address;
+        let found = self.client().get_metadata(&address.path()).await?;
+        let Some(meta) = found.filter(|meta| Hash::of(&meta.uid) == written.uid) else {
+            return Ok(false);
+        };
+        let manifest = object.body();
+        let writes = match is_before {
+            true => HookWrites::Beside(&manifest),
+            false if own_fingerprint(&meta) == written.own_fields => HookWrites::ByKubectl,
+            false => HookWrites::ByAnyone,
+        };
+        let Some(entries) = credit_to_hooks(&meta, address, writes) else {
+            return Ok(has_hook_writes(&meta));
+        };
+        let patch = json!({"managedFields": entries});
+        self.writer.merge_metadata(address, &meta, patch).await?;
+        Ok(true)
     }
 }

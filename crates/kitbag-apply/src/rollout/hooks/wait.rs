@@ -7,7 +7,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use kitbag_client::Result;
-use kitbag_plan::hooks::pod::{self, Progress};
+use kitbag_plan::hooks::{PodProgress, is_stopping, pod_progress};
 use kitbag_plan::{Address, Cause, Event, Inventory, Live, ObjectId, Obstacle, Rollout};
 use kube::api::ObjectMeta;
 use serde_json::Value;
@@ -39,8 +39,7 @@ impl Engine<'_> {
             let (address, id) = (&entry.address, entry.address.id.clone());
             let unread = failed("read", &address.id);
             self.cluster.watches.of(address, self.owner()).await;
-            // The server is asked, because the watch may not yet show a Job whose create lost its
-            // reply.
+            // The server is asked, because the watch may lack a Job whose create lost its reply.
             let Some((object, reply)) = self.cluster.read(address).await.map_err(&unread)? else {
                 self.await_pods_of_deleted(&id).await?;
                 continue;
@@ -76,7 +75,7 @@ impl Engine<'_> {
         let pods = self.pods(job, &format!("job-name={}", job.name)).await;
         let pods = pods.map_err(failed("list the pods of", job))?;
         let now = Timestamp::now();
-        let Some(pod) = pods.iter().find(|it| pod::is_stopping(it, now)) else {
+        let Some(pod) = pods.iter().find(|it| is_stopping(it, now)) else {
             return Ok(());
         };
         let name = pod["metadata"]["name"].as_str().unwrap_or_default();
@@ -91,23 +90,21 @@ impl Engine<'_> {
             let terms = (labels.flatten())
                 .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()));
             pods = self.pods(id, &Vec::from_iter(terms).join(",")).await?;
-            pods.retain(|it| {
-                !matches!(it["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
-            });
+            let has_ended = |phase: &Value| phase == "Succeeded" || phase == "Failed";
+            pods.retain(|it| !has_ended(&it["status"]["phase"]));
             if pods.is_empty() {
                 // Only an Event shows that admission or a quota has refused the Pod.
                 let is_idle = hook["status"]["active"].as_u64().unwrap_or(0) == 0;
-                return Ok(
-                    spec["suspend"] == true || (is_idle && self.has_warning(id, hook).await?)
-                );
+                let is_suspended = spec["suspend"] == true;
+                return Ok(is_suspended || (is_idle && self.has_warning(id, hook).await?));
             }
         }
         for pod in &pods {
-            match pod::progress(pod, &spec["template"]["spec"]) {
-                Progress::Stuck => {}
+            match pod_progress(pod, &spec["template"]["spec"]) {
+                PodProgress::Stuck => {}
                 // Only an Event shows that a volume cannot be mounted.
-                Progress::Waits if self.has_warning(id, pod).await? => {}
-                Progress::Waits | Progress::Runs => return Ok(false),
+                PodProgress::Waits if self.has_warning(id, pod).await? => {}
+                PodProgress::Waits | PodProgress::Runs => return Ok(false),
             }
         }
         Ok(true)

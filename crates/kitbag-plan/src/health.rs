@@ -1,11 +1,71 @@
-//! The built-in health rules for each kind, which follow those of kstatus.
+//! The health of an object, and the built-in rules for each kind, which follow those of kstatus.
 
 use serde_json::Value;
 
-use super::state::{Health, State};
 use crate::ObjectId;
 use crate::json::items;
 use crate::object::id::{OWN_GROUP, is_built_in};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Current,
+    InProgress,
+    Failed,
+    Terminating,
+    NotFound,
+}
+
+impl State {
+    /// The name in `status.objects[].health`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Current => "Current",
+            Self::InProgress => "InProgress",
+            Self::Failed => "Failed",
+            Self::Terminating => "Terminating",
+            Self::NotFound => "NotFound",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Health {
+    pub state: State,
+    pub message: String,
+    /// Whether the object has yet to finish, as has a running Job or Pod, or a
+    /// PersistentVolumeClaim that waits for its first consumer.
+    pub unfinished: bool,
+}
+
+impl Health {
+    pub fn new(state: State, message: impl Into<String>) -> Self {
+        Self {
+            state,
+            message: message.into(),
+            unfinished: false,
+        }
+    }
+
+    pub fn current() -> Self {
+        Self::new(State::Current, "")
+    }
+
+    pub fn unfinished(message: &str) -> Self {
+        Self {
+            unfinished: true,
+            ..Self::new(State::Current, message)
+        }
+    }
+
+    /// Whether a Job or Pod succeeded, or `None` if it has not ended.
+    pub fn succeeded(&self) -> Option<bool> {
+        match self.state {
+            State::Current if !self.unfinished => Some(true),
+            State::Failed if !self.unfinished => Some(false),
+            _ => None,
+        }
+    }
+}
 
 /// Whether health depends on more than the object's metadata.
 pub fn needs_status(group: &str, kind: &str) -> bool {
@@ -23,13 +83,9 @@ pub(crate) fn assess(
     };
     let observed = status["observedGeneration"].as_i64();
     // Workload controllers always report it, so without it they have not seen the object yet.
-    let expected = observed.is_some() || id.group == "apps";
-    if expected
-        && generation.is_some()
-        && observed != generation
-        && !id.is_job_or_pod()
-        && !id.is_crd()
-    {
+    let is_reported = observed.is_some() || id.group == "apps";
+    let is_behind = is_reported && generation.is_some() && observed != generation;
+    if is_behind && !id.is_job_or_pod() && !id.is_crd() {
         return waiting("its controller has not seen the latest change");
     }
     let view = View {

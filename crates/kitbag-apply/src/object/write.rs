@@ -1,24 +1,87 @@
-//! Writes over an object that exists. Each write fails if the object has changed since it was read.
+//! Creates, patches and deletes one object.
+//!
+//! A patch or a delete fails if the object has changed since it was read.
 
-use kitbag_client::Result;
+use kitbag_client::{Client, Result};
 use kitbag_plan::managed_fields::{WriteReason, null_dropped, take_over};
 use kitbag_plan::object::metadata::{MADE_FOR, annotation, owners};
-use kitbag_plan::ownership::without_controller;
-use kitbag_plan::{Action, Desired, Object};
+use kitbag_plan::{Action, Address, Desired, Object, without_controller};
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::engine::Engine;
 
-/// Repeats the annotation with which kitbag created an install namespace, which an apply would
-/// drop.
+/// Creates a Namespace if it is missing. Only then does the writer need a right to Namespaces.
+pub async fn ensure_namespace(
+    reader: &Client,
+    writer: &Client,
+    name: &str,
+    annotations: Value,
+) -> Result<()> {
+    let address = Address::core("Namespace", "", name);
+    if reader.get(&address.path()).await?.is_some() {
+        return Ok(());
+    }
+    let metadata = json!({"name": name, "annotations": annotations});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    match writer.create(&address.collection(), &namespace).await {
+        Err(error) if !error.is_race() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Repeats the annotation of an install namespace that kitbag created, which an apply would drop.
 pub(crate) fn keep_made_for(body: &mut Value, live: &ObjectMeta) {
     if let Some(owner) = annotation(live, MADE_FOR) {
         body["metadata"]["annotations"][MADE_FOR] = owner.into();
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Removal {
+    Gone,
+    Terminating,
+}
+
+impl Removal {
+    /// The state of an object after its deletion. A claim or volume that only waits for its last
+    /// user counts as gone, because it needs nothing more from kitbag.
+    pub(crate) fn of(meta: &ObjectMeta) -> Self {
+        match meta.finalizers.as_deref() {
+            _ if meta.deletion_timestamp.is_none() => Self::Gone,
+            Some([only]) if only == "kubernetes.io/pvc-protection" => Self::Gone,
+            Some([only]) if only == "kubernetes.io/pv-protection" => Self::Gone,
+            _ => Self::Terminating,
+        }
+    }
+}
+
 impl Engine<'_> {
+    /// Adds the owner labels and annotations to `body`, and creates it.
+    pub(crate) async fn create(&self, object: &Desired, mut body: Value) -> Result<Object> {
+        let has_reference = self.deletion.wants_owner_reference(object, None);
+        self.owner_metadata.put_on(&mut body, has_reference);
+        let (id, collection) = (object.id(), object.address.collection());
+        let reply = match self.writer.create(&collection, &body).await {
+            Err(error) if error.is_missing_namespace() && id.namespace == self.namespace => {
+                match self.create_namespace().await {
+                    Err(failure) if failure.is_outage("") => return Err(failure),
+                    created => created.map_err(|_| error)?,
+                }
+                self.writer.create(&collection, &body).await?
+            }
+            reply => reply?,
+        };
+        self.note_warnings(id, &reply);
+        reply.parse()
+    }
+
+    /// Creates the install namespace if it is missing. No inventory has it, so nothing deletes it.
+    pub(crate) async fn create_namespace(&self) -> Result<()> {
+        let annotations = json!({MADE_FOR: self.owner()});
+        ensure_namespace(self.client(), &self.writer, self.namespace, annotations).await
+    }
+
     /// Applies `body`, which already has the owner metadata and lacks the fields that stay with
     /// others. A create-only object gets the owner metadata alone.
     pub(super) async fn patch(
@@ -28,11 +91,10 @@ impl Engine<'_> {
         mut body: Value,
         reason: WriteReason,
     ) -> Result<(Action, Object)> {
+        let owner = &self.owner_metadata;
         let (before, after) = if object.create_only {
             let has_reference = self.deletion.wants_owner_reference(object, Some(meta));
-            let patch = self
-                .owner_metadata
-                .patch(object.body(), meta, has_reference);
+            let patch = owner.patch(object.body(), meta, has_reference);
             let reply = self.writer.merge(&object.address.path(), &patch).await?;
             (meta.resource_version.clone(), reply.parse()?)
         } else {
@@ -101,5 +163,32 @@ impl Engine<'_> {
         };
         self.note_warnings(object.id(), &reply);
         Ok((meta.resource_version, reply.parse()?))
+    }
+
+    /// Deletes an object unless it has changed since `meta` was read.
+    pub(crate) async fn delete(
+        &self,
+        address: &Address,
+        meta: &ObjectMeta,
+        propagation: &str,
+    ) -> Result<Removal> {
+        let preconditions = json!({"uid": meta.uid, "resourceVersion": meta.resource_version});
+        let options = json!({"propagationPolicy": propagation, "preconditions": preconditions});
+        Ok(match self.writer.delete(&address.path(), &options).await? {
+            Some(reply) => Removal::of(&reply.metadata()?),
+            None => Removal::Gone,
+        })
+    }
+
+    /// Deletes an object that is to be created again. If data depends on it, its dependents are
+    /// orphaned for its successor to adopt.
+    pub(crate) async fn delete_to_replace(
+        &self,
+        address: &Address,
+        old: &Object,
+    ) -> Result<Removal> {
+        let owns_data = self.owns_data(address, old).await?;
+        let propagation = if owns_data { "Orphan" } else { "Background" };
+        self.delete(address, &old.metadata, propagation).await
     }
 }

@@ -1,9 +1,49 @@
-//! Judges from a Pod's status whether a hook is doing its work.
+//! When hooks run, when their objects are deleted, and whether the Pod of one is making progress.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::items;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum HookEvent {
+    PreInstall,
+    PostInstall,
+    PreUpgrade,
+    PostUpgrade,
+    PreRollback,
+    PostRollback,
+    PreDelete,
+    PostDelete,
+}
+
+impl HookEvent {
+    /// The name in messages and in the annotation that tells one run of a hook from another.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::PreInstall => "PreInstall",
+            Self::PostInstall => "PostInstall",
+            Self::PreUpgrade => "PreUpgrade",
+            Self::PostUpgrade => "PostUpgrade",
+            Self::PreRollback => "PreRollback",
+            Self::PostRollback => "PostRollback",
+            Self::PreDelete => "PreDelete",
+            Self::PostDelete => "PostDelete",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hook {
+    #[serde(rename = "moments")]
+    pub events: Vec<HookEvent>,
+    pub weight: i32,
+    pub delete_before: bool,
+    pub delete_on_success: bool,
+    pub delete_on_failure: bool,
+}
 
 /// The kubelet's reasons for a container that it has failed to start.
 const START_FAILURES: [&str; 7] = [
@@ -17,7 +57,7 @@ const START_FAILURES: [&str; 7] = [
 ];
 
 #[derive(Debug, PartialEq)]
-pub enum Progress {
+pub enum PodProgress {
     Runs,
     Stuck,
     /// Nothing runs yet, and the status names no fault.
@@ -26,7 +66,7 @@ pub enum Progress {
 
 /// Judges a Pod. `template` is its spec as its Job has it, or null for a Pod without a Job.
 /// Injected containers and sidecars do not count as the hook's work.
-pub fn progress(pod: &Value, template: &Value) -> Progress {
+pub fn pod_progress(pod: &Value, template: &Value) -> PodProgress {
     let spec = Some(template).filter(|it| !it.is_null());
     let (status, spec) = (&pod["status"], spec.unwrap_or(&pod["spec"]));
     let list = |field: &str| items(&status[field]);
@@ -42,13 +82,13 @@ pub fn progress(pod: &Value, template: &Value) -> Progress {
     };
     let is_unschedulable = list("conditions").any(|it| it["reason"] == "Unschedulable");
     if containers().any(works) {
-        Progress::Runs
+        PodProgress::Runs
     } else if containers().any(has_failed) || is_unschedulable {
-        Progress::Stuck
+        PodProgress::Stuck
     } else if status["phase"] == "Pending" {
-        Progress::Waits
+        PodProgress::Waits
     } else {
-        Progress::Runs
+        PodProgress::Runs
     }
 }
 
@@ -66,7 +106,7 @@ pub fn is_stopping(pod: &Value, now: Timestamp) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::Progress::{Runs, Stuck, Waits};
+    use super::PodProgress::{Runs, Stuck, Waits};
     use super::*;
 
     #[test]
@@ -100,7 +140,7 @@ mod tests {
             (json!({"phase": "Unknown"}), Runs),
         ] {
             assert_eq!(
-                progress(&json!({"status": status}), &template),
+                pod_progress(&json!({"status": status}), &template),
                 expected,
                 "{status}"
             );

@@ -2,17 +2,25 @@
 
 use std::collections::HashMap;
 
-use cel::{Context, Program, Value::Bool};
+use cel::Value::Bool;
+use cel::{Context, Program};
 use serde_json::Value;
 
-use super::state::{Health, State};
 use crate::ObjectId;
-use crate::cel::value;
+use crate::health::{Health, State};
+use crate::json::to_cel;
 use crate::object::id::{is_built_in, split_api_version};
 
 struct Check {
     current: Program,
     failed: Option<Program>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the health check of {kind}: {problem}")]
+pub struct InvalidCheck {
+    kind: String,
+    problem: String,
 }
 
 /// The checks by group and kind. A check replaces the conventional conditions of its kind.
@@ -28,16 +36,17 @@ impl HealthChecks {
         kind: &str,
         current: &str,
         failed: Option<&str>,
-    ) -> Result<(), String> {
+    ) -> Result<(), InvalidCheck> {
+        let invalid = |problem| InvalidCheck {
+            kind: kind.into(),
+            problem,
+        };
         let group = split_api_version(api_version).0;
         if is_built_in(group) {
-            return Err(format!(
-                "the health check of {kind}: only custom kinds can have one"
-            ));
+            return Err(invalid("only custom kinds can have one".into()));
         }
         let compile = |field: &str, source: &str| {
-            Program::compile(source)
-                .map_err(|error| format!("the health check of {kind}: `{field}`: {error}"))
+            Program::compile(source).map_err(|error| invalid(format!("`{field}`: {error}")))
         };
         let slot = self.0.entry((group.into(), kind.into())).or_default();
         *slot = None;
@@ -57,18 +66,15 @@ impl HealthChecks {
         };
         let object: Value = serde_json::from_str(json).ok()?;
         let mut context = Context::default();
-        context.add_variable_from_value("self", value(&object));
+        context.add_variable_from_value("self", to_cel(&object));
         for (field, json) in object.as_object()? {
-            context.add_variable_from_value(field, value(json));
+            context.add_variable_from_value(field, to_cel(json));
         }
-        // CEL reports an error for a field that the operator has yet to write, so an error is not a
-        // failure.
+        // An error is not a failure, because CEL gives one for a field that is not written yet.
         let holds = |program: &Program| matches!(program.execute(&context), Ok(Bool(true)));
         if check.failed.as_ref().is_some_and(holds) {
-            return Some(Health::new(
-                State::Failed,
-                "its health check `failed` holds",
-            ));
+            let message = "its health check `failed` holds";
+            return Some(Health::new(State::Failed, message));
         }
         Some(match check.current.execute(&context) {
             Ok(Bool(true)) => Health::current(),
@@ -117,7 +123,8 @@ mod tests {
     fn a_broken_expression_is_named() {
         let error = HealthChecks::default()
             .add("a.test/v1", "Db", "true", Some("a =="))
-            .unwrap_err();
+            .unwrap_err()
+            .to_string();
         assert!(
             error.starts_with("the health check of Db: `failed`"),
             "{error}"

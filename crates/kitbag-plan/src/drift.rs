@@ -1,12 +1,86 @@
-//! Compares a live object with its plan and with the last write that the inventory records.
+//! Decides whether a live object is in sync with its plan, and what to apply if it is not.
 
 use kube::api::ObjectMeta;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::body::{Found, Scaling};
 use crate::json::fields;
-use crate::managed_fields::{has_edits, is_placeholder, own_fingerprint};
+use crate::managed_fields::own_fingerprint;
+use crate::managed_fields::{self, Scaler, WriteReason, has_edits, is_placeholder};
 use crate::{Deletion, Desired, Entry, Hash, Health, Live, OwnerMetadata, State, Written};
+
+/// Whether `spec.replicas` belongs to an autoscaler or to the bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaling {
+    /// The rules for any other field apply.
+    AsUsual,
+    /// A HorizontalPodAutoscaler targets the object.
+    Autoscaled,
+    /// The autoscaler is gone, and the manifest has a count to restore.
+    Reclaimed,
+}
+
+impl Scaling {
+    /// Decides for an object whose `replicas` were set by `scaler`. `is_target` says whether a
+    /// HorizontalPodAutoscaler targets it now, if that is known.
+    pub fn decide(
+        object: &Desired,
+        entry: &Entry,
+        scaler: Scaler,
+        reason: WriteReason,
+        is_target: Option<bool>,
+    ) -> Self {
+        // An autoscaler that kitbag never saw may have gone long ago, so only a rollout acts on it.
+        let had_autoscaler = match scaler {
+            Scaler::Keda => false,
+            Scaler::Kubernetes => entry.autoscaled || reason != WriteReason::Repair,
+            Scaler::Other | Scaler::Unknown => entry.autoscaled,
+        };
+        let sets_replicas = || !object.manifest.value()["spec"]["replicas"].is_null();
+        match is_target {
+            Some(true) => Self::Autoscaled,
+            Some(false) if had_autoscaler && sets_replicas() => Self::Reclaimed,
+            _ => Self::AsUsual,
+        }
+    }
+}
+
+/// An existing object that has been read in full and may be written.
+pub struct Found<'a> {
+    pub meta: &'a ObjectMeta,
+    pub live: &'a Live,
+    pub json: &'a Value,
+    pub reason: WriteReason,
+    pub scaling: Scaling,
+}
+
+impl Found<'_> {
+    /// Returns the manifest without the fields that stay with others, and whether another manager
+    /// has a field that kitbag must take back.
+    pub fn body_to_apply(&self, object: &Desired, entry: &Entry) -> (Value, bool) {
+        if object.create_only {
+            return (json!({}), false);
+        }
+        let (mut body, meta, reason) = (object.body(), self.meta, self.reason);
+        if object.id().is_secret() {
+            // A filled-in value may exist nowhere else, so it stays until the bundle has a new one.
+            managed_fields::omit_foreign_keys(&mut body, meta, |key, value| {
+                *value == "" || entry.data_at_hook.get(key) == Some(&Hash::of(value))
+            });
+        }
+        let replicas = body["spec"]["replicas"].clone();
+        let contested =
+            managed_fields::omit_foreign_fields(&mut body, meta, &object.address, reason);
+        if let Some(Value::Object(spec)) = body.get_mut("spec") {
+            match (self.scaling, self.live.scaler) {
+                (Scaling::Reclaimed, _) => drop(spec.insert("replicas".into(), replicas)),
+                (Scaling::Autoscaled, Some(Scaler::Unknown)) => drop(spec.remove("replicas")),
+                _ => {}
+            }
+        }
+        managed_fields::keep_replicas(&mut body, self.json, meta, reason);
+        (body, contested)
+    }
+}
 
 /// What one object should be, and what its owner last wrote.
 pub struct Comparison<'a> {
@@ -76,8 +150,7 @@ impl Comparison<'_> {
         }
         let succeeded = match last {
             Some(last) => self.entry.succeeded.or(last.health.succeeded())?,
-            // If it ended unobserved, it counts as a success, because running it twice does more
-            // harm.
+            // An unobserved end counts as a success, because a second run does more harm.
             None => self.entry.succeeded.unwrap_or(true),
         };
         Some(match succeeded {
@@ -89,7 +162,7 @@ impl Comparison<'_> {
 
 /// Whether `live` has every value of `desired`. The answer may be a false no where the server
 /// spells a value differently, which only costs an apply that changes nothing.
-pub(super) fn covers(live: &Value, desired: &Value) -> bool {
+fn covers(live: &Value, desired: &Value) -> bool {
     match (live, desired) {
         (_, Value::Object(map)) => map.iter().all(|(key, value)| match key.as_str() {
             // The server normalises quantities, so only their presence is compared. A changed one
@@ -106,3 +179,6 @@ pub(super) fn covers(live: &Value, desired: &Value) -> bool {
         _ => live == desired,
     }
 }
+
+#[cfg(test)]
+mod tests;
