@@ -18,7 +18,7 @@ use crate::summary;
 pub const INSTANCES: &str = "/apis/core.rukpak.io/v1alpha1/bundleinstances";
 pub const BUNDLES: &str = "/apis/core.rukpak.io/v1alpha1/bundles";
 pub const CLASSES: &str = "/apis/core.rukpak.io/v1alpha1/provisionerclasses";
-pub const DEPLOYMENTS: &str = "/apis/core.rukpak.io/v1alpha1/bundledeployments";
+pub const DEPLOYMENTS: &str = "/apis/core.rukpak.io/v1alpha2/bundledeployments";
 /// The label on a Bundle that names the installation for which the command line made it.
 pub const INSTALLED_FOR: &str = "core.rukpak.io/installed-for";
 pub const HOW_TO_START: &str =
