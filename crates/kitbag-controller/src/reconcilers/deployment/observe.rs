@@ -99,8 +99,7 @@ pub async fn dependents(context: &Context, seen: &Observation) -> Result<Deletio
     let bundles = list.map_err(during("list the Bundles"))?.items;
     let (store, uid) = (context.store(&seen.name), seen.deployment.uid());
     Ok(DeletionState {
-        is_marker_orphaned: bundles.is_empty()
-            && store.is_marker_orphaned(&uid.unwrap_or_default()).await?,
+        is_marker_orphaned: store.is_marker_orphaned(&uid.unwrap_or_default()).await?,
         bundles,
         ..DeletionState::default()
     })

@@ -19,7 +19,8 @@ use crate::compat::rukpak::spec::RUKPAK_FINALIZERS;
 pub struct DeletionState {
     /// The Bundles with the deployment's label.
     pub bundles: Vec<Arc<Bundle>>,
-    /// Whether there are no Bundles, and the orphan marker has lost its ownerReference.
+    /// Whether the orphan marker has lost its ownerReference. It counts even beside Bundles that
+    /// have theirs, because a garbage collector whose watch of Bundles lags behind misses those.
     pub is_marker_orphaned: bool,
     pub saw_orphan_finalizer: bool,
     /// Forwarding `--cascade=orphan` changes the instance and so wakes the deployment. It must
