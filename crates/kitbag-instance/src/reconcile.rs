@@ -100,7 +100,8 @@ impl Reconcile<'_> {
 
     pub fn status(&self) -> InstanceStatus {
         let (latest, none) = (self.latest(), InstanceStatus::default());
-        self.seen.status(latest.status.as_ref().unwrap_or(&none))
+        self.seen
+            .status(latest.status.as_ref().unwrap_or(&none), now())
     }
 
     /// Writes nothing if the status is as it was.

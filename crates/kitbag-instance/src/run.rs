@@ -110,7 +110,7 @@ impl Reconcile<'_> {
             return tracing::info!(instance, %error, "will try again");
         }
         let previous = self.latest().status.clone().unwrap_or_default();
-        let status = (self.seen).stalled_status(previous, &Blocker::failed(reason, error));
+        let status = (self.seen).stalled_status(previous, &Blocker::failed(reason, error), now());
         if let Err(unwritten) = self.write_status(status).await {
             tracing::warn!(instance, %error, %unwritten, "could not write the status");
         }

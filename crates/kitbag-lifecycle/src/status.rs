@@ -10,12 +10,13 @@ use crate::blocker::Blocker;
 use crate::event::EventReason;
 use crate::observation::Observation;
 use crate::record::Revision;
+use crate::timing::Now;
 
 const MAX_OBJECT_MESSAGE: usize = 256;
 
 impl Observation<'_> {
-    pub fn status(&self, previous: &InstanceStatus) -> InstanceStatus {
-        let (record, mut conditions) = (&self.record, self.conditions_after(previous));
+    pub fn status(&self, previous: &InstanceStatus, now: Now) -> InstanceStatus {
+        let (record, mut conditions) = (&self.record, self.conditions_after(previous, now));
         self.set_conditions(&mut conditions);
         let version = |revision: &Revision| revision.version.clone();
         let rejected = record.revision(record.rejected.as_ref().map(|rejected| rejected.revision));
@@ -39,8 +40,13 @@ impl Observation<'_> {
 
     /// The status after an error that keeps the record from being read or written. What the
     /// previous status said of the past stays.
-    pub fn stalled_status(&self, previous: InstanceStatus, error: &Blocker) -> InstanceStatus {
-        let mut conditions = self.conditions_after(&previous);
+    pub fn stalled_status(
+        &self,
+        previous: InstanceStatus,
+        error: &Blocker,
+        now: Now,
+    ) -> InstanceStatus {
+        let mut conditions = self.conditions_after(&previous, now);
         if previous.conditions.is_empty() {
             conditions.set(Installed, false, Reason::InstallFailed, &error.message);
             conditions.set(Available, false, Reason::NeverHealthy, "");
@@ -70,8 +76,12 @@ impl Observation<'_> {
         }
     }
 
-    fn conditions_after(&self, previous: &InstanceStatus) -> Conditions {
-        let mut all = Conditions::after(&previous.conditions, self.instance.metadata.generation);
+    fn conditions_after(&self, previous: &InstanceStatus, now: Now) -> Conditions {
+        let mut all = Conditions::at(
+            &previous.conditions,
+            self.instance.metadata.generation,
+            now.wall,
+        );
         match &self.bundle {
             Ok(_) => all.set(HasValidBundle, true, Reason::UnpackSuccessful, ""),
             Err(blocker) => all.set(HasValidBundle, false, blocker.reason, &blocker.message),

@@ -1,9 +1,10 @@
 //! kitbag installs bundles on Kubernetes through sandboxed WASM provisioner plugins.
 //!
-//! This library is the command line of the `kitbag` program. Start reading at [`commands::main`].
+//! This library is the command line of the `kitbag` program. Start reading at [`cli::main`].
 
 mod args;
-pub mod commands;
+pub mod cli;
+mod commands;
 mod install_request;
 mod installation;
 mod output;

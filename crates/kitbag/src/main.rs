@@ -1,5 +1,5 @@
 //! The `kitbag` program.
 
 fn main() -> std::process::ExitCode {
-    kitbag::commands::main()
+    kitbag::cli::main()
 }

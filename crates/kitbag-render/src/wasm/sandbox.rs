@@ -107,6 +107,9 @@ impl ResourceLimiter for Sandbox {
     }
 }
 
+/// The WIT's `result<T, string>`, which the plugin handles. The `Result` around it is a trap.
+type Reply<T> = Result<T, String>;
+
 impl types::Host for Sandbox {}
 
 impl bundle::Host for Sandbox {
@@ -173,7 +176,7 @@ impl cluster::Host for Sandbox {
         kind: String,
         namespace: Option<String>,
         name: Option<String>,
-    ) -> Result<Result<Option<String>, String>> {
+    ) -> Result<Reply<Option<String>>> {
         let (namespace, name) = (namespace.as_deref(), name.as_deref());
         let cluster = &self.request.cluster;
         let found = cluster.lookup(&api_version, &kind, namespace, name, self.deadline);
@@ -204,7 +207,7 @@ impl system::Host for Sandbox {
         Ok(())
     }
 
-    fn generate_rsa_key(&mut self, bits: u32) -> Result<Result<Vec<u8>, String>> {
+    fn generate_rsa_key(&mut self, bits: u32) -> Result<Reply<Vec<u8>>> {
         let key = self.keys.generate(bits);
         self.check_deadline()?;
         Ok(key)

@@ -74,7 +74,7 @@ fn play(mut seen: Observation<'_>, fault: Fault) -> String {
             _ => {}
         }
     }
-    let conditions = seen.status(&InstanceStatus::default()).conditions;
+    let conditions = seen.status(&InstanceStatus::default(), now).conditions;
     let ready = conditions.iter().find(|it| it.type_ == "Ready").unwrap();
     format!("{}: {}", steps.join(" "), ready.reason)
 }
