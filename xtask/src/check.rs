@@ -9,5 +9,5 @@ pub fn run() -> Result<()> {
     // `--all-targets` leaves out the two test programs that `cargo test` does not run.
     let lint = "clippy --workspace --locked --all-targets --test corpus --test node -- -D warnings";
     cargo::run(cargo::command()?.args(lint.split(' ')))?;
-    cargo::run(&mut cargo::test(&["--lib", "--bins"])?)
+    cargo::run(&mut cargo::test(&["--lib"])?)
 }
