@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::engine::Engine;
 use crate::object::write::keep_made_for;
-use crate::prune::retention::claims::DEPENDENT_DATA;
+use crate::prune::retention::protect_from_gc::DEPENDENT_DATA;
 use crate::requests::{concurrently, failed, refused, retry_races};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -12,7 +12,7 @@ mod write_permit;
 pub use self::discovery::Discovery;
 pub use self::error::{Error, Result};
 pub use self::request::{Client, MetadataOnly, Pages, Reply};
-pub use self::watch::{Autoscalers, Wake, Watch, WatchPauses, Watches};
+pub use self::watch::{Autoscalers, Wake, Watch, WatchBackoff, Watches};
 pub use self::write_permit::WritePermit;
 
 #[cfg(test)]

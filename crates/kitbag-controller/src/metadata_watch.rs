@@ -18,7 +18,7 @@ use crate::queue::Topic;
 use crate::reconcilers::class;
 use crate::reconcilers::crd_removal::TerminatingCrds;
 use crate::reconcilers::operator::{Components, Labelled};
-use kitbag_client::WatchPauses;
+use kitbag_client::WatchBackoff;
 use kitbag_plan::Listed;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -71,7 +71,7 @@ async fn watch(
     let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client.kube().clone(), kind);
     // Pages are small, because kubectl copies a whole object into an annotation.
     let events = watcher(api, Config::default().page_size(100));
-    let mut events = pin!(events.backoff(WatchPauses::default()));
+    let mut events = pin!(events.backoff(WatchBackoff::default()));
     let (mut labelled, mut listed) = (Labelled::default(), Listed::default());
     while let Some(event) = events.next().await {
         if let Ok(Event::InitApply(object) | Event::Apply(object)) = &event

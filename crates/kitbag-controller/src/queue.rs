@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::channel::mpsc;
 use futures::{StreamExt, stream};
-use kitbag_client::{Client, WatchPauses};
+use kitbag_client::{Client, WatchBackoff};
 use kube::runtime::controller::{Action, Config};
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
@@ -81,7 +81,7 @@ pub async fn watch_with_outages<K: Kind>(
     mut on_change: impl FnMut(&K, Change),
 ) {
     let (store, api) = (writer.as_reader(), Api::<K>::all(client.kube().clone()));
-    let events = watcher(api, watcher::Config::default()).backoff(WatchPauses::default());
+    let events = watcher(api, watcher::Config::default()).backoff(WatchBackoff::default());
     let mut events = pin!(events.modify(|object| object.meta_mut().managed_fields = None));
     while let Some(event) = events.next().await {
         let event = match event {

@@ -7,7 +7,7 @@ use kitbag_client::Client;
 use kitbag_lifecycle::{Blocker, Config, FINALIZER, Record, has_finalizer};
 use kube::ResourceExt;
 
-use crate::reconcile::{Error, Reconcile, now};
+use crate::context::{Error, Reconcile, now};
 use crate::{config, crd_removal, resource};
 
 impl Reconcile<'_> {

@@ -15,11 +15,11 @@ use kitbag_render::Plugin;
 use kube::api::ObjectList;
 use kube::{Resource, ResourceExt};
 
+use crate::context::now;
 use crate::prepare::candidate::Preparation;
 use crate::prepare::render::{Call, Output, Renderer};
-use crate::reconcile::now;
 use crate::store::secrets::{self, Storage};
-use crate::{config, engine};
+use crate::{config, engine_setup};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -64,7 +64,7 @@ pub struct Preview<'a> {
 impl Preview<'_> {
     pub async fn uninstall(&self) -> Result<Vec<Change>, Error> {
         let (cluster, checks) = (self.cluster(), HealthChecks::default());
-        let mut engine = engine::new(&cluster, self.instance, &checks);
+        let mut engine = engine_setup::new(&cluster, self.instance, &checks);
         engine.writer = cluster.client.for_bundle();
         let changes = engine.diff(&Plan::default(), &self.record.inventory).await;
         changes.map_err(|obstacle| Error::DryRun(obstacle.message))
@@ -73,8 +73,8 @@ impl Preview<'_> {
     pub async fn rollout(&self, input: PreviewInput) -> Result<PreviewResult, Error> {
         let (cluster, settings) = (self.cluster(), Settings::default());
         let mut seen = self.observation(&settings, &input);
-        let checks = engine::health_checks(&mut seen);
-        let engine = engine::new(&cluster, self.instance, &checks);
+        let checks = engine_setup::health_checks(&mut seen);
+        let engine = engine_setup::new(&cluster, self.instance, &checks);
         let config = config::merged(&self.instance.spec, &engine.writer, &self.storage).await?;
         let secret_values = config.secret_values.clone();
         seen.config = Some(Ok(Arc::new(config)));
@@ -145,7 +145,11 @@ impl Preview<'_> {
     }
 
     fn cluster(&self) -> Cluster {
-        Cluster::new(self.storage.client.clone(), engine::scope(None), |_| {})
+        Cluster::new(
+            self.storage.client.clone(),
+            engine_setup::scope(None),
+            |_| {},
+        )
     }
 }
 

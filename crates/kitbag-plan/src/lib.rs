@@ -21,8 +21,8 @@ pub mod object;
 mod ownership;
 mod plan;
 mod progress;
-pub mod retention;
 mod secrets;
+pub mod spare_claims_and_data;
 
 pub use self::event::{Cause, Event, Obstacle, PruneResult};
 pub use self::hash::Hash;
@@ -40,8 +40,8 @@ pub use self::object::metadata::{OWNER_KIND, OWNER_NAME, SHARD, shard_of, versio
 pub use self::ownership::{Adoption, OwnerMetadata, Scope, without_controller};
 pub use self::plan::{Draft, Plan};
 pub use self::progress::{HookRun, Operation, Rollout, Stage, Uninstall, UninstallStage};
-pub use self::retention::Deletion;
 pub use self::secrets::{ExistingSecret, ExistingSecrets, Mask, SecretValues};
+pub use self::spare_claims_and_data::Deletion;
 
 #[cfg(test)]
 mod tests;

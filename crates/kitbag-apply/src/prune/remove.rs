@@ -8,7 +8,7 @@ use kitbag_plan::object::metadata::{NEEDED_BY, owners};
 use kitbag_plan::{Cause, Deletion, Entry, Event, Health, Inventory, Live, Obstacle, PruneResult};
 use serde_json::json;
 
-use super::retention::claims::DEPENDENT_DATA;
+use super::retention::protect_from_gc::DEPENDENT_DATA;
 use crate::engine::{Engine, Outcome, Pass};
 use crate::object::write::Removal;
 use crate::requests::{concurrently, failed, retry_races};

@@ -14,8 +14,8 @@ use kube::api::{Api, ApiResource, GroupVersionKind};
 use kube::runtime::{WatchStreamExt, watcher};
 use parking_lot::Mutex;
 
+use super::backoff::WatchBackoff;
 use super::cache::{FirstList, Wake};
-use super::pauses::WatchPauses;
 use crate::request::Client;
 
 pub struct Autoscalers {
@@ -64,7 +64,7 @@ impl Autoscalers {
     async fn run(self: Arc<Self>) {
         let kind = GroupVersionKind::gvk("autoscaling", "v1", "HorizontalPodAutoscaler");
         let api = Api::all_with(self.client.kube().clone(), &ApiResource::from_gvk(&kind));
-        let events = watcher(api, watcher::Config::default()).backoff(WatchPauses::default());
+        let events = watcher(api, watcher::Config::default()).backoff(WatchBackoff::default());
         let (mut events, mut listing) = (pin!(events), Targets::new());
         while let Some(event) = events.next().await {
             match event {

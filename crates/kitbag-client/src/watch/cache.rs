@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
-use super::pauses::WatchPauses;
+use super::backoff::WatchBackoff;
 use crate::request::Client;
 
 /// Runs one label-filtered watch for each kind in use, from its first user until its last.
@@ -160,7 +160,7 @@ impl Watch {
         events: impl Stream<Item = watcher::Result<watcher::Event<T>>>,
         convert: fn(T) -> Object,
     ) {
-        let mut events = pin!(events.backoff(WatchPauses::default()));
+        let mut events = pin!(events.backoff(WatchBackoff::default()));
         let mut listing = Objects::new();
         while let Some(event) = events.next().await {
             match event {

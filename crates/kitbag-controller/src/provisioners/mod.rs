@@ -3,7 +3,7 @@
 //! A call of a built-in plugin waits for a free slot. A call of a third-party plugin never waits,
 //! because it would occupy a reconcile worker, and a plugin that loops could then occupy them all.
 
-mod heap;
+mod memory_trim;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -114,7 +114,7 @@ pub struct Provisioners {
 
 impl Provisioners {
     pub fn new(classes: Store<ProvisionerClass>, sources: Sources, runtime: Runtime) -> Self {
-        heap::fix_trim_threshold();
+        memory_trim::fix_trim_threshold();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             classes,
@@ -196,7 +196,7 @@ impl Provisioners {
             None => {
                 let Component { digest, wasm } = pull().await?;
                 let runtime = self.runtime.clone();
-                let compile = move || heap::trimming(move || runtime.load(&wasm));
+                let compile = move || memory_trim::trimming(move || runtime.load(&wasm));
                 (digest, tokio::task::spawn_blocking(compile).await??)
             }
         };
@@ -242,7 +242,7 @@ impl Provisioners {
                 let call = move || {
                     let load = || runtime.builtin(name);
                     let plugin = if may_compile {
-                        heap::trimming(load)
+                        memory_trim::trimming(load)
                     } else {
                         load()
                     };
@@ -262,7 +262,7 @@ impl Provisioners {
         let _slot = self.third_party_slots.try_acquire().map_err(busy)?;
         let limits = &class.spec.limits;
         let plugin = loaded.plugin.within(limits.timeout(), limits.memory());
-        let call = move || heap::trimming(|| work(&plugin));
+        let call = move || memory_trim::trimming(|| work(&plugin));
         let outcome = tokio::task::spawn_blocking(call).await?;
         let is_own_limit = |error: &kitbag_render::Error| match *error.cause() {
             kitbag_render::Error::Timeout(time) => limits.timeout() == Some(time),

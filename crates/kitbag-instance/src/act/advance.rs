@@ -11,8 +11,8 @@ use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::context::{Error, Reconcile, now};
 use crate::prepare::candidate::helm_secrets;
-use crate::reconcile::{Error, Reconcile, now};
 use crate::resource;
 
 const QUICK_INSTALL: Duration = Duration::from_secs(2);

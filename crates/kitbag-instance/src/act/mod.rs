@@ -1,4 +1,4 @@
-//! The steps that `kitbag_lifecycle::decide` can ask for. `run.rs` maps each step to its method.
+//! The steps that `kitbag_lifecycle::decide` can ask for. `reconcile_loop.rs` maps each step to its method.
 
 mod advance;
 mod record;

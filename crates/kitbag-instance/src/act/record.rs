@@ -5,7 +5,7 @@ use kitbag_client::MetadataOnly;
 use kitbag_lifecycle::{EventReason, Record};
 use kube::ResourceExt;
 
-use crate::reconcile::{Error, Reconcile};
+use crate::context::{Error, Reconcile};
 use crate::resource;
 
 impl Reconcile<'_> {

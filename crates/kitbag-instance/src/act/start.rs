@@ -9,8 +9,8 @@ use kitbag_api::Reason;
 use kitbag_apply::{Engine, Pass, StuckHook};
 use kitbag_lifecycle::{Blocker, EventReason, LastRefusal, Target};
 
+use crate::context::{Error, Reconcile, now};
 use crate::prepare::candidate::Preparation;
-use crate::reconcile::{Error, Reconcile, now};
 
 impl Reconcile<'_> {
     pub async fn await_hook(&mut self, engine: &Engine<'_>) {

@@ -11,8 +11,8 @@ use kitbag_plan::Plan;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::engine::service_account_fault;
-use crate::reconcile::{Error, Reconcile, now};
+use crate::context::{Error, Reconcile, now};
+use crate::engine_setup::service_account_fault;
 use crate::{crd_removal, resource};
 
 impl Reconcile<'_> {

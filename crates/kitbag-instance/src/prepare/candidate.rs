@@ -9,7 +9,7 @@ use kitbag_plan::{Address, Adoption, Inventory, Obstacle, Operation};
 use kube::api::ObjectMeta;
 
 use super::render::{self, Rendered, Renderer};
-use crate::engine::service_account_fault;
+use crate::engine_setup::service_account_fault;
 use crate::store::secrets::Storage;
 
 /// A revision that may be rolled out if it passes its checks.

@@ -1,8 +1,8 @@
 //! Keeps PersistentVolumeClaims, their Secrets and other data from being deleted.
 //!
-//! `reasons` decides whether kitbag itself deletes an object. `claims` stops the garbage collector
-//! from deleting a claim with its owner.
+//! `spare` decides whether kitbag itself deletes an object, by the rules of `spare_claims_and_data`
+//! in `kitbag-plan`. `protect_from_gc` stops the garbage collector from deleting a claim with its owner.
 
-pub(crate) mod claims;
 mod dependents;
-mod reasons;
+pub(crate) mod protect_from_gc;
+mod spare;

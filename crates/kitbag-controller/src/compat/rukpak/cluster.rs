@@ -5,7 +5,7 @@ use std::pin::pin;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kitbag_api::BundleDeployment;
-use kitbag_client::{Client, WatchPauses};
+use kitbag_client::{Client, WatchBackoff};
 use kitbag_source::Credentials;
 use kube::CustomResourceExt;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
@@ -19,7 +19,7 @@ pub async fn wait_for_own_crd(client: &Client, on_missing: impl FnOnce()) {
     let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let api = Api::<DynamicObject>::all_with(client.kube().clone(), &ApiResource::from_gvk(&kind));
     let crds = watcher::watch_object(api, BundleDeployment::crd_name());
-    let mut crds = pin!(crds.backoff(WatchPauses::default()));
+    let mut crds = pin!(crds.backoff(WatchBackoff::default()));
     let is_ours = |crd: &DynamicObject| {
         let categories = crd.data["status"]["acceptedNames"]["categories"].as_array();
         categories.is_some_and(|all| all.iter().any(|category| category == "kitbag"))

@@ -9,9 +9,9 @@ use kitbag_lifecycle::{Blocker, FINALIZER, Observation, Step, decide, has_finali
 use kube::ResourceExt;
 
 use crate::cache::InstanceCache;
-use crate::engine;
+use crate::context::{Error, Reconcile, now};
+use crate::engine_setup;
 use crate::host::Host;
-use crate::reconcile::{Error, Reconcile, now};
 use crate::store::secrets::Storage;
 
 /// Returns the delay until the next reconcile, or `None` if only a watch is to cause one.
@@ -60,8 +60,8 @@ pub async fn reconcile(
 impl Reconcile<'_> {
     async fn run(&mut self) -> Result<(), Error> {
         let instance = self.seen.instance.clone();
-        let checks = engine::health_checks(&mut self.seen);
-        let mut engine = engine::new(self.host.cluster(), &instance, &checks);
+        let checks = engine_setup::health_checks(&mut self.seen);
+        let mut engine = engine_setup::new(self.host.cluster(), &instance, &checks);
         // Suspension does not stop an uninstall.
         if !self.seen.may_write() && !self.seen.is_deleting() {
             engine.access = Access::Observe;

@@ -1,5 +1,5 @@
 //! Keeps the garbage collector from deleting PersistentVolumeClaims and their Secrets with their
-//! owners. A claim that is in the bundle itself is kept by the rules in `reasons.rs`.
+//! owners. A claim that is in the bundle itself is kept by `spare.rs`.
 //!
 //! Removing the ownerReferences would not work, because an operator that still runs puts them back.
 //! So each object is protected: it gets its Namespace as a second owner, and an entry in the

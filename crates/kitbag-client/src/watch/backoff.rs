@@ -9,12 +9,12 @@ use kube::runtime::utils::Backoff;
 /// kube's own backoff doubles. The 410 that follows a restart of the server costs one more pause,
 /// so a watch would be down for several times as long as the server was.
 #[derive(Default)]
-pub struct WatchPauses {
+pub struct WatchBackoff {
     /// When the failures began, and when the last pause ended.
     failing: Option<(Instant, Instant)>,
 }
 
-impl WatchPauses {
+impl WatchBackoff {
     const SHORTEST: Duration = Duration::from_millis(500);
     const LONGEST: Duration = Duration::from_secs(15);
     /// A watch that has lasted this long has recovered.
@@ -29,7 +29,7 @@ impl WatchPauses {
     }
 }
 
-impl Iterator for WatchPauses {
+impl Iterator for WatchBackoff {
     type Item = Duration;
 
     fn next(&mut self) -> Option<Duration> {
@@ -37,7 +37,7 @@ impl Iterator for WatchPauses {
     }
 }
 
-impl Backoff for WatchPauses {
+impl Backoff for WatchBackoff {
     /// This does nothing, because kube calls it for every event, even the start of a failing list.
     fn reset(&mut self) {}
 }
@@ -48,7 +48,7 @@ mod tests {
 
     #[test]
     fn a_watch_pauses_by_the_length_of_the_outage_and_forgets_one_that_is_over() {
-        let (start, mut pauses) = (Instant::now(), WatchPauses::default());
+        let (start, mut pauses) = (Instant::now(), WatchBackoff::default());
         let found = [0, 8, 16, 24, 36, 52, 72, 100].map(|second| {
             let failure = start + Duration::from_secs(second);
             pauses.after_failure_at(failure).as_secs_f32()
