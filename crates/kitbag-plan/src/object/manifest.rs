@@ -1,13 +1,15 @@
 //! An object's manifest, normalised so that a create and an apply treat it alike.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
-use std::io::Read;
+use std::io::{self, Write};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
-use flate2::bufread::{DeflateDecoder, DeflateEncoder};
+use flate2::bufread::DeflateDecoder;
+use flate2::write::DeflateEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -18,13 +20,24 @@ use super::id::{ObjectId, is_built_in};
 #[derive(Clone, PartialEq, Eq)]
 pub struct Manifest(Box<[u8]>);
 
+thread_local! {
+    /// An encoder has 300 kB of aligned state. Making one for each small manifest fragments glibc's
+    /// heap, by up to 50 MiB for 10,000 objects.
+    static ENCODER: RefCell<DeflateEncoder<Vec<u8>>> =
+        RefCell::new(DeflateEncoder::new(Vec::new(), Compression::fast()));
+}
+
 impl Manifest {
     pub fn new(json: &str) -> Self {
-        Self(read_all(DeflateEncoder::new(json.as_bytes(), Compression::fast())).into())
+        let bytes = ENCODER.with_borrow_mut(|encoder| {
+            encoder.write_all(json.as_bytes())?;
+            encoder.reset(Vec::new())
+        });
+        Self(bytes.expect("memory takes every write").as_slice().into())
     }
 
     pub fn text(&self) -> String {
-        String::from_utf8(read_all(DeflateDecoder::new(&*self.0))).expect("it was made from text")
+        io::read_to_string(DeflateDecoder::new(&*self.0)).expect("it was made from text")
     }
 
     /// Parses the JSON. An object that cannot take labels and annotations becomes null, which the
@@ -37,13 +50,6 @@ impl Manifest {
         let fits = maps.iter().all(|map| map.is_object() || map.is_null());
         if fits { value } else { Value::Null }
     }
-}
-
-fn read_all(mut codec: impl Read) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let read = codec.read_to_end(&mut bytes);
-    read.expect("the codec reads its own bytes from memory");
-    bytes
 }
 
 /// The content is left out because it may be a Secret.
@@ -159,6 +165,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_manifest_does_not_depend_on_those_made_before_it() {
+        let long = format!("{:?}", Vec::from_iter(0..100_000));
+        let texts = ["{}", &long, r#"{"kind": "Pod"}"#, "{}"];
+        let made = texts.map(Manifest::new);
+        assert_eq!(made.each_ref().map(Manifest::text), texts);
+        assert_eq!(made[0], made[3]);
+    }
     use crate::Address;
 
     fn normalised(kind: &str, mut object: Value) -> (Value, Vec<String>) {
